@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,20 @@ def segment_key(segment: str | None) -> int:
     return int.from_bytes(blake2b(segment.encode(), digest_size=7).digest()) + 1
 
 
+def sound_features(features: Sequence[bytes | None], width: int) -> Bools:
+    """Return which packed features can be used: given, finite and not absurdly large.
+
+    They must also have this width, unless it is 0.
+    """
+    widths = np.array([len(row) // 4 if row and not len(row) % 4 else 0 for row in features], int)
+    sound: Bools = widths == width if width else widths > 0
+    if sound.any():
+        sizes = np.abs(np.frombuffer(b"".join(compress(features, sound)), "<f4"))  # type: ignore[arg-type]
+        starts = widths[sound].cumsum() - widths[sound]
+        sound[sound] = np.maximum.reduceat(sizes, starts) <= limits.FEATURE_MAGNITUDE
+    return sound
+
+
 @dataclass(frozen=True, slots=True)
 class Users:
     """Whom each carousel of a batch is for."""
@@ -47,12 +62,11 @@ class Users:
         cls, features: Sequence[bytes | None], segments: Sequence[str | None], width: int
     ) -> Self:
         """From packed float32 features. Any of the wrong length, or not finite, are not known."""
-        blank = bytes(4 * width)
-        rows = [row if row and len(row) == len(blank) else blank for row in features]
-        matrix = np.frombuffer(bytearray().join(rows), "<f4").reshape(len(rows), width)
-        known = np.array([row is not blank for row in rows], dtype=bool)
-        known &= np.abs(matrix).max(axis=1, initial=0) <= limits.FEATURE_MAGNITUDE
-        matrix[~known] = 0
+        known = sound_features(features, width) & bool(width)
+        matrix = np.zeros((len(features), width), np.float32)
+        if known.any():
+            rows = b"".join(compress(features, known))  # type: ignore[arg-type]
+            matrix[known] = np.frombuffer(rows, "<f4").reshape(-1, width)
         return cls(matrix, known, np.array([segment_key(name) for name in segments], np.int64))
 
 

@@ -26,15 +26,19 @@ Timestamp = Annotated[datetime, Meta(tz=True)] | Annotated[float, Meta(ge=0, le=
 
 
 class Message(Struct, omit_defaults=True, gc=False):
-    pass
+    """The base of every message. Fields at their default are left out of the JSON."""
 
 
 class ReplyTo(Message):
+    """Where a second copy of a response goes."""
+
     topic: Id
     partition: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
 
 
 class Request(Message):
+    """Asks for one carousel for one user."""
+
     request_id: Id
     user_id: Id
     features: Features | None = None
@@ -47,6 +51,8 @@ class Request(Message):
 
 
 class Failure(Message):
+    """Why a request could not be served."""
+
     code: str
     message: str
 
@@ -67,6 +73,8 @@ class Response(Message):
 
 
 class Impression(Message):
+    """Reports that a carousel came into view."""
+
     request_id: Id
     items: Annotated[list[Id], Meta(min_length=1, max_length=limits.SLOTS)]
     user_id: Label | None = None
@@ -79,17 +87,23 @@ class Impression(Message):
 
 
 class Click(Message):
+    """Reports a click on an item of a carousel."""
+
     request_id: Id
     item_id: Id
     timestamp: Timestamp | None = None
 
 
 class Item(Message):
+    """Adds an item to the catalogue, or takes it out."""
+
     item_id: Id
     active: bool
 
 
 class DeadLetter(Message):
+    """A message that could not be used, with the reason and its place."""
+
     reason: str
     detail: str
     topic: str

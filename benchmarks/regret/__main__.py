@@ -12,7 +12,7 @@ from benchmarks.regret.runs import Store
 from stream.cli.options import FILE
 from stream.files.users import read_users, read_weights
 from stream.offline.simulation import Scenario
-from stream.offline.simulation_report import plot_regret
+from stream.offline.simulation.report import plot_regret
 from stream.world import World
 
 FOLDER = click.Path(file_okay=False, path_type=Path)

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.regret.runs import Store
 from stream.offline.simulation import Run, Scenario, Simulation
-from stream.offline.simulation_report import Summary, summarise
+from stream.offline.simulation.report import RunSummary, summarise
 from stream.policies import POLICIES
 from stream.world import World, small_world
 
@@ -31,12 +31,12 @@ _FAVOURITE = 195  # the best playlist of many users
 
 @dataclass(frozen=True)
 class Findings:
-    summaries: Mapping[str, Summary]
+    summaries: Mapping[str, RunSummary]
     targets: Mapping[str, bool]
     figures: Mapping[str, Any] = field(default_factory=dict)
 
 
-def total(summary: Summary) -> float:
+def total(summary: RunSummary) -> float:
     return summary["cumulative_regret"][-1]
 
 

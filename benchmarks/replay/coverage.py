@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from stream import config
-from stream.catalogue import Catalogue
+from stream.core.learn.catalogue import Catalogue
 from stream.core.observation import Observation
 from stream.offline.replay.backtest import Backtest, Method, batch_sizes
 from stream.offline.replay.logged import Logged
@@ -74,8 +74,8 @@ def trial(
         for name, own in chosen.items():
             earned[name] += world.chances(users[rows], own[:, :VISIBLE]).sum()
     return {
-        name: (earned[name] / (carousels * VISIBLE), contender.estimators.estimates())
-        for name, contender in backtest.contenders.items()
+        name: (earned[name] / (carousels * VISIBLE), policy.estimators.estimates())
+        for name, policy in backtest.policies.items()
     }
 
 

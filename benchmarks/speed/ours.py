@@ -13,7 +13,7 @@ from stream import config
 from stream.batch import Carousels, Users
 from stream.core.learn import Learner
 from stream.core.model import Model
-from stream.core.rank import Asks, Ranker, warm_up
+from stream.core.rank import Ranker, RequestBatch, warm_up
 from stream.feedback import observed_prefix
 from stream.world import World
 
@@ -22,10 +22,12 @@ def rank(model: Model, users: Users, batch: int) -> Trial:
     """The scores, a Thompson draw, the top 100 and xQuAD."""
     warm_up()
     rng = np.random.default_rng(0)
-    ranker = Ranker(model, config.load(), rng)
+    ranker = Ranker(model, config.load().ranker, rng)
     starts = range(0, 16 * batch, batch)
-    asks = cycle([Asks(users[at : at + batch], SLOTS, rng.random(batch)) for at in starts])
-    return per_cpu_second(lambda: len(ranker.rank(next(asks)).items))
+    requests = cycle(
+        [RequestBatch(users[at : at + batch], SLOTS, rng.random(batch)) for at in starts]
+    )
+    return per_cpu_second(lambda: len(ranker.rank(next(requests)).items))
 
 
 class Learning:
@@ -34,7 +36,9 @@ class Learning:
     def __init__(
         self, world: World, past: Sequence[Carousels], coming: Sequence[Carousels]
     ) -> None:
-        self.learner = Learner(config.load({"policy.features": world.users.features.shape[1]}))
+        self.learner = Learner(
+            config.load({"policy.features": world.users.features.shape[1]}).learner
+        )
         self.refits_s: list[float] = []  # each refit of the prior, which is timed apart
         self._batches = iter(coming)
         for item_id in world.item_ids:

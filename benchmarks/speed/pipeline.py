@@ -16,7 +16,7 @@ from stream.events import Click, Impression, Request, Response
 from stream.feedback import observed_prefix
 from stream.kafka.transport import Reader, deliver, partitions_of
 from stream.services.items import write_items
-from stream.services.publisher import read_snapshots
+from stream.services.updater.publisher import read_snapshots
 from stream.wire import profiles, snapshots
 from stream.world import World
 from tests.broker.deployment import Deployment

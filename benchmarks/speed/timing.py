@@ -1,4 +1,4 @@
-"""Repeats that take turns, so that a noisy moment falls on every contender alike."""
+"""Repeats that take turns, so that a noisy moment falls on every policy alike."""
 
 import time
 from collections.abc import Callable, Mapping

@@ -1,3 +1,5 @@
+"""`carousel demo`: watch the services learn from simulated users."""
+
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -10,17 +12,18 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from stream.cli.options import report, setting, stderr, with_settings
-from stream.cli.watch import POSITIVE, summary, traffic_options, watch
+from stream.cli.traffic_options import POSITIVE, traffic_options
 from stream.cli.worlds import load_world
 from stream.config import Settings
 from stream.config.schema import KafkaProperties
+from stream.demo.live_view import summary, watch
+from stream.demo.processes import Backlog, Children, on_unused_topics
+from stream.demo.traffic import Load, Traffic
 from stream.kafka import topics
 from stream.kafka.broker import KafkaBroker
 from stream.kafka.embedded import embedded_broker
 from stream.services import host
-from stream.services.demo import Backlog, Children, on_unused_topics
 from stream.services.loop import Context
-from stream.services.traffic import Load, Traffic
 from stream.world import Browsing
 
 # Simulated users click at once, so the loop can close in seconds where real ones need minutes.
@@ -87,7 +90,7 @@ def demo(
                 children.check()
                 yield
 
-        watch(simulated, rounds())
+        watch(simulated, rounds(), stderr)
         deadline = time.monotonic() + _DRAIN_S
         while time.monotonic() < deadline and not backlog.is_empty():
             if context.stopping.wait(0.2):

@@ -1,4 +1,4 @@
-"""`carousel export`"""
+"""`carousel export`: write the topics' events to a log."""
 
 import re
 import time
@@ -16,7 +16,7 @@ from stream.errors import CarouselError
 from stream.files.dates import Ambiguous, Dates
 from stream.files.writing import new_file
 from stream.kafka.broker import KafkaBroker
-from stream.services.export import export_events
+from stream.offline.export import export_events
 
 
 @click.command()

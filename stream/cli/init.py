@@ -1,3 +1,5 @@
+"""`carousel init`: create the topics."""
+
 import click
 from rich.table import Table
 

@@ -1,3 +1,5 @@
+"""`carousel items`: edit and show the catalogue."""
+
 from collections.abc import Sequence
 from pathlib import Path
 

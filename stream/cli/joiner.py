@@ -1,3 +1,5 @@
+"""`carousel joiner`: run a joiner."""
+
 import click
 
 from stream.cli.options import setting

@@ -27,10 +27,14 @@ COMMANDS = (
 
 
 class _Refusal(click.ClickException):
+    """A mistake of the user's, shown as one message."""
+
     exit_code = 2
 
 
 class _Commands(click.Group):
+    """Loads each subcommand when it is needed, and turns our errors into messages."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -1,3 +1,5 @@
+"""`carousel model`: inspect what has been learned."""
+
 from contextlib import closing
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from stream.errors import CarouselError
 from stream.files import checkpoints
 from stream.kafka import topics
 from stream.kafka.broker import KafkaBroker
-from stream.services.publisher import read_snapshots
+from stream.services.updater.publisher import read_snapshots
 from stream.wire.snapshots import Snapshot
 
 
@@ -74,5 +76,5 @@ def _saved(path: Path) -> Snapshot:
     saved = checkpoints.CheckpointStore(path).latest() if path.is_dir() else checkpoints.read(path)
     if saved is None:
         raise CarouselError(f"{path} holds no whole checkpoint.")
-    learner = saved.learner(config.load({"policy.name": saved.policy}))
+    learner = saved.learner(config.load({"policy.name": saved.policy}).learner)
     return Snapshot.of(learner, saved.version, saved.created)

@@ -1,3 +1,5 @@
+"""`carousel rank`: try one request on a running ranker."""
+
 import time
 from contextlib import closing
 from typing import Any

@@ -1,3 +1,5 @@
+"""`carousel ranker`: run a ranker."""
+
 import click
 
 from stream.cli.options import setting

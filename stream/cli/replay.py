@@ -1,4 +1,4 @@
-"""`carousel replay`"""
+"""`carousel replay`: check logs, and backtest policies on them."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -17,9 +17,9 @@ from stream.config.ranking import XquadKind
 from stream.errors import CarouselError
 from stream.files import checkpoints
 from stream.files.dates import DateForm
+from stream.files.features import users_file
 from stream.files.logs import LogOptions
 from stream.files.logs.tables import COLUMNS
-from stream.files.users import read_users
 from stream.files.writing import check_outputs, new_file
 from stream.offline.replay.backtest import Method
 from stream.offline.replay.run import Replay
@@ -83,10 +83,9 @@ def replay(
         raise CarouselError(f"--clip cannot be {clip}: expected a weight of 1 or more.")
     names = _policies(policy, settings, saving=bool(save_model))
     options = LogOptions(log_format, dict(map(_column, columns)), dates, first_position)
-    users_file = settings.users.file
-    inputs = [*logs, Path(users_file)] if users_file else logs
+    inputs = [*logs, Path(settings.users.file)] if settings.users.file else logs
     check_outputs([rows, rejects, save_model, page_path], inputs)
-    users = read_users(users_file) if users_file else None
+    users = users_file(settings)
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))  # the matrices are too small to gain from more
         bar = Progress(console=stderr, transient=True, disable=not stderr.is_terminal)

@@ -8,8 +8,7 @@ from rich.table import Table
 
 from stream.cli.options import FILE, NEW_FILE, json_option, report, setting, stderr, with_settings
 from stream.config import Settings
-from stream.errors import CarouselError
-from stream.files.writing import write_csv
+from stream.files.writing import check_outputs, write_csv
 from stream.offline.rerank import Reranked, rerank_files
 
 _METRICS = {
@@ -43,10 +42,7 @@ def rerank(
 ) -> None:
     """Rerank any recommender's scores to show more of the long tail."""
     inputs = [path for path in (scores, interactions, held_out) if path]
-    if out.is_file() and any(map(out.samefile, inputs)):
-        raise CarouselError(f"--out would overwrite the input {out}. Name another file.")
-    if not out.parent.is_dir():
-        raise CarouselError(f"{out} cannot be written: there is no folder {out.parent}.")
+    check_outputs([out], inputs)
     with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as progress:
         task = progress.add_task("Reranking", total=sum(path.stat().st_size for path in inputs))
         result = rerank_files(

@@ -1,4 +1,4 @@
-"""What the commands that run a service share."""
+"""The flags that the commands of the three services share."""
 
 import click
 

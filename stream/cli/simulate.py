@@ -1,4 +1,4 @@
-"""`carousel simulate`"""
+"""`carousel simulate`: compare policies on simulated users."""
 
 from dataclasses import asdict
 from functools import partial
@@ -17,8 +17,8 @@ from stream.config import Settings
 from stream.config.learning import FeedbackRule
 from stream.config.ranking import XquadKind, XquadSettings
 from stream.errors import CarouselError
-from stream.offline import simulation_report as results
 from stream.offline.simulation import Scenario, Simulation, run
+from stream.offline.simulation import report as results
 from stream.world import Browsing, Reward
 
 _MOST_SLOTS = 12_000_000  # in a round
@@ -72,7 +72,7 @@ def simulate(
         results.check_picture(plot)
     world = load_world(world_name, users, items)
 
-    sweeps: dict[str, list[results.Summary]] = {name: [] for name in names}
+    sweeps: dict[str, list[results.RunSummary]] = {name: [] for name in names}
     bar = Progress(console=stderr, transient=True, disable=not stderr.is_terminal)
     # The matrices are small, so that more threads only wait for one another.
     with bar, threadpool_limits(1):

@@ -1,18 +1,21 @@
+"""`carousel traffic`: send simulated users to running services."""
+
 import time
 from pathlib import Path
 
 import click
 from threadpoolctl import threadpool_limits
 
-from stream.cli.options import report, with_settings
+from stream.cli.options import report, stderr, with_settings
 from stream.cli.service import port_option
-from stream.cli.watch import POSITIVE, summary, traffic_options, watch
+from stream.cli.traffic_options import POSITIVE, traffic_options
 from stream.cli.worlds import load_world
 from stream.config import Settings
+from stream.demo.live_view import summary, watch
+from stream.demo.traffic import Load, Traffic
 from stream.kafka.broker import KafkaBroker
 from stream.services import host
 from stream.services.loop import Context
-from stream.services.traffic import Load, Traffic
 from stream.world import Browsing
 
 
@@ -45,6 +48,6 @@ def traffic(
         threadpool_limits(1),
         host.endpoints(settings.service, registry, lambda: True, lambda: True),
     ):
-        watch(simulated, simulated.run())
+        watch(simulated, simulated.run(), stderr)
     result, table = summary(simulated)
     report(result, as_json, table)

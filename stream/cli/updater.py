@@ -1,3 +1,5 @@
+"""`carousel updater`: run the updater."""
+
 import click
 
 from stream.cli.options import setting
@@ -5,8 +7,8 @@ from stream.cli.service import resync_option, service_options, users_option
 from stream.config import Settings
 from stream.errors import CarouselError
 from stream.services import host
-from stream.services.resume import Start
 from stream.services.updater import Updater
+from stream.services.updater.resume import Start
 
 
 @click.command()

@@ -18,7 +18,7 @@ from stream.client.carousel import Carousel, FallbackReason, Id, as_ids, encode,
 from stream.client.session import Answer, Session
 from stream.errors import BadMessage, CarouselError
 from stream.events import Click, Impression, Request
-from stream.kafka.line import check_properties
+from stream.kafka.connection import check_properties
 
 log = logging.getLogger("stream.client")
 
@@ -33,7 +33,7 @@ _VARIABLES = (
 _DEFAULTS = {"kafka.log_level": 2}
 
 
-class Wishes(TypedDict, total=False):
+class RequestOptions(TypedDict, total=False):
     """The optional fields of a request."""
 
     features: Iterable[float] | None
@@ -45,7 +45,9 @@ class Wishes(TypedDict, total=False):
 
 
 class Client:
-    """Make one, and share it among threads, tasks and workers forked before its first call.
+    """Asks for carousels, and reports impressions and clicks.
+
+    Make one, and share it among threads, tasks and workers forked before its first call.
 
     `settings` has the services' keys, such as `kafka.sasl.password` or `topics.prefix`, and
     overrides their `CAROUSEL_*` variables. While Kafka is away, up to `queue_size` impressions
@@ -79,9 +81,9 @@ class Client:
 
         Optional: call it when a worker starts, so that a wrong password or address stops it there.
         """
-        line = self._session.line
-        line.tried.result()
-        if isinstance(state := line.state, CarouselError):
+        connection = self._session.connection
+        connection.tried.result()
+        if isinstance(state := connection.state, CarouselError):
             raise CarouselError(str(state))
         return self
 
@@ -91,10 +93,10 @@ class Client:
         *,
         fallback: Iterable[Id] = (),
         timeout: float = 0.25,
-        **wishes: Unpack[Wishes],
+        **options: Unpack[RequestOptions],
     ) -> Carousel:
         """A ranker's carousel within `timeout` seconds, or else one made of `fallback`."""
-        with _Call(self._session, user_id, fallback, wishes) as call, suppress(TimeoutError):
+        with _Call(self._session, user_id, fallback, options) as call, suppress(TimeoutError):
             call.answer.result(timeout)
         return call.carousel()
 
@@ -104,10 +106,10 @@ class Client:
         *,
         fallback: Iterable[Id] = (),
         timeout: float = 0.25,
-        **wishes: Unpack[Wishes],
+        **options: Unpack[RequestOptions],
     ) -> Carousel:
         """`rank` for asyncio. `impression` and `click` never wait, so they serve both."""
-        with _Call(self._session, user_id, fallback, wishes) as call:
+        with _Call(self._session, user_id, fallback, options) as call:
             await asyncio.wait([asyncio.wrap_future(call.answer)], timeout=timeout)
         return call.carousel()
 
@@ -172,7 +174,7 @@ class Client:
             # Stamped now, so that an event which waits out an outage still falls in its window.
             event = message(kind, timestamp=events.moment(time.time()), **fields)
             value = encode(event)
-            session.line.report(role, event.request_id.encode(), value)
+            session.connection.report(role, event.request_id.encode(), value)
         except CarouselError as error:
             session.drop(role, str(error))
 
@@ -181,23 +183,23 @@ class _Call:
     """One request, from its sending to the carousel that comes of it."""
 
     def __init__(
-        self, session: Session, user_id: Id, fallback: Iterable[Id], wishes: Wishes
+        self, session: Session, user_id: Id, fallback: Iterable[Id], options: RequestOptions
     ) -> None:
-        if unknown := wishes.keys() - Wishes.__annotations__.keys():
+        if unknown := options.keys() - RequestOptions.__annotations__.keys():
             raise TypeError(f"rank() got an unexpected keyword argument {min(unknown)!r}")
         self._session = session
         # These two are read again for a fallback, and an iterator would be spent by then.
-        if (candidates := wishes.get("candidates")) is not None:
-            wishes["candidates"] = as_ids(candidates)
-        if (exclude := wishes.get("exclude")) is not None:
-            wishes["exclude"] = as_ids(exclude)
-        self._fallback, self._wishes = as_ids(fallback), wishes
+        if (candidates := options.get("candidates")) is not None:
+            options["candidates"] = as_ids(candidates)
+        if (exclude := options.get("exclude")) is not None:
+            options["exclude"] = as_ids(exclude)
+        self._fallback, self._options = as_ids(fallback), options
         self._refusal: str | None = None
         self._request = Request(uuid4().hex, "")
         self._timed_out = False
         try:
             request = message(
-                Request, request_id=self._request.request_id, user_id=user_id, **wishes
+                Request, request_id=self._request.request_id, user_id=user_id, **options
             )
             encode(request)
         except BadMessage as error:
@@ -236,11 +238,11 @@ class _Call:
 
     def _fall_back(self, reason: FallbackReason, problem: str) -> Carousel:
         self._session.count(f"fallback_{reason}", problem)
-        # By the wishes, not the request: what is excluded stays out even if that was refused.
-        request, candidates = self._request, self._wishes.get("candidates")
+        # By the options, not the request: what is excluded stays out even if that was refused.
+        request, candidates = self._request, self._options.get("candidates")
         allowed = set(self._fallback if candidates is None else candidates)
-        allowed.difference_update(self._wishes.get("exclude") or ())
-        size = self._wishes.get("size")
+        allowed.difference_update(self._options.get("exclude") or ())
+        size = self._options.get("size")
         items = [item for item in self._fallback if item in allowed]
         return Carousel(
             items[:size] if isinstance(size, Integral) and size >= 0 else items,

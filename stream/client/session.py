@@ -1,4 +1,4 @@
-"""What one process knows: who waits for which reply, whether to ask at all, and the counts."""
+"""The client's state in one process."""
 
 import logging
 from collections import Counter
@@ -14,7 +14,8 @@ from stream.client.carousel import encode
 from stream.config import Settings
 from stream.errors import BadMessage, CarouselError
 from stream.events import ReplyTo, Request, Response
-from stream.kafka.line import Line
+from stream.kafka.connection import Connection
+from stream.log_throttle import LogThrottle
 
 log = logging.getLogger("stream.client")
 
@@ -26,37 +27,42 @@ Answer = Future[Response | None]  # None if the request could not be sent
 
 
 class Session:
+    """One process's connection, waiting calls, circuit breaker and counts."""
+
     def __init__(self, settings: Settings, queue_size: int) -> None:
         self._settings, self._queue_size = settings, queue_size
-        self._line: Line | None = None
+        self._connection: Connection | None = None
         self._closed = False
         self._lock = Lock()
         self._counts: Counter[str] = Counter()
+        self._throttle = LogThrottle()
         self._waiting: dict[bytes, Answer] = {}
         self._timeouts = 0
         self._paused_until = 0.0
 
     @property
-    def line(self) -> Line:
+    def connection(self) -> Connection:
         with self._lock:
             if self._closed:
                 raise CarouselError("The client is closed.")
-            if self._line is None:
-                self._line = Line(self._settings, self._queue_size, self._receive, self.drop)
-            return self._line
+            if self._connection is None:
+                self._connection = Connection(
+                    self._settings, self._queue_size, self._receive, self.drop
+                )
+            return self._connection
 
     def ask(self, request: Request) -> Answer:
         """Send a request. Call `forget` once its answer is no longer awaited."""
         answer: Answer = Future()
         try:
-            line = self.line
+            connection = self.connection
         except CarouselError:
-            line = None
-        if line is None or not self._may_ask():
+            connection = None
+        if connection is None or not self._may_ask():
             answer.set_result(None)
         else:
             self._waiting[request.request_id.encode()] = answer
-            line.tried.add_done_callback(lambda _: self._send(line, request))
+            connection.tried.add_done_callback(lambda _: self._send(connection, request))
         return answer
 
     def forget(self, request: Request, timed_out: bool) -> None:
@@ -67,11 +73,10 @@ class Session:
                 self._paused_until = monotonic() + _PAUSE_S
 
     def count(self, name: str, problem: str | None = None) -> None:
-        """A problem is logged the first, second, fourth… time, so that an outage floods no log."""
+        """Count an outcome, and log its problem now and then."""
         with self._lock:
             self._counts[name] += 1
-            count = self._counts[name]
-        if problem and count.bit_count() == 1:
+        if problem and (count := self._throttle.due(name)):
             log.warning("%s (%s: %d so far).", problem, name, count)
 
     def drop(self, role: str, why: str) -> None:
@@ -82,13 +87,13 @@ class Session:
             return self._counts.copy()
 
     def flush(self, timeout: float) -> bool:
-        return (line := self._line) is None or line.flush(timeout)
+        return (connection := self._connection) is None or connection.flush(timeout)
 
     def close(self, timeout: float) -> None:
         with self._lock:
-            line, self._line, self._closed = self._line, None, True
-        if line:
-            line.close(timeout)
+            connection, self._connection, self._closed = self._connection, None, True
+        if connection:
+            connection.close(timeout)
 
     def _may_ask(self) -> bool:
         with self._lock:
@@ -99,11 +104,11 @@ class Session:
             self._paused_until = now + _PAUSE_S
             return True
 
-    def _send(self, line: Line, request: Request) -> None:
-        key, state = request.request_id.encode(), line.state
+    def _send(self, connection: Connection, request: Request) -> None:
+        key, state = request.request_id.encode(), connection.state
         if key in self._waiting and not (
             isinstance(state, ReplyTo)
-            and line.request(key, encode(replace(request, reply_to=state)))
+            and connection.request(key, encode(replace(request, reply_to=state)))
         ):
             self._settle(key, None)
 

@@ -11,6 +11,8 @@ FeedbackRule = Literal["prefix", "first-click", "all", "examination"]
 
 
 class PolicySettings(Section, frozen=True):
+    """The `policy.*` settings: the bandit, and how it learns."""
+
     name: Annotated[str, Meta(description="The bandit policy.")] = "logistic-ts"
     feedback: Annotated[FeedbackRule, Meta(description="Which slots count as seen.")] = "prefix"
     features: Annotated[

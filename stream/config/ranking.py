@@ -11,7 +11,11 @@ XquadKind = Literal["off", "binary", "smooth", "smooth-count"]
 
 
 class XquadSettings(Section, frozen=True):
-    kind: Annotated[XquadKind, Meta(description="How a class's shortage is measured.")] = "smooth"
+    """The `xquad.*` settings: the long tail, and its weight in a list."""
+
+    kind: Annotated[XquadKind, Meta(description="The form of xQuAD that reranks a list.")] = (
+        "smooth"
+    )
     weight: Annotated[
         float, Meta(ge=0, le=1, description="λ: the weight of the long tail against relevance.")
     ] = field(default=0.95, name="lambda")  # the largest that costs at most 2% in `simulate`
@@ -23,10 +27,11 @@ class XquadSettings(Section, frozen=True):
     ] = True
     head_by: Annotated[
         Literal["items", "clicks"],
-        Meta(description="The head is `head_share` of the items, or holds all but that of clicks."),
+        Meta(description="The short head is the most clicked items, or those with most clicks."),
     ] = "items"
     head_share: Annotated[
-        float, Meta(gt=0, lt=1, description="The 20 of the 80/20 rule that defines the short head.")
+        float,
+        Meta(gt=0, lt=1, description="The head's share of items, or by `clicks` the tail's share."),
     ] = 0.2
     default_preference: Annotated[
         float, Meta(ge=0, le=1, description="The tail preference of a user with no clicks.")
@@ -37,8 +42,13 @@ class XquadSettings(Section, frozen=True):
 
 
 class RankSettings(Section, frozen=True):
+    """The `rank.*` settings: what a ranker answers with."""
+
     size: Annotated[
-        int, Meta(ge=1, le=limits.SLOTS, description="L: slots, where a request gives no size.")
+        int,
+        Meta(
+            ge=1, le=limits.SLOTS, description="Slots of a carousel, where a request gives no size."
+        ),
     ] = 12
     control_share: Annotated[
         float, Meta(ge=0, le=1, description="Share of random lists, sent with propensities.")

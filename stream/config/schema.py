@@ -19,7 +19,25 @@ class KafkaProperties(dict[str, str]):
         return f"KafkaProperties({sorted(self)})"
 
 
+class LearnerSettings(Section, frozen=True):
+    """The settings that learning reads. Of `xquad`, those that define the head and profiles."""
+
+    policy: PolicySettings
+    xquad: XquadSettings
+
+
+class RankerSettings(Section, frozen=True):
+    """The settings that ranking reads. `policy` matters only until there is a model."""
+
+    rank: RankSettings
+    xquad: XquadSettings
+    policy: PolicySettings
+    visible: int
+
+
 class Settings(Section, frozen=True):
+    """All the settings of a command or a service."""
+
     kafka: KafkaProperties
     topics: TopicSettings = TopicSettings()
     join: JoinSettings = JoinSettings()
@@ -29,3 +47,13 @@ class Settings(Section, frozen=True):
     xquad: XquadSettings = XquadSettings()
     users: UserSettings = UserSettings()
     service: ServiceSettings = ServiceSettings()
+
+    @property
+    def learner(self) -> LearnerSettings:
+        return LearnerSettings(policy=self.policy, xquad=self.xquad)
+
+    @property
+    def ranker(self) -> RankerSettings:
+        return RankerSettings(
+            rank=self.rank, xquad=self.xquad, policy=self.policy, visible=self.join.visible
+        )

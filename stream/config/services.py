@@ -14,6 +14,8 @@ TopicName = Annotated[
 
 
 class TopicSettings(Section, frozen=True):
+    """The `topics.*` settings: names, partitions and retention."""
+
     prefix: Annotated[
         str, Meta(pattern=_LEGAL, min_length=1, description="Starts topic names and group ids.")
     ] = "carousel"
@@ -49,12 +51,19 @@ class TopicSettings(Section, frozen=True):
 
 
 class JoinSettings(Section, frozen=True):
+    """The `join.*` settings: which clicks belong to an impression."""
+
     window: Annotated[
         float,
         Meta(gt=0, extra=DURATION, description="How far from its impression a click may be."),
     ] = 600
     visible: Annotated[
-        int, Meta(ge=1, le=limits.SLOTS, description="L_init, where an impression gives none.")
+        int,
+        Meta(
+            ge=1,
+            le=limits.SLOTS,
+            description="Slots seen without swiping, unless an impression says.",
+        ),
     ] = 3
     max_stall: Annotated[
         float,
@@ -66,6 +75,8 @@ class JoinSettings(Section, frozen=True):
 
 
 class UpdateSettings(Section, frozen=True):
+    """The `update.*` settings: when the updater learns, and where it saves."""
+
     interval: Annotated[
         float, Meta(gt=0, extra=DURATION, description="The longest that rows wait to be learned.")
     ] = 30
@@ -77,10 +88,14 @@ class UpdateSettings(Section, frozen=True):
 
 
 class UserSettings(Section, frozen=True):
+    """The `users.*` settings."""
+
     file: Annotated[str, Meta(description="Features for users whose messages carry none.")] = ""
 
 
 class ServiceSettings(Section, frozen=True):
+    """The `service.*` settings: a process's monitoring address and its log."""
+
     host: Annotated[
         str, Meta(description="The address of `/metrics`, `/healthz` and `/readyz`.")
     ] = "127.0.0.1"

@@ -8,6 +8,8 @@ from stream.batch import Arrays, Bools, Floats
 
 @dataclass(frozen=True, slots=True)
 class Model:
+    """All that ranking needs of what has been learned."""
+
     policy: str
     width: int  # features of a user; 0 until some have been seen
     item_ids: Sequence[str]

@@ -1,13 +1,16 @@
 """A carousel joined with its clicks: what the joiner makes and the updater learns from."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 from msgspec import Struct
+
+from stream.batch import EMPTY, Bools, Ints
 
 
 class Observation(Struct, gc=False):
-    """It keeps the whole list, so that every feedback rule can be applied without a second join."""
+    """One carousel and its clicks. It keeps the whole list, so that any feedback rule applies."""
 
     request_id: str
     time: float
@@ -25,6 +28,20 @@ class Observation(Struct, gc=False):
     def prefix(self) -> int:
         """The length of the observed prefix: through the last click, and at least L_init."""
         return max(self.visible, self.clicked[-1] + 1) if self.clicked else self.visible
+
+
+def slot_arrays(
+    observations: Sequence[Observation], numbers: Mapping[str, int]
+) -> tuple[Ints, Bools]:
+    """Return the items and the clicks, each (carousels, slots). An item with no number is EMPTY."""
+    lengths = np.array([len(seen.items) for seen in observations], int)
+    shown = np.arange(lengths.max(initial=0)) < lengths[:, None]
+    items, clicks = np.full(shown.shape, EMPTY, np.int32), np.zeros(shown.shape, bool)
+    items[shown] = [numbers.get(item, EMPTY) for seen in observations for item in seen.items]
+    for row, seen in enumerate(observations):
+        for slot in seen.clicked:
+            clicks[row, slot] = True
+    return items, clicks
 
 
 def pack(features: Sequence[float] | None) -> bytes | None:

@@ -12,6 +12,8 @@ _PSEUDO_CLICKS = 2  # how many clicks the default counts for beside a user's own
 
 
 class Profile(NamedTuple):
+    """One user's clicks in the long tail, and in all."""
+
     tail_clicks: int = 0
     clicks: int = 0
 
@@ -20,6 +22,8 @@ _NEW_USER = Profile()
 
 
 class Profiles:
+    """The profiles of a bounded number of users."""
+
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.by_user: OrderedDict[str, Profile] = OrderedDict()  # the least recent first
@@ -34,8 +38,8 @@ class Profiles:
         before = self.by_user.get(user_id, _NEW_USER)
         self.put(user_id, Profile(before.tail_clicks + tail_clicks, before.clicks + clicks))
 
-    def tail_preferences(self, user_ids: Iterable[str], default: float) -> Floats:
+    def tail_preferences(self, user_ids: Iterable[str | None], default: float) -> Floats:
         """P(long tail | user): the share of their clicks there, smoothed toward the default."""
-        profiles = (self.by_user.get(user_id, _NEW_USER) for user_id in user_ids)
+        profiles = (self.by_user.get(user_id or "", _NEW_USER) for user_id in user_ids)
         prior = _PSEUDO_CLICKS * default
         return np.array([(tail + prior) / (clicks + _PSEUDO_CLICKS) for tail, clicks in profiles])

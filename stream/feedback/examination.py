@@ -17,7 +17,7 @@ _PASSES = 20  # when all the recent lists are new
 
 
 class _Lists(NamedTuple):
-    """Each is (slots, lists), so that a slot's values lie together."""
+    """Recent lists. Each array is (slots, lists), so that a slot's values lie together."""
 
     chances: Floats  # of a click once seen, as expected before these lists were learned from
     clicks: Bools
@@ -34,6 +34,8 @@ class _Lists(NamedTuple):
 
 
 class Examination:
+    """Fits the chances that a user moves on from each slot."""
+
     def __init__(self) -> None:
         self.moving_on = np.zeros((2, 0), np.float32)  # to the next slot: after a skip, a click
         self._recent = _Lists(np.zeros((0, 0), np.float32), *np.zeros((3, 0, 0), bool))

@@ -1,15 +1,14 @@
 """Checkpoints as files: written whole or not at all, by one updater, with older ones kept."""
 
 import logging
-import os
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from stream.core.learn import Learner
 from stream.errors import BadMessage, CarouselError
+from stream.files.writing import new_file
 from stream.wire.checkpoint import Checkpoint, Progress, decode, encode
 from stream.wire.frame import NewerFormat
 
@@ -28,23 +27,12 @@ def read(path: Path) -> Checkpoint:
 
 
 def write(path: Path, checkpoint: Checkpoint) -> None:
-    partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
+        with new_file(path, compress=False) as file:
             file.write(encode(checkpoint))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-        if os.name == "posix":  # the new name, too, must outlive a power cut
-            folder = os.open(path.parent, os.O_RDONLY)
-            os.fsync(folder)
-            os.close(folder)
-    except OSError as error:
-        with suppress(OSError):
-            partial.unlink()
+    except CarouselError as error:
         raise CarouselError(
-            f"Could not write {path}: {error.strerror}. Nothing is lost: make room or mend the "
-            "folder, and start again."
+            f"{error} Nothing is lost: make room or mend the folder, and start again."
         ) from None
 
 
@@ -55,6 +43,8 @@ def save_model(path: Path, learner: Learner, span: tuple[float, float]) -> None:
 
 
 class CheckpointStore:
+    """A folder of numbered checkpoints."""
+
     def __init__(self, folder: Path, keep: int = 2) -> None:
         self.folder = folder
         self._keep = keep

@@ -23,6 +23,8 @@ def key(name: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Layout:
+    """A delimited file's delimiter, column names and first line of data."""
+
     delimiter: str
     names: Sequence[str]
     start: int  # the number of the first line after the header

@@ -41,6 +41,8 @@ def refuse(bad: BadLine) -> None:
 
 
 class Block(NamedTuple):
+    """A run of a file's lines."""
+
     first: int  # the number of its first line, from 1
     text: str  # whole lines, each ending in "\n"
 

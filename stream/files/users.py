@@ -16,6 +16,8 @@ from stream.files.table import FEATURE, FLAG, ID, NUMBER, Table
 
 @dataclass(frozen=True)
 class UserTable:
+    """The users of a file, as arrays and by id."""
+
     ids: Sequence[str]
     users: Users
     segments: Sequence[str | None]

@@ -16,18 +16,25 @@ _FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)(\s*[-+=@]|\t)")
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:
     """Refuse, before the work starts, outputs that have no folder or would overwrite each other."""
-    taken = {path.resolve() for path in inputs}
+    taken = dict.fromkeys(map(_identity, inputs), "the input")
     for path in filter(None, outputs):
         if not path.parent.is_dir():
             raise CarouselError(f"{path} cannot be written: there is no folder {path.parent}.")
-        if path.resolve() in taken:
-            raise CarouselError(f"{path} is named twice, and would be lost. Write to another file.")
-        taken.add(path.resolve())
+        if other := taken.get(_identity(path)):
+            raise CarouselError(
+                f"{path} is named twice, and would overwrite {other}. Write to another file."
+            )
+        taken[_identity(path)] = "another output"
+
+
+def _identity(path: Path) -> Path | tuple[int, int]:
+    """Return what is equal for two names of one file, hard links included."""
+    return (path.stat().st_dev, path.stat().st_ino) if path.is_file() else path.resolve()
 
 
 @contextmanager
-def new_file(path: Path) -> Iterator[BufferedIOBase]:
-    """A file that takes its name only once it is complete, gzipped if that ends in .gz."""
+def new_file(path: Path, *, compress: bool = True) -> Iterator[BufferedIOBase]:
+    """Open a file that takes its name only once it is whole on disk. A .gz name is gzipped."""
     check_outputs([path])
     if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
         partial = path
@@ -35,13 +42,17 @@ def new_file(path: Path) -> Iterator[BufferedIOBase]:
         partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
-            if path.suffix.lower() == ".gz":
+            if compress and path.suffix.lower() == ".gz":
                 with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
                     yield packed
             else:
                 yield file
+            if partial != path:
+                file.flush()
+                os.fsync(file.fileno())
         if partial != path:
             partial.replace(path)
+            _sync_folder(path.parent)
     except OSError as error:
         if error.filename in (None, str(partial)):
             raise CarouselError(f"{path} cannot be written: {error.strerror}.") from None
@@ -49,6 +60,16 @@ def new_file(path: Path) -> Iterator[BufferedIOBase]:
     finally:
         if partial != path:
             partial.unlink(missing_ok=True)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a new name in the folder outlive a power cut."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def as_text(cell: str) -> str:

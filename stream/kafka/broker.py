@@ -20,13 +20,15 @@ _TIMEOUT_S = 5
 
 
 class TopicPlan(NamedTuple):
+    """How a topic is to be created."""
+
     partitions: int
     replicas: int  # 0 for the broker's default
     config: Mapping[str, str]
 
 
 class KafkaBroker:
-    """Connects when it is made, so that a wrong address or password is one clear error."""
+    """A `Broker` on Kafka. It connects at once, so that a wrong address is one clear error."""
 
     def __init__(self, settings: Settings) -> None:
         self._properties = settings.kafka
@@ -119,7 +121,7 @@ class KafkaBroker:
         raise Unreachable("Kafka created the topics, but does not serve all of them yet.")
 
     def _describe_embedded(self, name: str) -> Topic:
-        """Which also creates it."""
+        """Return the topic's partitions, creating the topic if it is missing."""
         try:
             topic = self._admin.list_topics(name, timeout=_TIMEOUT_S).topics[name]
         except KafkaException as failure:

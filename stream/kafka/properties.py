@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from confluent_kafka import KafkaException
 
 from stream.errors import CarouselError
+from stream.log_throttle import LogThrottle
 
 Client = TypeVar("Client")
 
@@ -48,33 +49,28 @@ _USUAL = [
 ]
 _SECRET = re.compile(r"password|secret|passphrase|\.pem$|jaas|oauthbearer\.config")
 _DEFAULTS = {"client.id": "carousel-stream", "reconnect.backoff.max.ms": 1000}
-_REPEAT_S = 10
+
+# Shared by every producer. The partitioner is Java's, so that a key finds the same partition.
+PRODUCER = {
+    "partitioner": "murmur2_random",
+    "allow.auto.create.topics": False,
+    "socket.nagle.disable": True,
+}
+
+_throttle = LogThrottle()
 
 
-class _Sparingly(logging.Filter):
+def _is_worth_logging(record: logging.LogRecord) -> bool:
     """In an outage librdkafka reports every attempt to connect; one line now and then will do."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._logged_at: dict[str, float] = {}
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        kind = record.getMessage().partition(" ")[0]
-        # Producers and consumers get the same properties, and each warns of the other's.
-        if kind == "CONFWARN":
-            return False
-        if (
-            record.levelno > logging.DEBUG
-            and record.created < self._logged_at.get(kind, 0) + _REPEAT_S
-        ):
-            return False
-        self._logged_at[kind] = record.created
-        return True
+    kind = record.getMessage().partition(" ")[0]
+    if kind == "CONFWARN":  # producers and consumers get the same properties, and warn of that
+        return False
+    return record.levelno <= logging.DEBUG or bool(_throttle.due(kind))
 
 
 log = logging.getLogger("stream.kafka")
 log.addHandler(logging.NullHandler())
-log.addFilter(_Sparingly())
+log.addFilter(_is_worth_logging)
 
 
 def create(

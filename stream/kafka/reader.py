@@ -36,6 +36,8 @@ _REFUSALS = {KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATI
 
 
 class KafkaReader:
+    """A `Reader` on a librdkafka consumer."""
+
     def __init__(self, properties: Mapping[str, str], group: str, strict: bool) -> None:
         ours = _PROPERTIES | {
             "group.id": group,

@@ -11,21 +11,29 @@ Headers = list[tuple[str, bytes | None]]
 
 
 class Partition(NamedTuple):
+    """One partition of a topic."""
+
     topic: str
     number: int
 
 
 class Topic(NamedTuple):
+    """A topic as the broker describes it."""
+
     id: str  # which differs once a topic has been deleted and made again
     partitions: int
 
 
 class Commit(NamedTuple):
+    """A committed offset and its metadata."""
+
     offset: int
     metadata: str = ""
 
 
 class Record(Struct, gc=False):
+    """One Kafka record."""
+
     topic: str
     partition: int
     offset: int
@@ -40,6 +48,8 @@ class Unreachable(CarouselError):
 
 
 class OffsetsLost(CarouselError):
+    """The next record to read is no longer in its partition."""
+
     def __init__(self, partition: Partition) -> None:
         super().__init__(
             f"Partition {partition.number} of {partition.topic} no longer holds the next record to "
@@ -49,7 +59,7 @@ class OffsetsLost(CarouselError):
 
 
 class Member(Protocol):
-    """One of a consumer group."""
+    """A member of a consumer group, which is told of each rebalance."""
 
     def assigned(self, partitions: Sequence[Partition]) -> Mapping[Partition, int]:
         """Take these on, and say from which offsets to read."""
@@ -59,6 +69,8 @@ class Member(Protocol):
 
 
 class Reader(Protocol):
+    """A consumer."""
+
     def subscribe(self, topics: Sequence[str], member: Member, leaving: Callable[[], None]) -> None:
         """Join the group. `leaving` is called while a commit can still be made."""
 
@@ -73,7 +85,7 @@ class Reader(Protocol):
     def beginnings(self, partitions: Collection[Partition]) -> dict[Partition, int]: ...
 
     def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
-        """Freshly fetched, or else `Unreachable`."""
+        """Ask the broker for the end offsets, or raise `Unreachable`."""
 
     def lags(self) -> dict[Partition, int]:
         """Unread records as of the latest fetch, without asking the broker."""
@@ -84,12 +96,14 @@ class Reader(Protocol):
     def committed(self, partitions: Collection[Partition]) -> dict[Partition, Commit]: ...
 
     def commit(self, commits: Mapping[Partition, Commit]) -> None:
-        """Try to, without waiting. A commit that is lost only means reading some records again."""
+        """Commit without waiting. A commit that is lost only means reading some records again."""
 
     def close(self) -> None: ...
 
 
 class Writer(Protocol):
+    """A producer."""
+
     def send(
         self,
         topic: str,
@@ -105,6 +119,8 @@ class Writer(Protocol):
 
 
 class Broker(Protocol):
+    """A connection to a cluster."""
+
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
         """Those of the topics that exist, or else `Unreachable`."""
 
@@ -131,6 +147,6 @@ def read_to_end(reader: Reader, starts: Mapping[Partition, int]) -> Iterator[Rec
 
 
 def deliver(writer: Writer, timeout: float = 30) -> None:
-    """For a command, which unlike a service does not wait out an outage."""
+    """Wait until all that was sent is acknowledged, but not through an outage."""
     if not writer.flush(timeout):
         raise Unreachable(f"Kafka did not acknowledge the records within {timeout:g} s.")

@@ -6,14 +6,11 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from stream.errors import CarouselError
-from stream.kafka.properties import create, log
+from stream.kafka.properties import PRODUCER, create, log
 from stream.kafka.transport import Headers
 
-_ALWAYS = {
-    "partitioner": "murmur2_random",  # as Java does, so that a key finds the same partition
-    "allow.auto.create.topics": False,
+_ALWAYS = PRODUCER | {
     "linger.ms": 1,
-    "socket.nagle.disable": True,
     "queue.buffering.max.kbytes": 256 * 1024,
     "delivery.report.only.error": True,
     "enable.idempotence": True,
@@ -23,6 +20,8 @@ _BEST_EFFORT = {"message.timeout.ms": 10_000}
 
 
 class KafkaWriter:
+    """A `Writer` on a librdkafka producer."""
+
     def __init__(self, properties: Mapping[str, str], best_effort: bool) -> None:
         self._best_effort = best_effort
         self._failures: list[str] = []

@@ -23,6 +23,8 @@ _BLOCK = 500_000  # rows of scores, or places in lists, that are worked on at a 
 
 @dataclass(frozen=True, slots=True)
 class Interactions:
+    """Pairs of a user and an item, by their numbers."""
+
     users: Ints  # (rows,)
     items: Ints  # (rows,)
 
@@ -50,6 +52,8 @@ class Interactions:
 
 @dataclass(frozen=True, slots=True)
 class Reranked:
+    """The new lists, and the metrics before and after."""
+
     user_ids: list[str]  # those with scores, in the order of the file
     item_ids: list[str]
     lists: Ints  # (users, size), padded with EMPTY

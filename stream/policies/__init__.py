@@ -1,21 +1,23 @@
-"""Bandit policies, one file a family."""
+"""Bandit policies, one package a family."""
 
 from collections.abc import Callable
 from difflib import get_close_matches
+from importlib.metadata import entry_points
 
 import numpy as np
 
 from stream.batch import Arrays
 from stream.config.learning import PolicySettings
 from stream.errors import CarouselError
-from stream.policies import exploration as rules
-from stream.policies.counting import Counting
-from stream.policies.diagonal import Diagonal
+from stream.policies.counting import Counting, exploration
+from stream.policies.counting.groups import Clusters, Everyone, Segments
 from stream.policies.gaussian import Gaussian
-from stream.policies.groups import Clusters, Everyone, Segments
+from stream.policies.gaussian.diagonal import Diagonal
 from stream.policies.protocol import Policy, Scorer, Scores
 
 __all__ = ["POLICIES", "Policy", "Scorer", "Scores", "check", "create", "scorer"]
+
+ENTRY_POINTS = "carousel_stream.policies"  # the group in which a package registers its own
 
 POLICIES: dict[str, Callable[[PolicySettings, np.random.Generator], Policy]] = {
     "logistic-ts": lambda s, _: Gaussian(s),
@@ -25,28 +27,38 @@ POLICIES: dict[str, Callable[[PolicySettings, np.random.Generator], Policy]] = {
     "lin-ucb": lambda s, _: Gaussian(s, logistic=False, optimistic=True),
     "ts-lin-naive": lambda *_: Diagonal(bias=0),
     "ts-lin-pessimistic": lambda *_: Diagonal(bias=-5),
-    "ts-seg-naive": lambda *_: Counting(Segments(), rules.thompson(1, 1)),
-    "ts-seg-pessimistic": lambda *_: Counting(Segments(), rules.thompson(1, 99)),
-    "kl-ucb-seg": lambda *_: Counting(Segments(), rules.kl_ucb),
-    "etc-seg-explore": lambda *_: Counting(Segments(), rules.explore_then_commit(100)),
-    "etc-seg-exploit": lambda *_: Counting(Segments(), rules.explore_then_commit(20)),
-    "epsilon-greedy-explore": lambda *_: Counting(Segments(), rules.epsilon_greedy(0.1)),
-    "epsilon-greedy-exploit": lambda *_: Counting(Segments(), rules.epsilon_greedy(0.01)),
-    "cluster-ts": lambda s, rng: Counting(Clusters(s.clusters, rng), rules.thompson(1, 1)),
-    "bernoulli-ts": lambda *_: Counting(Everyone(), rules.thompson(1, 1)),
-    "cascade-ucb": lambda *_: Counting(Everyone(), rules.cascade_ucb),
-    "cascade-kl-ucb": lambda *_: Counting(Everyone(), rules.cascade_kl_ucb),
-    "random": lambda *_: Counting(Everyone(), rules.epsilon_greedy(1)),
+    "ts-seg-naive": lambda *_: Counting(Segments(), exploration.thompson(1, 1)),
+    "ts-seg-pessimistic": lambda *_: Counting(Segments(), exploration.thompson(1, 99)),
+    "kl-ucb-seg": lambda *_: Counting(Segments(), exploration.kl_ucb),
+    "etc-seg-explore": lambda *_: Counting(Segments(), exploration.explore_then_commit(100)),
+    "etc-seg-exploit": lambda *_: Counting(Segments(), exploration.explore_then_commit(20)),
+    "epsilon-greedy-explore": lambda *_: Counting(Segments(), exploration.epsilon_greedy(0.1)),
+    "epsilon-greedy-exploit": lambda *_: Counting(Segments(), exploration.epsilon_greedy(0.01)),
+    "cluster-ts": lambda s, rng: Counting(Clusters(s.clusters, rng), exploration.thompson(1, 1)),
+    "bernoulli-ts": lambda *_: Counting(Everyone(), exploration.thompson(1, 1)),
+    "cascade-ucb": lambda *_: Counting(Everyone(), exploration.cascade_ucb),
+    "cascade-kl-ucb": lambda *_: Counting(Everyone(), exploration.cascade_kl_ucb),
+    "random": lambda *_: Counting(Everyone(), exploration.epsilon_greedy(1)),
 }
 
 
 def check(name: str) -> None:
-    if name not in POLICIES:
-        nearest = get_close_matches(name, POLICIES, n=1, cutoff=0)[0]
+    """Make sure that `POLICIES` has this name, loading its entry point if it is not built in."""
+    if name in POLICIES:
+        return
+    installed = entry_points(group=ENTRY_POINTS)
+    if name not in installed.names:
+        known = [*POLICIES, *sorted(installed.names - POLICIES.keys())]
+        nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
         raise CarouselError(
             f"{name!r} is not a policy. Did you mean {nearest}? "
-            f"The policies are {', '.join(POLICIES)}."
+            f"The policies are {', '.join(known)}. One of your own must be installed here."
         )
+    try:
+        POLICIES[name] = installed[name].load()
+    except Exception as error:
+        place = installed[name].value
+        raise CarouselError(f"The policy {name} did not load from {place}: {error!r}.") from error
 
 
 def create(settings: PolicySettings, rng: np.random.Generator) -> Policy:

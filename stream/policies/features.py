@@ -15,7 +15,7 @@ _LEAST_SPREAD = 1e-18
 
 @dataclass(frozen=True, slots=True)
 class Units:
-    """z = (x − centre)·gain. A feature that has never varied has gain 0."""
+    """Standardises features: z = (x − centre)·gain. One that never varied has gain 0."""
 
     centre: Floats  # (width,), float32
     gain: Floats  # (width,), float32

@@ -1,7 +1,7 @@
 """What a policy must do to run live, in `simulate` and in `replay`. This is public API."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,6 +19,14 @@ class Scores:
     mean: Floats  # (requests, items), float32
     variance: Floats | None = None  # (requests, items), float32
     logits: bool = False  # whether a sigmoid makes a score a click probability
+
+
+class Rows(NamedTuple):
+    """What some lists teach: the last three arguments of `Policy.update`, each (lists, slots)."""
+
+    clicks: Bools
+    weights: Floats
+    selected: Bools
 
 
 class Scorer(Protocol):

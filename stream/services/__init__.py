@@ -1,1 +1,1 @@
-"""The joiner, updater, ranker and traffic generator, and the loop that drives them."""
+"""The joiner, updater and ranker, and what they share."""

@@ -101,15 +101,21 @@ def endpoints(
 
 
 class _Server(ThreadingMixIn, WSGIServer):
+    """Answers each probe or scrape on a thread of its own."""
+
     daemon_threads = True
 
 
 class _Quiet(WSGIRequestHandler):
+    """Handles a request without logging it."""
+
     def log_message(self, *_: object) -> None:
         pass
 
 
 class _JsonLines(logging.Formatter):
+    """Formats each log record as one JSON object."""
+
     def __init__(self, service: str) -> None:
         super().__init__()
         self._service = service

@@ -5,30 +5,32 @@ from contextlib import closing, suppress
 
 from stream import events, limits
 from stream.config.services import TopicSettings
+from stream.core.learn.catalogue import ActiveItems, Catalogue
 from stream.errors import BadMessage, CarouselError
 from stream.kafka import topics
 from stream.kafka.transport import Broker, Record, deliver, partitions_of, read_to_end
 
 
-def read_item(record: Record) -> events.Item:
+def apply_item(record: Record, catalogue: ActiveItems | Catalogue) -> None:
+    """Make the change that a record of the topic holds, or raise `BadMessage`."""
     if record.value is not None:
-        return events.decode(record.value, events.Item)
-    try:
-        return events.Item((record.key or b"").decode(), active=False)
-    except UnicodeDecodeError:
-        raise BadMessage("invalid", "a tombstone's key must be an item id in UTF-8") from None
+        item = events.decode(record.value, events.Item)
+    else:
+        try:
+            item = events.Item((record.key or b"").decode(), active=False)
+        except UnicodeDecodeError:
+            raise BadMessage("invalid", "a tombstone's key must be an item id in UTF-8") from None
+    catalogue.set_active(item.item_id, item.active)
 
 
 def read_catalogue(broker: Broker, names: TopicSettings) -> set[str]:
-    """The active items."""
-    partitions = partitions_of(topics.require(broker, names, ["items"]))
-    states = {}
+    """Return the active items."""
+    partitions, active = partitions_of(topics.require(broker, names, ["items"])), ActiveItems()
     with closing(broker.reader(names.group("command"))) as reader:
         for record in read_to_end(reader, reader.beginnings(partitions)):
             with suppress(BadMessage):
-                item = read_item(record)
-                states[item.item_id] = item.active
-    return {item_id for item_id, active in states.items() if active}
+                apply_item(record, active)
+    return active
 
 
 def write_items(

@@ -29,6 +29,8 @@ _PATIENCE = 10  # seconds that a stopping service waits for its last records to 
 
 
 class Stopped(CarouselError):
+    """The service was told to stop while Kafka was away."""
+
     def __init__(self) -> None:
         super().__init__(
             "Stopped before Kafka acknowledged the last records. A restart makes them again."
@@ -58,6 +60,8 @@ class Context:
 
 
 class Service(Protocol):
+    """What the loop needs of a joiner, updater or ranker."""
+
     topics: Mapping[str, Topic]  # as they were at the start
     reader: Reader
     metrics: ServiceMetrics
@@ -76,6 +80,8 @@ class Service(Protocol):
 
 
 class Loop:
+    """Drives one service until it is told to stop."""
+
     def __init__(self, service: Service, context: Context) -> None:
         self.service = service
         self.context = context

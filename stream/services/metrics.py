@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from stream.core.windows import INPUTS
+from stream.core.join.windows import INPUTS
 from stream.kafka.transport import Partition
 
 _MOST_LABELS = 20  # values of a label that comes from messages; later ones count as "other"
@@ -15,6 +15,8 @@ _UNJOINED = ("late_click", "late_impression", "no_impression", "item_not_shown",
 
 
 class Metrics:
+    """A registry whose metrics are named `carousel_*`."""
+
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
@@ -42,6 +44,8 @@ class FewLabels:
 
 
 class ServiceMetrics(Metrics):
+    """The metrics that all three services have."""
+
     def __init__(self, *reasons: str) -> None:
         super().__init__()
         self.dead_letters = self.counter("dead_letters", "Messages set aside.", "reason")
@@ -62,6 +66,8 @@ class ServiceMetrics(Metrics):
 
 
 class JoinerMetrics(ServiceMetrics):
+    """The joiner's metrics, CTR among them."""
+
     def __init__(self) -> None:
         super().__init__(*_UNJOINED, "misplaced")
         by = ("policy", "variant")
@@ -83,6 +89,8 @@ class JoinerMetrics(ServiceMetrics):
 
 
 class UpdaterMetrics(ServiceMetrics):
+    """The updater's metrics."""
+
     def __init__(self) -> None:
         super().__init__("corrupt")
         self.rows = self.counter("rows_learned", "Rows of observed prefixes learned from.")
@@ -100,6 +108,8 @@ class UpdaterMetrics(ServiceMetrics):
 
 
 class RankerMetrics(ServiceMetrics):
+    """The ranker's metrics."""
+
     def __init__(self) -> None:
         super().__init__("bad_reply_to")
         self.requests = self.counter("requests", "Requests answered.", "outcome")
@@ -129,6 +139,8 @@ class RankerMetrics(ServiceMetrics):
 
 
 class TrafficMetrics(Metrics):
+    """The simulated users' own counts."""
+
     def __init__(self) -> None:
         super().__init__()
         self.requests = self.counter("traffic_requests", "Requests sent by simulated users.")

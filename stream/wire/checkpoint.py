@@ -6,9 +6,9 @@ from typing import Self
 from msgspec import Struct, field
 
 from stream.batch import Arrays
-from stream.catalogue import Catalogue
-from stream.config import Settings
+from stream.config.schema import LearnerSettings
 from stream.core.learn import Learner
+from stream.core.learn.catalogue import Catalogue
 from stream.core.profiles import Profile
 from stream.errors import CarouselError
 from stream.wire.frame import Array, pack_arrays, seal, unpack_arrays, unseal
@@ -28,6 +28,8 @@ class Progress(Struct):
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
+    """A learner, and how far it had read, at one instant."""
+
     version: int
     created: float
     policy: str
@@ -53,7 +55,7 @@ class Checkpoint:
             progress=progress,
         )
 
-    def learner(self, settings: Settings) -> Learner:
+    def learner(self, settings: LearnerSettings) -> Learner:
         """The learner that was saved, to go on under these settings."""
         for name, saved, wanted in (
             ("policy.name", self.policy, settings.policy.name),
@@ -72,6 +74,8 @@ class Checkpoint:
 
 
 class _Stored(Struct):
+    """A checkpoint's fields as they are encoded."""
+
     version: int
     created: float
     policy: str

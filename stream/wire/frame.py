@@ -55,6 +55,8 @@ def _checksum(version: int, payload: bytes | memoryview) -> int:
 
 
 class Array(Struct, array_like=True):
+    """A numpy array as it is encoded."""
+
     dtype: Annotated[str, Meta(pattern=r"^[<|][biuf][1248]$")]
     shape: list[Annotated[int, Meta(ge=0)]]
     data: memoryview

@@ -27,6 +27,8 @@ class Stamped:
 
 
 class _Columns(Struct):
+    """A record's fields as they are encoded: a list for each field of an observation."""
+
     source: str
     partition: int
     offsets: list[_Index]

@@ -1,6 +1,6 @@
 """A model as records on one compacted partition.
 
-Snapshots take turns in two slots of keys. Compaction then bounds the topic, and a snapshot that
+Snapshots take turns in two sets of keys. Compaction then bounds the topic, and a snapshot that
 is torn while being written never overwrites the last whole one.
 """
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from stream import limits
 from stream.core.learn import Learner
@@ -18,11 +18,13 @@ from stream.wire.frame import Array, corrupt, pack_arrays, seal, unpack_arrays, 
 _MAGIC = b"CSsn"
 _CHUNK_MAGIC = b"CSch"
 
-Slot = Literal[0, 1]
+KeySet = Literal[0, 1]
 
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """A numbered model, as rankers get it."""
+
     version: int
     created: float
     rows: int  # learned so far
@@ -36,6 +38,8 @@ class Snapshot:
 
 
 class _Stored(Struct):
+    """A snapshot's fields as they are encoded."""
+
     version: int
     created: float
     rows: int
@@ -49,14 +53,16 @@ class _Stored(Struct):
 
 
 class _Chunk(Struct):
-    slot: Slot
+    """One record's part of a snapshot."""
+
+    key_set: KeySet = field(name="slot")
     version: int
     index: int
     count: int
     data: memoryview
 
 
-def encode(snapshot: Snapshot, slot: Slot) -> Iterator[tuple[bytes, bytes]]:
+def encode(snapshot: Snapshot, key_set: KeySet) -> Iterator[tuple[bytes, bytes]]:
     """The key and value of each chunk."""
     model = snapshot.model
     stored = _Stored(
@@ -75,8 +81,8 @@ def encode(snapshot: Snapshot, slot: Slot) -> Iterator[tuple[bytes, bytes]]:
     starts = range(0, len(whole), limits.RECORD_BYTES)
     for index, start in enumerate(starts):
         part = whole[start : start + limits.RECORD_BYTES]
-        chunk = _Chunk(slot, snapshot.version, index, len(starts), part)
-        yield f"{slot}/{index}".encode(), seal(_CHUNK_MAGIC, chunk)
+        chunk = _Chunk(key_set, snapshot.version, index, len(starts), part)
+        yield f"{key_set}/{index}".encode(), seal(_CHUNK_MAGIC, chunk)
 
 
 class Assembler:
@@ -84,7 +90,7 @@ class Assembler:
 
     def __init__(self) -> None:
         self.newest: Snapshot | None = None
-        self.free_slot: Slot = 0  # the one that does not hold `newest`
+        self.free_key_set: KeySet = 0  # the one that does not hold `newest`
         self.highest_version = 0  # torn snapshots included
         self._run: list[_Chunk] = []
 
@@ -100,7 +106,7 @@ class Assembler:
             whole, self._run = b"".join(part.data for part in self._run), []
             if self.newest is None or chunk.version > self.newest.version:
                 self.newest = _decode(whole)
-                self.free_slot = 0 if chunk.slot else 1
+                self.free_key_set = 0 if chunk.key_set else 1
 
 
 def _decode(whole: bytes) -> Snapshot:

@@ -29,7 +29,9 @@ def test_replaying_the_demos_export_gives_the_rows_that_the_updater_learned(depl
     ]
     assert sorted(replayed) == sorted(live)
     learner = (
-        CheckpointStore(deployment.folder / "checkpoints").latest().learner(deployment.settings)
+        CheckpointStore(deployment.folder / "checkpoints")
+        .latest()
+        .learner(deployment.settings.learner)
     )
     for counts, wanted in ((learner.rows, (0, 1)), (learner.clicks, (1,))):
         learned = Counter(dict(zip(learner.catalogue.ids, counts.tolist(), strict=True)))

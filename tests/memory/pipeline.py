@@ -12,8 +12,8 @@ from stream.kafka import topics
 from stream.services.joiner import Joiner
 from stream.services.loop import Context, Loop
 from stream.services.ranker import RankerService
-from stream.services.resume import Start
 from stream.services.updater import Updater
+from stream.services.updater.resume import Start
 from stream.wire import observations
 from tests.memory.cluster import Cluster, Connection, Crash
 
@@ -36,7 +36,7 @@ class Process:
             if self.service is None:
                 self._start()
             if self.name == "ranker":
-                self.service.follower.follow(0)
+                self.service.loader.follow(0)
             self.loop.turn()
         except Crash:
             self.kill()
@@ -143,7 +143,7 @@ class Pipeline:
         """From the newest checkpoint, for each item with a row: (rows, clicks)."""
         if (checkpoint := self.store.latest()) is None:
             return {}
-        learner = checkpoint.learner(self.settings)
+        learner = checkpoint.learner(self.settings.learner)
         counts = zip(
             checkpoint.item_ids, learner.rows.tolist(), learner.clicks.tolist(), strict=True
         )

@@ -6,7 +6,7 @@ from stream.core.join import Join, hold
 from stream.core.learn import Learner
 from stream.events import Click, Impression
 from stream.offline.simulation import Run, Scenario, Simulation, run
-from stream.offline.simulation_report import summarise
+from stream.offline.simulation.report import summarise
 from stream.world import World, small_world
 from tests.policies.lists import users
 
@@ -18,7 +18,7 @@ def simulation(world=None, seed=0, count=300, rounds=10, **flags):
 
 def test_it_learns_from_the_rows_that_the_joiner_gives():
     played, join = simulation(), Join(window=10, visible=3)
-    live = Learner(played.settings)
+    live = Learner(played.settings.learner)
     for item_id in played.world.item_ids:
         live.catalogue.set_active(item_id, True)
     for number in range(3):

@@ -53,7 +53,9 @@ def expected(taught, who):
 
 
 def learner(items=0, seed=0, **settings):
-    made = Learner(config.load({f"policy.{key}": value for key, value in settings.items()}), seed)
+    made = Learner(
+        config.load({f"policy.{key}": value for key, value in settings.items()}).learner, seed
+    )
     for item in range(items):
         made.catalogue.set_active(str(item), True)
     return made

@@ -5,11 +5,11 @@ from scipy.special import expit, logit
 
 from stream.config.learning import PolicySettings
 from stream.errors import CarouselError
-from stream.policies import create, kernels
-from stream.policies.gaussian import selection_offsets
-from stream.policies.laplace import find_mode
-from stream.policies.posterior import Posteriors
-from stream.policies.prior import Prior
+from stream.policies import create
+from stream.policies.gaussian import kernels, selection_offsets
+from stream.policies.gaussian.laplace import find_mode
+from stream.policies.gaussian.posterior import Posteriors
+from stream.policies.gaussian.prior import Prior
 from stream.world import browse
 from tests.policies.lists import carousels, expected, learner, policy, scores, teach, users
 

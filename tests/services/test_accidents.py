@@ -156,7 +156,7 @@ def test_updater_starts_warm_and_does_not_learn_the_logged_time_again(pipeline, 
     for name in ("before", "logged", "after"):
         learn(pipeline, name)
     logged = pipeline.observations()[1]
-    learner = Learner(pipeline.settings)
+    learner = Learner(pipeline.settings.learner)
     learner.learn(learner.batch([logged, Observation("other", logged.time, ["other/1"], [0], 1)]))
     save_model(tmp_path / "model", learner, (logged.time, logged.time))
 
@@ -302,7 +302,7 @@ def test_restoring_and_going_on_gives_the_model_of_an_uninterrupted_run(tmp_path
             else:
                 pipeline.processes.append(updater)
             pipeline.settle()
-        return pipeline.store.latest().learner(pipeline.settings).model().exported
+        return pipeline.store.latest().learner(pipeline.settings.learner).model().exported
 
     whole, pieced = run(tmp_path / "whole", False), run(tmp_path / "pieced", True)
 

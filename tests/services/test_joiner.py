@@ -137,7 +137,7 @@ def test_future_stamp_in_a_backfill_neither_closes_windows_nor_blocks(
 
 
 def test_backfill_of_a_day_is_learned_in_moments_and_in_little_memory(pipeline, monkeypatch):
-    monkeypatch.setattr("stream.core.windows._MOST_WAITING", 100)
+    monkeypatch.setattr("stream.core.join.windows._MOST_WAITING", 100)
     pipeline.set(join__window=600)
     yesterday, expected = pipeline.cluster.now - 90_000, {}
     for number in range(8640):

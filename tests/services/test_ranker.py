@@ -29,7 +29,7 @@ def pipeline(tmp_path):
 
 def taught(pipeline):
     """Users with a positive first feature click a, the others b; nobody clicks the rest."""
-    learner = Learner(pipeline.settings, seed=0)
+    learner = Learner(pipeline.settings.learner, seed=0)
     seen = [
         Observation("", 0, ITEMS, [int(x < 0)], 10, features=pack([x, y]))
         for x in (-1, 1)
@@ -237,7 +237,7 @@ def growth(pipeline, work, before, after):
 
 
 def drain(pipeline, ranker):
-    while any(ranker.service.follower.reader.lags().values()) or any(
+    while any(ranker.service.loader.reader.lags().values()) or any(
         ranker.service.reader.lags().values()
     ):
         pipeline.run(1, step=1)
@@ -267,4 +267,4 @@ def test_memory_stays_flat_over_ten_times_the_users_that_are_kept(pipeline):
         drain(pipeline, ranker)
 
     assert growth(pipeline, crowd, 2, 12) < 150_000  # 30 bytes a user; a profile has about 200
-    assert len(ranker.service.follower.profiles.by_user) == 500
+    assert len(ranker.service.loader.profiles.by_user) == 500

@@ -13,12 +13,12 @@ import pytest
 
 from stream import config, policies
 from stream.batch import Users
+from stream.core.join.silence import Silence
+from stream.core.join.windows import INPUTS, Marks
 from stream.core.observation import Observation, pack
-from stream.core.silence import Silence
-from stream.core.windows import INPUTS, Marks
 from stream.files import checkpoints
 from stream.kafka.transport import Commit, Partition, Topic
-from stream.services import bookmarks
+from stream.services.joiner import recovery
 from stream.wire import observations, profiles, snapshots
 from stream.wire.checkpoint import Progress
 from stream.wire.frame import NewerFormat
@@ -41,12 +41,12 @@ def resume(metadata):
     inputs = {role: Partition(role, 0) for role in INPUTS}
     everywhere = [dict.fromkeys(inputs.values(), at) for at in (Commit(5, metadata), 0, 100)]
     topics = {role: Topic(f"{role}-id", 2) for role in INPUTS}
-    return bookmarks.resume(inputs, topics, bookmarks.Offsets(*everywhere), False, 0)
+    return recovery.resume(inputs, topics, recovery.Offsets(*everywhere), False, 0)
 
 
 def test_checkpoint():
     saved = checkpoints.read(GOLDEN / "checkpoint")
-    learner = saved.learner(config.load({"policy.feedback": "examination"}))
+    learner = saved.learner(config.load({"policy.feedback": "examination"}).learner)
 
     assert (saved.version, saved.created, saved.policy) == (7, 1_700_000_000, "logistic-ts")
     assert (learner.width, learner.catalogue.ids) == (2, ["a", "b", "c"])
@@ -66,7 +66,7 @@ def test_checkpoint():
 
 @pytest.mark.parametrize("path", sorted((GOLDEN / "policies").iterdir()), ids=lambda p: p.name)
 def test_checkpoint_of_every_policy_goes_on_learning(path):
-    learner = checkpoints.read(path).learner(config.load({"policy.name": path.name}))
+    learner = checkpoints.read(path).learner(config.load({"policy.name": path.name}).learner)
 
     learner.learn(learner.batch([Observation("r", 2000, ["c"], [0], 1, features=pack([1, 1]))]))
 

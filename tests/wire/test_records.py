@@ -43,9 +43,9 @@ def test_many_observations_are_split_into_records_that_a_broker_takes():
 @pytest.mark.parametrize("written", [1, 2])
 def test_torn_snapshots_never_cost_the_last_whole_one_even_after_compaction(written):
     log = list(snapshots.encode(snapshot(1, chunks=4), 1))
-    log += snapshots.encode(snapshot(2, chunks=2), assemble(log).free_slot)
+    log += snapshots.encode(snapshot(2, chunks=2), assemble(log).free_key_set)
     for version in (3, 4):
-        log += list(snapshots.encode(snapshot(version, chunks=3), assemble(log).free_slot))[
+        log += list(snapshots.encode(snapshot(version, chunks=3), assemble(log).free_key_set))[
             :written
         ]
 

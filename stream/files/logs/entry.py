@@ -12,6 +12,8 @@ from stream.files.dates import DateForm
 
 @dataclass(frozen=True, slots=True)
 class LogOptions:
+    """What the user has said about how to read the logs."""
+
     format: Literal["auto", "obd"] = "auto"
     columns: Mapping[str, str] = field(default_factory=dict)  # our name: the file's
     dates: DateForm | None = None
@@ -20,21 +22,23 @@ class LogOptions:
 
 # The lines of a JSON Lines log. `export` writes them, so they must stay readable for good.
 class Impression(events.Impression, tag="impression"):
-    pass
+    """An impression with its `type`."""
 
 
 class Click(events.Click, tag="click"):
-    pass
+    """A click with its `type`."""
 
 
 class Response(events.Response, tag="response"):
-    pass
+    """A response with its `type`."""
 
 
 Event = Impression | Click | Response
 
 
-class Slot(Struct, array_like=True, gc=False):
+class SlotRow(Struct, array_like=True, gc=False):
+    """One row of a table that has a row for each slot."""
+
     line: int
     position: int  # from 1
     item_id: str
@@ -42,11 +46,11 @@ class Slot(Struct, array_like=True, gc=False):
     propensity: float | None
 
 
-class Slots(Struct, tag="slots", gc=False):
+class SlotRows(Struct, tag="slots", gc=False):
     """Adjacent rows of a table that belong to one carousel, which may have more elsewhere."""
 
     request_id: str
-    slots: list[Slot]
+    slots: list[SlotRow]
     user_id: str | None = None
     segment: str | None = None
     variant: str | None = None
@@ -54,7 +58,9 @@ class Slots(Struct, tag="slots", gc=False):
 
 
 class Entry(Struct, array_like=True, gc=False):
-    event: Event | Slots  # without its timestamp and features
+    """An event of a log, with its time and its place."""
+
+    event: Event | SlotRows  # without its timestamp and features
     time: float | None
     features: bytes | None
     file: int  # its number among the logs

@@ -10,7 +10,7 @@ from stream.batch import Bools
 from stream.errors import CarouselError
 from stream.files.cells import FEATURE, FLAG, ID, TEXT, Kind, between
 from stream.files.dates import Ambiguous, Dates
-from stream.files.logs.entry import Click, Entry, LogOptions, Slot, Slots
+from stream.files.logs.entry import Click, Entry, LogOptions, SlotRow, SlotRows
 from stream.files.table import Batch, Table
 from stream.files.text import BadLine, OnBad, OnRead
 
@@ -35,6 +35,8 @@ Categories = dict[str, list[str]]  # each categorical column's values, in order
 
 
 class LogTable:
+    """Reads one table as log entries."""
+
     def __init__(self, path: Path, file: int, options: LogOptions) -> None:
         aliases = _ALIASES | {ours: [theirs, ours] for ours, theirs in options.columns.items()}
         expect = ["request_id", "item_id", "position", "click"]
@@ -84,7 +86,7 @@ class LogTable:
                 one_hot[hot >= 0, hot[hot >= 0]] = 1
                 offset += len(values)
             for slot, time, features in zip(_slots_of(batch), times, one_hot, strict=True):
-                event = Slots(str(next(numbers)), [slot])
+                event = SlotRows(str(next(numbers)), [slot])
                 yield Entry(event, time, features.tobytes() or None, self._file, slot.line)
 
     def _slots(self, on_bad: OnBad, on_read: OnRead | None) -> Iterator[Entry]:
@@ -100,7 +102,7 @@ class LogTable:
                 if (key, time, packed) != previous:
                     if entry:
                         yield entry
-                    slots = Slots(key[0], [], *key[1:])
+                    slots = SlotRows(key[0], [], *key[1:])
                     entry = Entry(slots, time, packed, self._file, slot.line)
                     previous = key, time, packed
                 slots.slots.append(slot)
@@ -153,10 +155,10 @@ class LogTable:
             yield from batch[name]
 
 
-def _slots_of(batch: Batch) -> Iterator[Slot]:
+def _slots_of(batch: Batch) -> Iterator[SlotRow]:
     clicked = np.ma.filled(batch["click"], False).tolist()
     lines, positions, items = (batch[name].tolist() for name in ("line", "position", "item_id"))
-    return map(Slot, lines, positions, items, clicked, batch["propensity"].tolist())
+    return map(SlotRow, lines, positions, items, clicked, batch["propensity"].tolist())
 
 
 def _features(batch: Batch, dimensions: list[str]) -> list[bytes | None]:

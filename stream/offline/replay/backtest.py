@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 
 from stream.batch import EMPTY, Bools, Floats, Ints, Users
-from stream.catalogue import Catalogue
 from stream.config import Settings
 from stream.core.learn import Learner
-from stream.core.rank import Asks, Ranker
+from stream.core.learn.catalogue import Catalogue
+from stream.core.rank import Ranker, RequestBatch, Responder
 from stream.diversity import Exposure
 from stream.offline.replay.estimators import Calibration, Estimators
 from stream.offline.replay.intervals import Ratio
@@ -25,6 +25,8 @@ _LARGEST_BATCH = 20_000
 
 @dataclass(frozen=True, slots=True)
 class Method:
+    """How the off-policy estimates are made."""
+
     draws: int = 20  # lists drawn for each carousel, where a policy has no exact probabilities
     clip: float | None = None  # the largest weight
     seed: int = 0
@@ -40,7 +42,7 @@ def batch_sizes(settings: Settings, carousels: int) -> Iterator[int]:
         yield size
 
 
-class Contender:
+class PolicyUnderTest:
     """One policy, with all that is measured of it."""
 
     def __init__(self, name: str, settings: Settings, items: Sequence[str], method: Method):
@@ -49,7 +51,7 @@ class Contender:
             policy=msgspec.structs.replace(settings.policy, name=name),
             rank=msgspec.structs.replace(settings.rank, control_share=0),
         )
-        self.learner = Learner(self.settings, method.seed)
+        self.learner = Learner(self.settings.learner, method.seed)
         self.learner.catalogue = Catalogue(items)  # it may choose from them all from the start
         self.estimators = Estimators()
         self.calibration = Calibration()
@@ -61,12 +63,12 @@ class Contender:
 
     def score(self, logged: Logged, users: Users, rewards: RewardModel) -> Ints:
         """Measure the policy as it stands. Returns a list that it would show for each carousel."""
-        ranker = Ranker(self.learner.model(), self.settings, self._rng)
-        user_ids = (seen.user_id or "" for seen in logged.observations)
-        default = self.settings.xquad.default_preference
-        tastes = self.learner.profiles.tail_preferences(user_ids, default)
+        model, profiles = self.learner.model(), self.learner.profiles
+        responder = Responder(self.settings.ranker, model, None, profiles, self._rng)
+        user_ids = [seen.user_id for seen in logged.observations]
         sizes = np.array([len(seen.items) for seen in logged.observations])
-        lists = ranker.rank(Asks(users, sizes, tastes)).items
+        ranker, requests = responder.ranker, responder.batch(users, user_ids, sizes)
+        lists = ranker.rank(requests).items
         self.exposure.add(np.where(logged.items == EMPTY, EMPTY, lists))
         depth = logged.visible.shape[1]
         step = max(1, CELLS // max(len(ranker.item_ids), depth * self._method.draws))
@@ -83,8 +85,8 @@ class Contender:
             weighable = logged.weighable[rows].any(axis=1)
             if weighable.any():
                 rows = rows[weighable]
-                asks = Asks(users[rows], depth, tastes[rows])
-                self._estimate(logged, rows, ranker, asks, rewards, chances[weighable])
+                batch = RequestBatch(users[rows], depth, requests.tail_preference[rows])
+                self._estimate(logged, rows, ranker, batch, rewards, chances[weighable])
         return lists
 
     def result(self, popularity: Ints, tail: Bools) -> PolicyResult:
@@ -108,7 +110,7 @@ class Contender:
         logged: Logged,
         rows: Ints,
         ranker: Ranker,
-        asks: Asks,
+        batch: RequestBatch,
         rewards: RewardModel,
         chances: Floats,
     ) -> None:
@@ -119,7 +121,7 @@ class Contender:
         else:
             taken, direct = np.zeros(items.shape), np.zeros(items.shape)
             for _ in range(self._method.draws):
-                drawn = ranker.rank(asks).items
+                drawn = ranker.rank(batch).items
                 taken += (drawn == items) / self._method.draws
                 direct += rewards.at(chances, drawn) / self._method.draws
         weights = np.minimum(taken / logged.propensities[rows], self._method.clip or np.inf)
@@ -128,22 +130,24 @@ class Contender:
 
 
 class Backtest:
+    """Runs several policies, and one model of clicks, through a log."""
+
     def __init__(
         self, names: Sequence[str], settings: Settings, items: Sequence[str], method: Method
     ) -> None:
-        self.contenders = {name: Contender(name, settings, items, method) for name in names}
+        self.policies = {name: PolicyUnderTest(name, settings, items, method) for name in names}
         self._rewards = RewardModel(settings, items, method.seed)
 
     def add(self, logged: Logged) -> dict[str, Ints]:
         """Score the next batch, then learn from it. Returns what each policy would have shown."""
-        if not self.contenders:
+        if not self.policies:
             return {}
         carousels = self._rewards.learner.batch(logged.for_learning())
         self._rewards.refresh()
         lists = {}
-        for name, contender in self.contenders.items():
-            contender.learner.width = self._rewards.learner.width
-            lists[name] = contender.score(logged, carousels.users, self._rewards)
-            contender.learner.learn(carousels)
+        for name, policy in self.policies.items():
+            policy.learner.width = self._rewards.learner.width
+            lists[name] = policy.score(logged, carousels.users, self._rewards)
+            policy.learner.learn(carousels)
         self._rewards.learn(logged, carousels)
         return lists

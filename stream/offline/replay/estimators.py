@@ -21,6 +21,8 @@ _NEAREST = 1e-6  # to 0 or 1 that a prediction counts as, or one miss would cost
 
 
 class Estimators:
+    """The running sums of IPS, SNIPS and DR for one policy."""
+
     def __init__(self) -> None:
         self._ratios = {"ips": Ratio(), "snips": Ratio(), "dr": Ratio()}
         self._squares = self._cubes = 0.0  # of the weights

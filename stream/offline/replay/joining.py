@@ -11,22 +11,22 @@ from math import inf
 import msgspec
 
 from stream import events
-from stream.catalogue import Catalogue
 from stream.config.services import JoinSettings
 from stream.core.join import Held, Join
+from stream.core.learn.catalogue import Catalogue
 from stream.core.observation import Observation
 from stream.errors import BadMessage
-from stream.files.logs.entry import Click, Entry, Impression, Response, Slots
+from stream.files.logs.entry import Click, Entry, Impression, Response, SlotRows
 from stream.files.text import BadLine
 from stream.offline.replay.rejects import Rejects
 
 Origin = tuple[int, int]  # the file's number and the line
-Record = tuple[str | float, str | float, str | float, bytes]
+SortRow = tuple[str | float, str | float, str | float, bytes]
 
 HOLE = ""  # in place of an item, where a table has no row for a slot
 
 _EVENTS_PER_REQUEST = 2_000  # far past any real carousel, as when every id is "unknown"
-_ORDER = {Impression: 0, Slots: 0, Response: 1, Click: 2}
+_ORDER = {Impression: 0, SlotRows: 0, Response: 1, Click: 2}
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_entry = msgspec.msgpack.Decoder(Entry).decode
@@ -34,6 +34,8 @@ decode_observation = msgspec.msgpack.Decoder(Observation).decode
 
 
 class LogJoin:
+    """Joins a log's events into observations."""
+
     def __init__(
         self, settings: JoinSettings, rejects: Rejects, place: Callable[[int, int], str]
     ) -> None:
@@ -45,7 +47,7 @@ class LogJoin:
         self._rejects = rejects
         self._place = place
 
-    def by_request(self, entries: Iterable[Entry]) -> Iterator[Record]:
+    def by_request(self, entries: Iterable[Entry]) -> Iterator[SortRow]:
         """The records to sort for `by_time`."""
         for entry in entries:
             event, time = entry.event, inf if entry.time is None else entry.time
@@ -54,7 +56,7 @@ class LogJoin:
             except (UnicodeEncodeError, OverflowError) as error:
                 self._reject("invalid", ascii(str(error))[1:-1], (entry.file, entry.line))
 
-    def by_time(self, sorted_entries: Iterable[bytes]) -> Iterator[Record]:
+    def by_time(self, sorted_entries: Iterable[bytes]) -> Iterator[SortRow]:
         """Observations as records to sort. Those with no time come first, in the files' order."""
         entries = map(_decode_entry, sorted_entries)
         for request_id, group in groupby(entries, lambda entry: entry.event.request_id):
@@ -115,7 +117,7 @@ class LogJoin:
         features, repeated = None, False
         for entry in entries:
             rows = entry.event
-            assert isinstance(rows, Slots)
+            assert isinstance(rows, SlotRows)
             features = features or entry.features
             shown.user_id = shown.user_id or rows.user_id
             shown.segment = shown.segment or rows.segment

@@ -8,13 +8,15 @@ import msgspec
 import numpy as np
 
 from stream.batch import EMPTY, Bools, Floats, Ints
-from stream.catalogue import Catalogue
-from stream.core.observation import Observation
+from stream.core.learn.catalogue import Catalogue
+from stream.core.observation import Observation, slot_arrays
 from stream.offline.replay.joining import HOLE
 
 
 @dataclass(frozen=True, slots=True)
 class Logged:
+    """A batch of observations, and the same as arrays."""
+
     observations: Sequence[Observation]
     items: Ints  # (carousels, slots), EMPTY at a hole and past the end
     clicks: Bools  # (carousels, slots)
@@ -26,17 +28,12 @@ class Logged:
 
     @classmethod
     def of(cls, observations: Sequence[Observation], catalogue: Catalogue) -> Self:
-        lengths = np.array([len(seen.items) for seen in observations])
-        shown = np.arange(lengths.max()) < lengths[:, None]
-        items, number = np.full(shown.shape, EMPTY, np.int32), catalogue.numbers.get
-        items[shown] = [number(item, EMPTY) for seen in observations for item in seen.items]
+        items, clicks = slot_arrays(observations, catalogue.numbers)
         counts = np.array([seen.visible for seen in observations])
         depth = counts.max()
         visible = (np.arange(depth) < counts[:, None]) & (items[:, :depth] != EMPTY)
-        clicks, propensities = np.zeros(shown.shape, bool), np.full(visible.shape, np.nan)
+        propensities = np.full(visible.shape, np.nan)
         for row, seen in enumerate(observations):
-            for slot in seen.clicked:
-                clicks[row, slot] = True
             if seen.propensities:
                 propensities[row, : seen.visible] = seen.propensities[: seen.visible]
         return cls(observations, items, clicks, visible, propensities)

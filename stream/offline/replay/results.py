@@ -12,15 +12,21 @@ class Interval(Struct):
 
 
 class Estimate(Interval):
+    """An off-policy estimate with its interval."""
+
     ess: float  # the effective sample size, in visible slots
 
 
 class Example(Struct):
+    """One rejected line."""
+
     place: str
     detail: str
 
 
 class SlotCounts(Struct):
+    """How often one slot was filled, observed and clicked."""
+
     position: int
     shown: int
     rows: int
@@ -29,18 +35,24 @@ class SlotCounts(Struct):
 
 
 class ItemCounts(Struct):
+    """How often one item was listed and clicked."""
+
     item_id: str
     shown: int
     clicks: int
 
 
 class Period(Struct):
+    """The click rate in one part of the log."""
+
     start: float  # seconds since the epoch; in a log without timestamps, carousels so far
     slots: int
     ctr: Interval
 
 
 class Variant(Struct):
+    """One arm of an A/B test."""
+
     impressions: int
     ctr: Interval  # clicks per visible slot
     clicked: Interval  # the share of carousels with a click in any slot
@@ -49,17 +61,23 @@ class Variant(Struct):
 
 
 class Bin(Struct):
+    """Slots with about the same predicted chance, and how they were clicked."""
+
     slots: int
     predicted: float
     observed: Interval
 
 
 class ModelBased(Struct):
+    """The click rate that the model of clicks expects of a policy."""
+
     value: float
     biased: bool  # always: it is there so that no reader of the JSON can miss it
 
 
 class PolicyResult(Struct):
+    """All that was measured of one policy."""
+
     estimates: dict[str, Estimate]  # ips, snips and dr; none without propensities
     ess: float | None
     mean_weight: float | None
@@ -71,6 +89,8 @@ class PolicyResult(Struct):
 
 
 class Result(Struct):
+    """All that a replay found."""
+
     impressions: int
     clicks: int
     rows: int

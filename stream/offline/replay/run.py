@@ -11,32 +11,34 @@ import msgspec
 from rich.progress import Progress
 
 from stream import events
-from stream.catalogue import Catalogue
 from stream.config import Settings
+from stream.core.features import FeatureSource, LookUp
 from stream.core.learn import Learner
+from stream.core.learn.catalogue import Catalogue
 from stream.core.observation import Observation
 from stream.diversity import long_tail
 from stream.errors import CarouselError
 from stream.files.disksort import DiskSort, disk_sort
 from stream.files.logs import LogOptions, Logs
-from stream.files.users import UserTable
-from stream.offline.replay import cautions
+from stream.offline.replay import warnings
 from stream.offline.replay.backtest import Backtest, Method, batch_sizes
 from stream.offline.replay.joining import LogJoin, decode_observation
 from stream.offline.replay.logged import Logged
 from stream.offline.replay.rejects import Rejects
 from stream.offline.replay.results import Result
-from stream.offline.replay.summary import Summary
+from stream.offline.replay.summary import LogSummary
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
 @dataclass
 class Replay:
+    """One run of `carousel replay`."""
+
     settings: Settings
     policies: Sequence[str] = ()
     method: Method = field(default_factory=Method)
-    users: UserTable | None = None
+    users: LookUp | None = None
     rows_out: BufferedIOBase | None = None
     rejects_out: BufferedIOBase | None = None
     progress: Progress = field(default_factory=lambda: Progress(disable=True))
@@ -44,26 +46,27 @@ class Replay:
 
     def run(self, paths: Sequence[Path], options: LogOptions) -> tuple[Result, dict[str, Learner]]:
         """What was found, and each policy as it stands at the end of the logs."""
-        warnings: list[str] = []
-        logs, rejects = Logs(paths, options, warnings.append), Rejects(self.rejects_out)
+        notes: list[str] = []
+        logs, rejects = Logs(paths, options, notes.append), Rejects(self.rejects_out)
         join = LogJoin(self.settings.join, rejects, logs.place)
         with disk_sort() as observations:
             self._join(logs, join, rejects, observations)
             catalogue = Catalogue(sorted(join.catalogue.ids))
-            summary = Summary(catalogue.ids, observations.count, timed=not join.untimed)
+            summary = LogSummary(catalogue.ids, observations.count, timed=not join.untimed)
             backtest = Backtest(self.policies, self.settings, catalogue.ids, self.method)
             task = self.progress.add_task("Replaying", total=observations.count)
-            for batch in self._batches(observations):
+            features = FeatureSource(self.users, summary.count_bad_features)
+            for batch in self._batches(observations, features):
                 logged = Logged.of(batch, catalogue)
                 summary.add(logged)
                 backtest.add(logged)
                 if self.rows_out:
                     self.rows_out.write(_encode_lines(logged.rows()))
                 self.progress.advance(task, len(batch))
-        warnings += cautions.about_log(summary, join, self.settings, options)
-        warnings += cautions.about_policies(summary, backtest, self.method)
-        result = self._result(summary, join, rejects, backtest, warnings)
-        return result, {name: each.learner for name, each in backtest.contenders.items()}
+        notes += warnings.about_log(summary, join, self.settings, options)
+        notes += warnings.about_policies(summary, backtest, self.method)
+        result = self._result(summary, join, rejects, backtest, notes)
+        return result, {name: each.learner for name, each in backtest.policies.items()}
 
     def _join(self, logs: Logs, join: LogJoin, rejects: Rejects, observations: DiskSort) -> None:
         task = self.progress.add_task("Reading", total=logs.size)
@@ -77,25 +80,23 @@ class Replay:
                 join.by_time(self.progress.track(entries, entries.count, description="Joining"))
             )
 
-    def _batches(self, observations: DiskSort) -> Iterator[list[Observation]]:
+    def _batches(
+        self, observations: DiskSort, features: FeatureSource
+    ) -> Iterator[list[Observation]]:
         remaining = map(decode_observation, observations)
         for size in batch_sizes(self.settings, observations.count):
             batch = list(islice(remaining, size))
             self.span = min(self.span[0], batch[0].time), batch[-1].time
-            if self.users:
-                for seen in batch:
-                    features, segment = self.users.find(seen.user_id)
-                    seen.features = seen.features or features
-                    seen.segment = segment if seen.segment is None else seen.segment
+            features.complete_observations(batch, self.settings.policy.features)
             yield batch
 
     def _result(
         self,
-        summary: Summary,
+        summary: LogSummary,
         join: LogJoin,
         rejects: Rejects,
         backtest: Backtest,
-        warnings: list[str],
+        notes: list[str],
     ) -> Result:
         popularity = summary.popularity
         tail = long_tail(popularity, self.settings.xquad)
@@ -124,8 +125,7 @@ class Replay:
             variants=summary.variants.results(),
             baseline=summary.variants.baseline,
             policies={
-                name: contender.result(popularity, tail)
-                for name, contender in backtest.contenders.items()
+                name: policy.result(popularity, tail) for name, policy in backtest.policies.items()
             },
-            warnings=warnings,
+            warnings=notes,
         )

@@ -18,12 +18,14 @@ _PERIODS = 40
 _PERIOD_CAROUSELS = 200  # the fewest that make a point worth drawing
 
 
-class Summary:
+class LogSummary:
+    """Counts a log's carousels, clicks and slots, batch by batch."""
+
     def __init__(self, item_ids: Sequence[str], carousels: int, timed: bool) -> None:
         self.impressions = 0
         self.with_propensities = 0
         self.widths: Counter[int] = Counter()  # carousels by their number of usable features
-        self.not_finite = 0
+        self.bad_features = 0
         self.with_holes = 0
         self.popularity = np.zeros(len(item_ids), np.int64)  # clicks
         self._shown = np.zeros_like(self.popularity)
@@ -57,7 +59,10 @@ class Summary:
         self._shown += np.bincount(logged.items[shown], minlength=len(self._shown))
         self.exposure.add(logged.items)
         self.variants.add(logged)
-        self._count_features([seen.features for seen in observations if seen.features])
+        self.widths.update(len(seen.features) // 4 for seen in observations if seen.features)
+
+    def count_bad_features(self, flaw: str) -> None:
+        self.bad_features += 1
 
     @property
     def rows(self) -> int:
@@ -96,12 +101,3 @@ class Summary:
         return [
             Period(start, int(n), share_interval(clicks, n)) for start, n, clicks in periods if n
         ]
-
-    def _count_features(self, packed: list[bytes]) -> None:
-        if not packed:
-            return
-        widths = np.array([len(row) // 4 for row in packed])
-        sizes = np.abs(np.frombuffer(b"".join(packed), "<f4"))
-        usable = np.maximum.reduceat(sizes, widths.cumsum() - widths) <= limits.FEATURE_MAGNITUDE
-        self.widths.update(widths[usable].tolist())
-        self.not_finite += int((~usable).sum())

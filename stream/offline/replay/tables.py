@@ -17,6 +17,8 @@ _SLOTS = 24  # the most that are listed
 
 @dataclass(frozen=True, slots=True)
 class Grid:
+    """A titled table of text."""
+
     title: str
     header: list[str]
     rows: list[list[str]]

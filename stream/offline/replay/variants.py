@@ -38,6 +38,8 @@ class _Rate:
 
 
 class Variants:
+    """Gathers each variant's click rates."""
+
     def __init__(self) -> None:
         self._rates: dict[str, tuple[_Rate, _Rate]] = {}  # by visible slot, and by carousel
         self.left_out = 0  # carousels of variants past the first MOST

@@ -110,7 +110,7 @@ def test_every_policy_can_be_backtested(tmp_path):
 def test_a_saved_model_holds_what_the_log_taught(tmp_path):
     log = random_log(tmp_path / "log", 300, lambda n, item, _: item == "c")
     result = replay(log, "--save-model", tmp_path / "model")
-    learner = checkpoints.read(tmp_path / "model").learner(config.load())
+    learner = checkpoints.read(tmp_path / "model").learner(config.load().learner)
     assert learner.rows.sum() == result["rows"]
     assert learner.clicks[learner.catalogue.numbers["c"]] == result["clicks"] > 0
 

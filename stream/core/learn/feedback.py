@@ -1,0 +1,34 @@
+"""Applies `policy.feedback`: how much each slot of a carousel counts."""
+
+import numpy as np
+
+from stream.batch import Arrays, Carousels
+from stream.config.learning import PolicySettings
+from stream.feedback import CUTS, Examination, observed_prefix
+from stream.policies.arrays import nested, part
+from stream.policies.protocol import Policy, Rows
+
+
+class Feedback:
+    """Turns carousels into the rows that a policy learns from."""
+
+    def __init__(self, settings: PolicySettings) -> None:
+        self._rule = settings.feedback
+        self._examination = Examination()
+
+    def observe(self, carousels: Carousels, policy: Policy) -> Rows:
+        """Return the rows of new carousels. A rule that is fitted learns from them too."""
+        if self._rule == "examination":
+            chances = policy.expect(carousels.users, carousels.items)
+            weights = self._examination.weights(carousels, chances)
+        else:
+            weights = CUTS[self._rule](carousels).astype(float)
+        hidden = np.arange(weights.shape[1]) >= carousels.visible[:, None]
+        selected = hidden & (self._rule in ("prefix", "first-click"))
+        return Rows(carousels.clicks & observed_prefix(carousels), weights, selected)
+
+    def state(self) -> Arrays:
+        return nested("examination", self._examination.state())
+
+    def restore(self, state: Arrays) -> None:
+        self._examination.restore(part("examination", state))

@@ -1,0 +1,115 @@
+"""Turns requests into responses: features, the tail preference, the ranking, and item ids.
+
+The ranker service, `Recommender`, `simulate` and `replay` all rank through this one object.
+"""
+
+from array import array
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from stream import events
+from stream.batch import EMPTY, Ints, Users
+from stream.config.schema import RankerSettings
+from stream.core.features import FeatureSource
+from stream.core.model import Model
+from stream.core.observation import pack
+from stream.core.profiles import Profiles
+from stream.core.rank.ranker import Ranked, Ranker, RequestBatch
+from stream.events import Request, Response
+
+
+class Answers(NamedTuple):
+    """The responses to some requests, and the same as arrays for monitoring."""
+
+    responses: list[Response]
+    batch: RequestBatch
+    ranked: Ranked
+
+
+class Responder:
+    """Serves one model and one catalogue. When either changes, build another.
+
+    `active=None` stands for all of the model's items. `profiles` may go on changing.
+    """
+
+    def __init__(
+        self,
+        settings: RankerSettings,
+        model: Model | None,
+        active: Collection[str] | None,
+        profiles: Profiles,
+        rng: np.random.Generator,
+        *,
+        version: int = 0,
+        features: FeatureSource | None = None,
+    ) -> None:
+        self.ranker = Ranker(model, settings, rng, active)
+        self.policy = model.policy if model else settings.policy.name
+        self.version = version
+        self._settings = settings
+        self._profiles = profiles
+        self._features = features or FeatureSource()
+
+    def respond(self, requests: Sequence[Request], now: float) -> Answers:
+        """Answer each request. A response carries the features and segment that were used."""
+        user_ids = [request.user_id for request in requests]
+        given = [pack(request.features) for request in requests]
+        features, segments = self._features.complete(
+            user_ids,
+            given,
+            [request.segment for request in requests],
+            self.ranker.width or self._settings.policy.features,
+        )
+        users = Users.unpack(features, segments, self.ranker.width)
+        batch = self._with_options(users, requests)
+        ranked = self.ranker.rank(batch)
+        ids, stamp = self.ranker.item_ids, events.moment(now)
+        responses = [
+            Response(
+                request_id=request.request_id,
+                user_id=request.user_id,
+                items=[ids[item] for item in items if item != EMPTY],
+                policy=self.policy,
+                model_version=self.version,
+                timestamp=stamp,
+                features=_listed(features[row], given[row], request),
+                segment=segments[row],
+                propensities=ranked.propensities.get(row),
+            )
+            for row, (request, items) in enumerate(
+                zip(requests, ranked.items.tolist(), strict=True)
+            )
+        ]
+        return Answers(responses, batch, ranked)
+
+    def batch(self, users: Users, user_ids: Sequence[str | None], size: int | Ints) -> RequestBatch:
+        """Return the requests of users who are arrays already, for `ranker.rank`."""
+        xquad = self._settings.xquad
+        if xquad.kind == "off":  # nothing else reads a preference
+            return RequestBatch(users, size, np.full(len(users), xquad.default_preference))
+        preferences = self._profiles.tail_preferences(user_ids, xquad.default_preference)
+        return RequestBatch(users, size, preferences)
+
+    def _with_options(self, users: Users, requests: Sequence[Request]) -> RequestBatch:
+        usual = self._settings.rank.size
+        sizes = np.array([usual if request.size is None else request.size for request in requests])
+        batch = self.batch(users, [request.user_id for request in requests], sizes)
+        candidates, exclude = {}, {}
+        for row, request in enumerate(requests):
+            if request.tail_preference is not None:
+                batch.tail_preference[row] = request.tail_preference
+            if request.candidates is not None:
+                candidates[row] = request.candidates
+            if request.exclude:
+                exclude[row] = request.exclude
+        return replace(batch, candidates=candidates, exclude=exclude)
+
+
+def _listed(used: bytes | None, given: bytes | None, request: Request) -> list[float] | None:
+    """Return the features that were used: as the request wrote them, if they are its own."""
+    if used is None:
+        return None
+    return request.features if used is given else array("f", used).tolist()

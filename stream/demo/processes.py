@@ -1,0 +1,144 @@
+"""The three services as child processes, for a demo that leaves nothing behind."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection, HTTPException
+from math import inf
+from pathlib import Path
+from threading import Event
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from stream.config import Settings
+from stream.config.sources import to_environment
+from stream.errors import CarouselError
+from stream.kafka import topics
+from stream.kafka.embedded import PARTITION_BYTES
+from stream.kafka.transport import Broker, Commit, partitions_of
+
+_SERVICES = ("ranker", "joiner", "updater")  # also the order in which they stop
+_START_S = 180  # the first start compiles the ranking kernels
+_STOP_S = 30
+
+
+def on_unused_topics(settings: Settings, broker: Broker) -> Settings:
+    """The settings, with another prefix if theirs is in use: simulated clicks must stay apart."""
+    names = settings.topics
+    partitions = partitions_of(broker.describe(topics.plan(names)))
+    with closing(broker.reader(names.group("command"))) as reader:
+        if not any(reader.ends(partitions).values()):
+            return settings
+    own_names = dict.fromkeys(topics.ROLES, "")
+    prefix = f"{names.prefix}-demo-{uuid4().hex[:6]}"
+    return replace(settings, topics=replace(names, prefix=prefix, **own_names))
+
+
+class Children:
+    """Starts, watches and stops the three services."""
+
+    def __init__(self, settings: Settings, logs: Path) -> None:
+        self._settings = settings
+        self._logs = logs
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._ports: dict[str, int] = {}
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("CAROUSEL_")}
+        try:
+            for name, port in zip(_SERVICES, _free_ports(len(_SERVICES)), strict=True):
+                service = replace(self._settings.service, host="127.0.0.1", port=port)
+                with (self._logs / f"{name}.log").open("wb") as log:
+                    self._ports[name] = port
+                    self._processes[name] = subprocess.Popen(
+                        [sys.executable, "-P", "-m", "stream", name, "--tied"],
+                        env=inherited | to_environment(replace(self._settings, service=service)),
+                        stdin=subprocess.PIPE,  # closes even if we are killed, and so stops them
+                        stdout=log,
+                        stderr=log,
+                        start_new_session=True,  # Ctrl-C is for us, and we stop them in order
+                    )
+            yield
+        finally:
+            for process in self._processes.values():
+                process.terminate()
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_STOP_S)
+                process.kill()
+                process.communicate()
+
+    def wait_until_ready(self, stopping: Event) -> None:
+        deadline = time.monotonic() + _START_S
+        for name, port in self._ports.items():
+            while not _is_ready(port) and not stopping.wait(0.1):
+                self.check()
+                if time.monotonic() > deadline:
+                    raise CarouselError(f"The {name} was not ready in time.\n{self._log_end(name)}")
+
+    def check(self) -> None:
+        for name, process in self._processes.items():
+            if process.poll() is not None:
+                raise CarouselError(f"The {name} stopped.\n{self._log_end(name)}")
+
+    def _log_end(self, name: str) -> str:
+        lines = (self._logs / f"{name}.log").read_text(errors="replace").splitlines()
+        return "\n".join(lines[-20:])
+
+
+class Backlog:
+    """How far the joiner and the updater are behind the simulated users, by their commits."""
+
+    def __init__(self, settings: Settings, broker: Broker) -> None:
+        names = settings.topics
+        self._readers = {name: broker.reader(names.group(name)) for name in ("joiner", "updater")}
+        self._partitions = {
+            role: partitions_of(broker.describe([names.name(role)]))
+            for role in ("responses", "observations")
+        }
+        self._looked_at = -inf
+        self._room = 0.0
+
+    def room(self, response_bytes: int) -> float:
+        """Requests that may be sent now, where the broker keeps only so much of what is unread."""
+        if time.monotonic() - self._looked_at > 0.2:
+            self._looked_at = time.monotonic()
+            full = self._behind("joiner", "responses") * response_bytes > PARTITION_BYTES / 2
+            self._room = 0 if full or self._behind("updater", "observations") > 16 else inf
+        return self._room
+
+    def is_empty(self) -> bool:
+        """Whether all that was shown has been joined, and then learned."""
+        return not self._behind("joiner", "responses") and not self._behind(
+            "updater", "observations"
+        )
+
+    def close(self) -> None:
+        for reader in self._readers.values():
+            reader.close()
+
+    def _behind(self, service: str, role: str) -> int:
+        reader, partitions = self._readers[service], self._partitions[role]
+        committed = reader.committed(partitions)
+        ends = reader.ends(partitions)
+        return max(end - committed.get(p, Commit(0)).offset for p, end in ends.items())
+
+
+def _free_ports(count: int) -> list[int]:
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [each.getsockname()[1] for each in sockets]
+    for each in sockets:
+        each.close()
+    return ports
+
+
+def _is_ready(port: int) -> bool:
+    with suppress(OSError, HTTPException), closing(HTTPConnection("127.0.0.1", port, 5)) as http:
+        http.request("GET", "/readyz")
+        return http.getresponse().status == 200
+    return False

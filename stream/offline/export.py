@@ -1,0 +1,95 @@
+"""The topics' events as a log that `replay` reads."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from io import BufferedIOBase
+from math import inf
+
+from stream import events
+from stream.config import Settings
+from stream.errors import BadMessage
+from stream.files.logs.messages import log_line
+from stream.kafka import topics
+from stream.kafka.broker import KafkaBroker
+from stream.kafka.transport import Record, partitions_of, read_to_end
+
+# Impressions are read first, so that every click made before the last of them is read too.
+_KINDS: dict[str, type[events.Impression | events.Click | events.Response]] = {
+    "impressions": events.Impression,
+    "responses": events.Response,
+    "clicks": events.Click,
+}
+_SKEW_S = 3600  # how much older than an event its Kafka record may claim to be
+_EXAMPLES = 5
+
+
+@dataclass
+class Exported:
+    """What an export wrote, and what it left out."""
+
+    counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_KINDS, 0))
+    still_open: int = 0  # impressions whose window has not ended, and may yet be clicked
+    rejected: Counter[str] = field(default_factory=Counter)
+    examples: list[str] = field(default_factory=list)
+
+    def reject(self, record: Record, error: BadMessage) -> None:
+        self.rejected[error.reason] += 1
+        if len(self.examples) < _EXAMPLES:
+            place = f"{record.topic}[{record.partition}] at {record.offset}"
+            self.examples.append(f"{place}: {error.detail}")
+
+
+def export_events(
+    broker: KafkaBroker,
+    settings: Settings,
+    out: BufferedIOBase,
+    now: float,
+    since: float = -inf,
+    until: float = inf,
+    on_record: Callable[[], None] = lambda: None,
+) -> Exported:
+    """Write the events stamped from `since` to just before `until`.
+
+    An impression near either end also keeps its clicks and response from beyond that end, or the
+    cut would turn clicks into skips.
+    """
+    window, done = settings.join.window, Exported()
+    near_an_end: set[str] = set()
+    topics.require(broker, settings.topics, list(_KINDS))
+    for role, kind in _KINDS.items():
+        for record in _records(broker, settings, role, since - window - _SKEW_S):
+            on_record()
+            try:
+                event = events.decode(record.value or b"", kind)
+                time = inf if event.timestamp is None else events.seconds(event.timestamp)
+                if time > now + window:  # the joiner does not believe such a stamp either
+                    time = record.time
+                if not since <= time < until and (
+                    role == "impressions"
+                    or event.request_id not in near_an_end
+                    or not since - window <= time <= until + window
+                ):
+                    continue
+                out.write(log_line(event, time))
+            except BadMessage as error:
+                if since <= record.time < until:
+                    done.reject(record, error)
+                continue
+            done.counts[role] += 1
+            if role == "impressions":
+                done.still_open += time + window > now
+                if min(time - since, until - time) <= window:
+                    near_an_end.add(event.request_id)
+    return done
+
+
+def _records(broker: KafkaBroker, settings: Settings, role: str, since: float) -> Iterator[Record]:
+    """From a time to the topic's end, since an old event may have been sent at any time after."""
+    partitions = partitions_of(topics.require(broker, settings.topics, [role]))
+    with closing(broker.reader(settings.topics.group("command"))) as reader:
+        if since > 0 and not broker.embedded:  # which cannot look up a time
+            yield from read_to_end(reader, reader.offsets_at(partitions, since))
+        else:
+            yield from read_to_end(reader, reader.beginnings(partitions))

@@ -1,0 +1,73 @@
+"""The warnings that a reader needs before trusting a replay's figures."""
+
+from collections.abc import Iterator
+
+from stream.config import Settings
+from stream.files.logs import LogOptions
+from stream.offline.replay import variants
+from stream.offline.replay.backtest import Backtest, Method
+from stream.offline.replay.joining import LogJoin
+from stream.offline.replay.summary import LogSummary
+
+
+def about_log(
+    summary: LogSummary, join: LogJoin, settings: Settings, options: LogOptions
+) -> Iterator[str]:
+    if not summary.impressions:
+        yield "The logs hold no usable impression."
+        return
+    if not summary.clicks:
+        yield (
+            "No click was joined to an impression. Give the clicks' file too, or name their "
+            "column with --column click=NAME."
+        )
+    if join.untimed:
+        yield (
+            f"{join.untimed:,} of {summary.impressions:,} impressions have no timestamp. They are "
+            "replayed first, in the order of the files."
+        )
+    if summary.with_holes and options.format != "obd":
+        yield (
+            f"{summary.with_holes:,} impressions have no row for some earlier position. Each slot "
+            "that has a row is used at its own position."
+        )
+    width = settings.policy.features or max(
+        summary.widths, key=summary.widths.__getitem__, default=0
+    )
+    if unusable := summary.widths.total() - summary.widths[width] + summary.bad_features:
+        yield (
+            f"{unusable:,} impressions have features that are incomplete, not finite or of another "
+            "length than the rest. They count as the average user."
+        )
+    if summary.variants.left_out:
+        yield (
+            f"Only the first {variants.MOST} variants are compared, which leaves out "
+            f"{summary.variants.left_out:,} impressions."
+        )
+
+
+def about_policies(summary: LogSummary, backtest: Backtest, method: Method) -> Iterator[str]:
+    if not backtest.policies or summary.ctr is None:
+        return
+    if not summary.with_propensities:
+        yield (
+            "The log has no propensities, so it cannot say without bias what another policy would "
+            "have earned. The model-based figure is biased, and has no interval. To log "
+            "propensities, serve some random lists with rank.control_share."
+        )
+        return
+    if method.clip:
+        yield f"Weights are clipped at {method.clip:g}, which biases the estimates."
+    for name, policy in backtest.policies.items():
+        found = policy.estimators
+        if found.is_sample_low():
+            yield (
+                f"{name}: the effective sample size is low, {found.ess:,.0f} of {found.slots:,.0f} "
+                f"slots, worth {found.clicks:,.1f} clicks. Even the intervals are rough."
+            )
+        if found.is_mean_weight_off() and not method.clip:
+            yield (
+                f"{name}: the mean weight is {found.mean_weight:.2f}, where it should be near 1. "
+                "The propensities are wrong, or the logged policy could not show every item at "
+                "all times. IPS is then biased; SNIPS speaks only for the items that it could show."
+            )

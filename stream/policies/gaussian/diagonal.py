@@ -1,0 +1,104 @@
+"""Logistic Thompson sampling with a diagonal precision (Chapelle and Li, 2011, algorithm 3).
+
+This is the contextual policy of Bendada, Salha and Bontempelli (2020). It works on the features as
+they are given, and every precision starts at 1.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from stream.batch import Arrays, Bools, Floats, Ints, Users
+from stream.policies.arrays import grown, nested, part
+from stream.policies.features import Moments
+from stream.policies.gaussian.laplace import find_mode
+from stream.policies.gaussian.rows import by_item, logits_of
+from stream.policies.protocol import Scores
+
+
+def _with_bias(users: Users, average: Floats) -> Floats:
+    x = np.ones((len(users), len(average) + 1), np.float32)
+    x[:, :-1] = np.where(users.known[:, None], users.features, average)
+    return x
+
+
+class DiagonalScorer:
+    """Serves a diagonal policy from its means and variances."""
+
+    def __init__(self, exported: Arrays) -> None:
+        self.average = exported["average"]
+        self.mean, self.variance = exported["mean"].T.copy(), exported["variance"].T.copy()
+
+    def score(self, users: Users, rng: np.random.Generator) -> Scores:
+        x = _with_bias(users, self.average)
+        return Scores(x @ self.mean, (x * x) @ self.variance, logits=True)
+
+    def expect(self, users: Users) -> Floats:
+        chances: Floats = expit(_with_bias(users, self.average) @ self.mean)
+        return chances
+
+
+class Diagonal:
+    """A logistic model of each item, with one precision a weight."""
+
+    def __init__(self, bias: float) -> None:
+        self.bias = bias
+        self.moments = Moments(0)
+        # (items, width + 1): how far the evidence has moved each from the prior's.
+        self.shift = np.zeros((0, 1))
+        self.curvature = np.zeros((0, 1))
+
+    def grow(self, items: int, width: int) -> None:
+        if added := width + 1 - self.shift.shape[1]:
+            self.moments = Moments(width)
+            self.shift = np.pad(self.shift, ((0, 0), (added, 0)))
+            self.curvature = np.pad(self.curvature, ((0, 0), (added, 0)))
+        self.shift, self.curvature = grown(self.shift, items), grown(self.curvature, items)
+
+    def expect(self, users: Users, items: Ints) -> Floats:
+        x = _with_bias(users, self.moments.units().centre)
+        chances: Floats = expit(logits_of(x, self._mean(), items))
+        return chances
+
+    def update(
+        self, users: Users, items: Ints, clicks: Bools, weights: Floats, selected: Bools
+    ) -> None:
+        features, mean = self.moments.observe(users), self._mean()
+        features[:, :-1] += self.moments.origin
+        for item, lists, (y, w) in by_item(items, weights, clicks, weights):
+            x = features[lists]
+            spread = (1 + self.curvature[item]) ** -0.5
+            move, logits = find_mode(x, y, w, x @ mean[item], np.diag(spread))
+            self.shift[item] += spread * move
+            self.curvature[item] += (w * expit(logits) * expit(-logits)) @ (x * x)
+
+    def forget(self, keep: float) -> None:
+        self.shift *= keep * (1 + self.curvature) / (1 + keep * self.curvature)
+        self.curvature *= keep
+        self.moments.forget(keep)
+
+    def state(self) -> Arrays:
+        return {
+            "shift": self.shift.copy(),
+            "curvature": self.curvature.copy(),
+            **nested("moments", self.moments.state()),
+        }
+
+    def restore(self, state: Arrays) -> None:
+        self.shift, self.curvature = state["shift"].copy(), state["curvature"].copy()
+        self.moments.restore(part("moments", state))
+
+    def export(self) -> Arrays:
+        return {
+            "average": self.moments.units().centre,
+            "mean": self._mean().astype(np.float32),
+            "variance": (1 / (1 + self.curvature)).astype(np.float32),
+        }
+
+    @staticmethod
+    def scorer(exported: Arrays) -> DiagonalScorer:
+        return DiagonalScorer(exported)
+
+    def _mean(self) -> Floats:
+        mean = self.shift.copy()
+        mean[:, -1] += self.bias
+        return mean

@@ -1,0 +1,87 @@
+"""Keeps what a ranker serves up to date with the items, snapshots and profiles topics."""
+
+import logging
+from collections.abc import Iterable
+
+import numpy as np
+
+from stream.core.learn.catalogue import ActiveItems
+from stream.core.profiles import Profiles
+from stream.core.rank import Responder
+from stream.errors import BadMessage, CarouselError
+from stream.kafka import topics
+from stream.kafka.transport import Record, partitions_of, read_to_end
+from stream.services.features import feature_source
+from stream.services.items import apply_item
+from stream.services.loop import Context
+from stream.services.metrics import RankerMetrics
+from stream.wire import profiles, snapshots
+
+log = logging.getLogger(__name__)
+
+
+class ModelLoader:
+    """Builds a new `responder` for each change, so that no batch sees half of one."""
+
+    def __init__(self, context: Context, metrics: RankerMetrics) -> None:
+        self._settings = settings = context.settings
+        roles = ["items", "snapshots", "profiles"]
+        self.topics = topics.require(context.broker, settings.topics, roles)
+        self.profiles = Profiles(settings.xquad.profiles)
+        self.reader = context.broker.reader(settings.topics.group("follower"))
+        self._roles = dict(zip(self.topics, roles, strict=True))
+        self._metrics = metrics
+        self._rng = np.random.default_rng()
+        self._features = feature_source(settings, metrics.bad_features)
+        self._active = ActiveItems()
+        self._assembler = snapshots.Assembler()
+        self._started = False
+        metrics.created.set(context.clock())
+
+    def catch_up(self) -> None:
+        self._read(read_to_end(self.reader, self.reader.beginnings(partitions_of(self.topics))))
+        self._swap()
+        self._started = True
+        log.info("Serving version %d, with %d items.", self.responder.version, len(self._active))
+
+    def follow(self, timeout: float) -> None:
+        if self._read(self.reader.poll(timeout)):
+            self._swap()
+
+    def _read(self, records: Iterable[Record]) -> bool:
+        """Returns whether the catalogue or the model changed."""
+        changed, snapshot = False, self._assembler.newest
+        for record in records:
+            role = self._roles[record.topic]
+            try:
+                if role == "items":
+                    apply_item(record, self._active)  # the updater dead-letters a bad one
+                    changed = True
+                elif role == "snapshots":
+                    self._assembler.add(record.value or b"")
+                elif record.key and record.value:
+                    user_id = record.key.decode(errors="replace")
+                    self.profiles.put(user_id, profiles.decode(record.value))
+            except CarouselError as error:
+                if not self._started and not isinstance(error, BadMessage):
+                    raise  # a newer format: better not to start than to serve a stale model
+                self._metrics.skipped.inc()
+                log.warning("Passing over %s at %d: %s", record.topic, record.offset, error)
+        return changed or self._assembler.newest is not snapshot
+
+    def _swap(self) -> None:
+        snapshot = self._assembler.newest
+        model = snapshot.model if snapshot else None
+        self.responder = Responder(
+            self._settings.ranker,
+            model,
+            self._active,
+            self.profiles,
+            self._rng,
+            version=snapshot.version if snapshot else 0,
+            features=self._features,
+        )
+        self._metrics.items.set(len(self._active))
+        self._metrics.version.set(self.responder.version)
+        if snapshot:
+            self._metrics.created.set(snapshot.created)

@@ -1,0 +1,135 @@
+"""The ranker: a response for every request, from whichever snapshot is the newest."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Event
+
+from stream import events
+from stream.core.rank import warm_up
+from stream.errors import BadMessage
+from stream.events import Failure, ReplyTo, Request, Response
+from stream.kafka import topics
+from stream.kafka.transport import Commit, Partition, Record
+from stream.services.dead_letters import DeadLetters
+from stream.services.loop import Context, Service
+from stream.services.metrics import RankerMetrics
+from stream.services.ranker.model_loader import ModelLoader
+from stream.services.ranker.monitoring import Monitor
+from stream.services.ranker.replies import Replies
+
+log = logging.getLogger(__name__)
+
+_MOST_COPIED = 64 * 1024  # bytes of key and headers, so that a response always fits in a record
+
+
+class RankerService(Service):
+    """Answers the requests of the partitions that its consumer group gives it."""
+
+    metrics: RankerMetrics
+
+    def __init__(self, context: Context, threaded: bool = True) -> None:
+        """Without a thread, whoever drives the loop calls `loader.follow` too."""
+        settings = context.settings
+        roles = ["requests", "responses", "dead_letters"]
+        own_topics = topics.require(context.broker, settings.topics, roles)
+        self.metrics = RankerMetrics()
+        self.loader = ModelLoader(context, self.metrics)
+        self.topics = own_topics | self.loader.topics
+        self.reader = context.broker.reader(settings.topics.group("ranker"))
+        self.commit_interval = 1.0
+        self.ready = False
+        self._context = context
+        self._output = settings.topics.name("responses")
+        self._dead_letters = DeadLetters(context, self.metrics)
+        self._replies = Replies(context)
+        self._monitor = Monitor(self.metrics)
+        self._answered: dict[int, int] = {}  # the next offset, by partition
+        self._threaded = threaded
+        self._following: Future[None] | None = None
+        self._closing = Event()
+
+    def start(self, leaving: Callable[[], None]) -> None:
+        warm_up()
+        self.loader.catch_up()
+        if self._threaded:
+            self._following = ThreadPoolExecutor(1, "model-loader").submit(self._follow)
+        self.reader.subscribe([self._context.settings.topics.name("requests")], self, leaving)
+
+    def assigned(self, partitions: Sequence[Partition]) -> Mapping[Partition, int]:
+        starts = self.reader.beginnings(partitions)
+        starts |= {p: commit.offset for p, commit in self.reader.committed(partitions).items()}
+        log.info("Answering partitions %s.", [partition.number for partition in partitions])
+        self.ready = True
+        return starts
+
+    def revoked(self) -> None:
+        self._answered = {}
+
+    def step(self, records: Sequence[Record], now: float) -> None:
+        if self._following and self._following.done():
+            self._following.result()  # raises what ended it
+        sources, requests = [], []
+        for record in records:
+            if request := self._read(record, now):
+                sources.append(record)
+                requests.append(request)
+        if requests:
+            responder = self.loader.responder
+            responses, batch, ranked = responder.respond(requests, now)
+            self._monitor.count(responder.ranker, batch, ranked, now)
+            for record, request, response in zip(sources, requests, responses, strict=True):
+                self._send(record, response, request.reply_to)
+            self._monitor.time(sources, self._context.clock())
+        self._answered.update({record.partition: record.offset + 1 for record in records})
+
+    def flush(self, final: bool) -> Mapping[Partition, Commit]:
+        self._replies.flush(5 if final else 0)
+        self._monitor.report(self._context.clock())
+        topic = self._context.settings.topics.name("requests")
+        return {Partition(topic, number): Commit(at) for number, at in self._answered.items()}
+
+    def close(self) -> None:
+        self._closing.set()
+        self.reader.close()
+        if self._following:
+            self._following.exception()
+        self.loader.reader.close()
+
+    def _follow(self) -> None:
+        while not self._closing.is_set():
+            self.loader.follow(0.1)
+
+    def _read(self, record: Record, now: float) -> Request | None:
+        try:
+            request = events.decode(record.value or b"", Request)
+            if request.reply_to:
+                self._replies.check(request.reply_to, now)
+        except BadMessage as error:
+            self._dead_letters.send(record, error.reason, error.detail)
+            self._refuse(record, error, now)
+            return None
+        return request
+
+    def _refuse(self, record: Record, error: BadMessage, now: float) -> None:
+        request_id, reply_to = events.salvage(record.value or b"")
+        if request_id is None:
+            return
+        try:
+            if reply_to:
+                self._replies.check(reply_to, now)
+        except BadMessage:
+            reply_to = None
+        failure = Failure(error.reason, error.detail[:1000])
+        self._send(record, Response(request_id, error=failure), reply_to)
+        self.metrics.requests.labels("error").inc()
+
+    def _send(self, record: Record, response: Response, reply_to: ReplyTo | None) -> None:
+        key, headers = record.key, record.headers
+        copied = sum(len(name) + len(value or b"") + 8 for name, value in headers) if headers else 0
+        if copied + len(key or b"") > _MOST_COPIED:
+            key, headers = response.request_id.encode(), None
+        value = events.encode(response)
+        self._context.writer.send(self._output, value, key, record.partition, headers)
+        if reply_to:
+            self._replies.send(reply_to, value, key, headers)

@@ -1,0 +1,5 @@
+"""The updater service: observations in, checkpoints and snapshots out."""
+
+from stream.services.updater.service import Updater
+
+__all__ = ["Updater"]

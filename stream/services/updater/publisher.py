@@ -1,0 +1,67 @@
+"""Numbers the updater's snapshots, and sends them and the profiles to the rankers."""
+
+import logging
+from collections.abc import Iterable
+
+from stream.core.learn import Learner
+from stream.core.model import Model
+from stream.errors import BadMessage, CarouselError
+from stream.kafka.transport import Partition, Reader, Unreachable, read_to_end
+from stream.services.loop import Context
+from stream.wire import profiles, snapshots
+
+log = logging.getLogger(__name__)
+
+
+def read_snapshots(reader: Reader, topic: str) -> snapshots.Assembler:
+    assembler = snapshots.Assembler()
+    for record in read_to_end(reader, reader.beginnings([Partition(topic, 0)])):
+        try:
+            assembler.add(record.value or b"")
+        except BadMessage as error:
+            log.warning("Passing over %s at %d: %s", topic, record.offset, error)
+    return assembler
+
+
+class Publisher:
+    """Writes snapshots and profiles to their topics."""
+
+    def __init__(self, context: Context, reader: Reader) -> None:
+        self._context = context
+        self._reader = reader
+        self._partition = Partition(context.settings.topics.name("snapshots"), 0)
+        found = read_snapshots(reader, self._partition.topic)
+        self.version = found.highest_version
+        self.model: Model | None = None  # the last one published from here
+        self._key_set = found.free_key_set
+        self._expected_end: int | None = None
+
+    def publish(self, learner: Learner, changed_users: Iterable[str]) -> None:
+        """Send the model as snapshot `version`, and wait until it is stored."""
+        context, writer = self._context, self._context.writer
+        snapshot = snapshots.Snapshot.of(learner, self.version, context.clock())
+        self.model = snapshot.model
+        chunks = list(snapshots.encode(snapshot, self._key_set))
+        self._check_alone(len(chunks))
+        for key, chunk in chunks:
+            writer.send(self._partition.topic, chunk, key, partition=0)
+        topic = context.settings.topics.name("profiles")
+        for user_id in changed_users:
+            if profile := learner.profiles.by_user.get(user_id):
+                writer.send(topic, profiles.encode(profile), user_id.encode())
+        context.deliver()
+        self._key_set = 0 if self._key_set else 1
+
+    def _check_alone(self, chunks: int) -> None:
+        """The folder's lock stops a second updater there; this stops one with another folder."""
+        try:
+            end = self._reader.ends([self._partition])[self._partition]
+        except Unreachable:
+            self._expected_end = None
+            return
+        if self._expected_end is not None and end > self._expected_end:
+            raise CarouselError(
+                f"Something else writes to {self._partition.topic}, most likely a second updater. "
+                "Only one may run: stop the other, and start this one again."
+            )
+        self._expected_end = end + chunks

@@ -1,0 +1,189 @@
+"""The updater: observations in, each learned exactly once; checkpoints and snapshots out."""
+
+import logging
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from stream import policies
+from stream.batch import EMPTY, Carousels
+from stream.config import Settings
+from stream.core.learn import Learner
+from stream.core.observation import Observation, pack
+from stream.errors import BadMessage
+from stream.files.checkpoints import CheckpointStore
+from stream.kafka import topics
+from stream.kafka.transport import Commit, Partition, Record, partitions_of, read_to_end
+from stream.services.dead_letters import DeadLetters
+from stream.services.features import feature_source
+from stream.services.items import apply_item
+from stream.services.loop import Context, Service
+from stream.services.metrics import UpdaterMetrics
+from stream.services.updater import resume
+from stream.services.updater.publisher import Publisher
+from stream.wire import observations
+from stream.wire.checkpoint import Checkpoint, Progress
+
+log = logging.getLogger(__name__)
+
+_CALIBRATION_SAMPLE = 2000  # carousels of a batch
+_CATALOGUE_SETTLE_S = 1  # a changed catalogue is published this soon, with the rest of its burst
+
+
+class Updater(Service):
+    """Learns from observations in batches, saving and publishing after each."""
+
+    metrics: UpdaterMetrics
+
+    def __init__(self, context: Context, start: resume.Start) -> None:
+        settings = context.settings
+        roles = ["observations", "items", "snapshots", "profiles", "dead_letters"]
+        self.topics = topics.require(context.broker, settings.topics, roles)
+        self.metrics = UpdaterMetrics()
+        self.commit_interval = 1.0
+        self.ready = False
+        self.learner = Learner(settings.learner)
+        self._context = context
+        self._start = start
+        self._features = feature_source(settings, self.metrics.bad_features)
+        self._store = CheckpointStore(Path(settings.update.directory), settings.update.keep)
+        self._store.lock()
+        self.reader = context.broker.reader(settings.topics.group("updater"), strict=True)
+        self._input = settings.topics.name("observations")
+        self._dead_letters = DeadLetters(context, self.metrics)
+        self._progress = Progress()
+        self._saved_offsets: list[int] = []
+        self._buffer: list[Observation] = []
+        self._rows = 0
+        self._due = np.inf
+
+    def start(self, leaving: Callable[[], None]) -> None:
+        settings, reader = self._context.settings, self.reader
+        _rehearse(settings)
+        self._publisher = Publisher(self._context, reader)
+        published = self._publisher.version
+        if checkpoint := resume.choose_checkpoint(self._store, self._start, published):
+            self.learner, self._progress = checkpoint.learner(settings.learner), checkpoint.progress
+        self._publisher.version = max([published, *self._store.versions()])
+        resume.align(
+            self._progress, self._input, self.topics[self._input], reader, self._start.resync
+        )
+
+        # The topic, not the checkpoint, says what is active: a tombstone may have come and gone.
+        self.learner.catalogue.active.clear()
+        name = settings.topics.name("items")
+        for record in read_to_end(
+            reader, reader.beginnings(partitions_of({name: self.topics[name]}))
+        ):
+            self._read_item(record)
+        offsets = {Partition(self._input, n): at for n, at in enumerate(self._progress.offsets)}
+        reader.assign(reader.positions() | offsets)
+        if checkpoint or self._publisher.version:
+            self._publish(self.learner.profiles.by_user)  # the last may have been cut short
+        log.info("Learning %s after version %d.", settings.policy.name, self._publisher.version)
+        self.ready = True
+
+    def step(self, records: Sequence[Record], now: float) -> None:
+        update = self._context.settings.update
+        for record in records:
+            if record.topic == self._input:
+                self._read_observations(record)
+            else:
+                self._read_item(record)
+                if self._publisher.version:
+                    self._due = min(self._due, now + _CATALOGUE_SETTLE_S)
+            if self._rows >= update.rows:
+                self._update()
+        if self._buffer:
+            self._due = min(self._due, now + update.interval)
+        if now >= self._due:
+            self._update()
+
+    def flush(self, final: bool) -> Mapping[Partition, Commit]:
+        """The commits are only for tools that watch lag: the checkpoint holds the real offsets."""
+        if final and self._buffer:
+            self._update()
+        return {Partition(self._input, n): Commit(at) for n, at in enumerate(self._saved_offsets)}
+
+    def close(self) -> None:
+        self._store.unlock()
+        self.reader.close()
+
+    def _read_item(self, record: Record) -> None:
+        read = self._progress.items_read
+        try:
+            apply_item(record, self.learner.catalogue)
+        except BadMessage as error:
+            if self.ready or record.offset >= read.get(record.partition, 0):
+                self._dead_letters.send(record, error.reason, error.detail)
+        read[record.partition] = max(read.get(record.partition, 0), record.offset + 1)
+
+    def _read_observations(self, record: Record) -> None:
+        self._progress.offsets[record.partition] = record.offset + 1
+        try:
+            stamped = observations.decode(record.value or b"")
+        except BadMessage as error:
+            self._dead_letters.send(record, error.reason, error.detail)
+            return
+        fresh = self._unseen(stamped)
+        if logged := self._progress.logged:  # the logs may well have been exported from here
+            fresh = [seen for seen in fresh if not logged[0] <= seen.time <= logged[1]]
+        self.metrics.repeats.inc(len(stamped.observations) - len(fresh))
+        self._buffer += fresh
+        self._rows += sum(observation.prefix for observation in fresh)
+
+    def _unseen(self, stamped: observations.Stamped) -> Sequence[Observation]:
+        """Joiners leave no gaps, so a stamp that is not above the highest so far is a repeat."""
+        stamps = self._progress.stamps.setdefault(stamped.source, {})
+        highest = stamps.get(stamped.partition, -1)
+        stamps[stamped.partition] = max([highest, *stamped.offsets[-1:]])
+        return stamped.observations[bisect_right(stamped.offsets, highest) :]
+
+    def _update(self) -> None:
+        with self.metrics.fit.time():
+            self._features.complete_observations(self._buffer, self.learner.width)
+            carousels = self.learner.batch(self._buffer)
+            self._calibrate(carousels)
+            changed_users = self.learner.learn(carousels)
+        self.metrics.rows.inc(self._rows)
+        self.metrics.clicks.inc(int(carousels.clicks.sum()))
+        self._buffer, self._rows = [], 0
+        self._publish(changed_users)
+
+    def _publish(self, changed_users: Iterable[str]) -> None:
+        """With the buffer empty, so that the model and the offsets are of one instant."""
+        context, publisher = self._context, self._publisher
+        context.deliver()  # dead letters first: the checkpoint moves past their records
+        publisher.version += 1
+        self._store.save(
+            Checkpoint.of(self.learner, publisher.version, context.clock(), self._progress)
+        )
+        self._saved_offsets = list(self._progress.offsets)
+        publisher.publish(self.learner, changed_users)
+        self.metrics.version.set(publisher.version)
+        self._due = np.inf
+        log.debug("Published version %d.", publisher.version)
+
+    def _calibrate(self, carousels: Carousels) -> None:
+        """Test the served model on first slots, which every user sees, before learning them."""
+        model = self._publisher.model
+        if model is None or model.width != self.learner.width or not len(carousels):
+            return
+        firsts = carousels.items[:, 0]
+        rows = np.flatnonzero((firsts != EMPTY) & (firsts < len(model.item_ids)))
+        most = min(_CALIBRATION_SAMPLE, 1 + 2_000_000 // max(len(model.item_ids), 1))
+        rows = rows[:: 1 + len(rows) // most]
+        chances = policies.scorer(model.policy, model.exported).expect(carousels.users[rows])
+        self.metrics.predicted.inc(float(chances[np.arange(len(rows)), firsts[rows]].sum()))
+        self.metrics.observed.inc(int(carousels.clicks[rows, 0].sum()))
+
+
+def _rehearse(settings: Settings) -> None:
+    """Learn made-up carousels and drop the result, so that no real batch waits on a compiler."""
+    learner = Learner(settings.learner)
+    width = settings.policy.features or 1
+    made_up = [Observation("", 0, ["a"], [0][:n], 1, features=pack([n] * width)) for n in (0, 1)]
+    learner.learn(learner.batch(made_up))
+    learner.model()
