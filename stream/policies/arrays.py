@@ -26,3 +26,10 @@ def part(name: str, arrays: Arrays) -> Arrays:
     """What `nested` put under this name."""
     start = f"{name}."
     return {key.removeprefix(start): a for key, a in arrays.items() if key.startswith(start)}
+
+
+def before_bias(array: NDArray[Any], added: int, axes: int = 1) -> NDArray[Any]:
+    """The array with zeros put before the last entry, the bias, of each of its last axes."""
+    for axis in range(-axes, 0):
+        array = np.insert(array, np.full(added, array.shape[axis] - 1), 0, axis=axis)
+    return array

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from stream.batch import Arrays, Floats, Ints, Users
+from stream.batch import Arrays, Bools, Floats, Ints, Users
 from stream.compiling import compiled_sums
 
 REACH = 100  # standard deviations, past which a value is taken for a fault and clipped
@@ -25,6 +25,7 @@ class Units:
         z = np.ones((len(users), len(self.centre) + 1), np.float32)
         scaled = (users.features - self.centre) * self.gain
         scaled *= users.known[:, None]
+        scaled[np.isnan(scaled)] = 0
         np.minimum(np.maximum(scaled, -REACH, out=scaled), REACH, out=z[:, :-1])
         return z
 
@@ -41,56 +42,75 @@ class Units:
 
 
 class Moments:
-    """The running mean and variance of the features, about an origin that never moves.
+    """The running mean and variance of each column, about an origin that never moves.
 
-    The origin is a typical first user, so that a large offset costs no precision.
+    The origin is a typical first value, so that a large offset costs no precision.
     """
 
     def __init__(self, width: int) -> None:
-        self.count = 0.0
+        self.count = np.zeros(width)
         self.origin = np.zeros(width)
         self.mean = np.zeros(width)
         self.variance = np.zeros(width)
+        self.indicators = np.zeros(width, bool)
+
+    def widen(self, indicators: Bools) -> None:
+        for name in ("count", "origin", "mean", "variance"):
+            setattr(self, name, np.append(getattr(self, name), np.zeros(len(indicators))))
+        self.indicators = np.append(self.indicators, indicators)
 
     def observe(self, users: Users) -> Floats:
-        """Count these users, and return them as (users, width + 1): about the origin, then a 1."""
-        known = np.flatnonzero(users.known)
-        if len(known) and not self.count:
-            first = users.features[known[:1000]]
-            self.origin = np.quantile(first, 0.5, axis=0, method="lower").astype(float)
-        features = np.require(users.features, np.float32, ["C", "W"])
-        reach = self._reach(features, known)
-        rows, total, squares = _about_origin(features, known, self.origin, self.mean, reach)
-        if len(known):
-            before, self.count = self.count, self.count + len(known)
-            shift = total / self.count
-            self.variance = (before * self.variance + squares) / self.count - shift**2
-            self.variance, self.mean = np.maximum(self.variance, 0), self.mean + shift
+        """Count these users, and return their `rows`."""
+        features = users.features[users.known]
+        for column in np.flatnonzero((self.count == 0) & ~self.indicators):
+            first = features[~np.isnan(features[:, column]), column][:1000]
+            if len(first):
+                self.origin[column] = np.quantile(first, 0.5, method="lower")
+        rows, count, total, squares = self._about_origin(users)
+        before, self.count = self.count, self.count + count
+        shift = total / np.maximum(self.count, 1)
+        self.variance = (before * self.variance + squares) / np.maximum(self.count, 1) - shift**2
+        self.variance, self.mean = np.maximum(self.variance, 0), self.mean + shift
         rows[~users.known, :-1] = self.mean
         return rows
 
+    def rows(self, users: Users) -> Floats:
+        """Return the users as (users, width + 1): about the origin, then a 1."""
+        return self._about_origin(users)[0]
+
     def forget(self, keep: float) -> None:
         """Let later users count for more, so that the average user follows the population."""
-        self.count = max(keep * self.count, min(self.count, 10 * _SETTLED))
+        self.count = np.maximum(keep * self.count, np.minimum(self.count, 10 * _SETTLED))
 
     def units(self) -> Units:
-        spread = np.sqrt(self.variance)
+        spread = np.where(self.indicators, 1, np.sqrt(self.variance))
         gain = (spread > _LEAST_SPREAD) / np.maximum(spread, _LEAST_SPREAD)
         return Units((self.origin + self.mean).astype(np.float32), gain.astype(np.float32))
 
     def state(self) -> Arrays:
-        return {name: np.array(value) for name, value in vars(self).items()}
+        state = {name: np.array(value) for name, value in vars(self).items()}
+        if not self.indicators.any():
+            del state["indicators"]
+        if len(set(self.count)) <= 1:
+            state["count"] = np.array(self.count.max(initial=0))
+        return state
 
     def restore(self, state: Arrays) -> None:
-        self.count = float(state["count"])
-        self.origin, self.mean, self.variance = state["origin"], state["mean"], state["variance"]
+        self.origin, self.mean = state["origin"].copy(), state["mean"]
+        self.variance, self.count = state["variance"], np.full(len(self.mean), state["count"])
+        self.indicators = state.get("indicators", np.zeros(len(self.mean), bool))
+
+    def _about_origin(self, users: Users) -> tuple[Floats, Floats, Floats, Floats]:
+        features = np.require(users.features, np.float32, ["C", "W"])
+        reach = self._reach(features, np.flatnonzero(users.known))
+        return _about_origin(features, users.known.copy(), self.origin, self.mean.copy(), reach)
 
     def _reach(self, features: Floats, known: Ints) -> Floats:
         """How far from the mean to clip, as one absurd value must not set a scale for good."""
-        spread = np.sqrt(self.variance)
+        spread = np.where(self.indicators, 1, np.sqrt(self.variance))
         for column in np.flatnonzero((spread == 0) | (self.count < _SETTLED)):
             distances = np.abs(features[known, column] - self.origin[column] - self.mean[column])
-            if distances.any():
+            if (distances > 0).any():
                 typical = np.quantile(distances[distances > 0], 0.5, method="lower")
                 spread[column] = max(spread[column], typical)
         reach: Floats = REACH * spread
@@ -99,18 +119,20 @@ class Moments:
 
 @compiled_sums
 def _about_origin(
-    features: Floats, known: Ints, origin: Floats, mean: Floats, reach: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """The rows of `observe`, and the sums of their distances from the mean and of the squares."""
-    count, width = features.shape
-    rows = np.empty((count, width + 1), np.float32)
-    total, squares = np.zeros(width), np.zeros(width)
-    for row in range(count):
+    features: Floats, known: Bools, origin: Floats, mean: Floats, reach: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The rows, and each column's count and sums of distances from the mean and of the squares."""
+    users, width = features.shape
+    rows = np.empty((users, width + 1), np.float32)
+    count, total, squares = np.zeros(width), np.zeros(width), np.zeros(width)
+    for row in range(users):
         rows[row, width] = 1
-    for row in known:
         for j in range(width):
+            given = known[row] and not np.isnan(features[row, j])
             distance = min(max(features[row, j] - origin[j] - mean[j], -reach[j]), reach[j])
+            distance = distance if given else 0.0
             rows[row, j] = mean[j] + distance
+            count[j] += given
             total[j] += distance
             squares[j] += distance * distance
-    return rows, total, squares
+    return rows, count, total, squares

@@ -1,7 +1,11 @@
-"""What a policy must do to run live, in `simulate` and in `replay`. This is public API."""
+"""What a policy must do to run live, in `simulate` and in `replay`. This is public API.
+
+`Policy` and `Scorer` are required. The protocols after them are optional abilities, which callers
+test for with `isinstance`.
+"""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -42,7 +46,7 @@ class Policy(Protocol):
     """A policy as it learns. It starts with no items and no features."""
 
     def grow(self, items: int, width: int) -> None:
-        """Make room for this many items. The width changes at most once, from 0."""
+        """Make room for this many items. The width changes once, from 0, or by `widen`."""
 
     def expect(self, users: Users, items: Ints) -> Floats:
         """The click probability of each slot's item once seen: (lists, slots)."""
@@ -69,3 +73,51 @@ class Policy(Protocol):
 
     @staticmethod
     def scorer(exported: Arrays) -> Scorer: ...
+
+
+@runtime_checkable
+class Correctable(Protocol):
+    """A policy that can revise lists that it has learned from, as when a click comes late."""
+
+    def correct(self, users: Users, items: Ints, before: Rows, after: Rows) -> None:
+        """Replace what these lists taught. Both sets of weights are already decayed by age.
+
+        Usually a skip became a click and more slots gained weight. A weight may also fall, and
+        `after.weights` of all 0 withdraw a list.
+        """
+
+
+@runtime_checkable
+class Widenable(Protocol):
+    """A policy whose users may gain columns. It takes a NaN for that column's average value."""
+
+    def widen(self, indicators: Bools) -> None:
+        """Append a user column for each entry, keeping all that was learned.
+
+        True marks a column of 0 and 1, which is not standardised by its own spread. `grow` is
+        then called with the new width.
+        """
+
+
+@runtime_checkable
+class SharesEvidence(Protocol):
+    """A policy in which items with like attributes learn from one another."""
+
+    def describe_items(self, columns: Floats) -> None:
+        """Take every item's attribute columns, (items, columns). Columns are only ever appended."""
+
+
+@runtime_checkable
+class Retirable(Protocol):
+    """A policy that can free the memory of items that have left."""
+
+    def keep_items(self, kept: Ints) -> None:
+        """Keep just these items, renumbered in this order. What all items share stays learned."""
+
+
+@runtime_checkable
+class Selective(Protocol):
+    """A scorer that can leave items out."""
+
+    def subset(self, items: Ints) -> Scorer:
+        """Return a scorer of just these items, in order, whose cost goes by their number."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream import limits
 from stream.batch import NO_SEGMENT, Arrays, Ints, Users
-from stream.policies.arrays import nested, part
+from stream.policies.arrays import grown, nested, part
 from stream.policies.features import Moments, Units
 
 _WARM_UP = 200  # users a cluster
@@ -104,6 +104,16 @@ class Clusters:
         self.sample = np.concatenate([self.sample.reshape(-1, new.shape[1]), new])
         if len(self.sample) >= enough:
             self._freeze()
+
+    def widen(self, added: int) -> None:
+        """Frozen clusters ignore the new columns, which a sample so far holds as missing."""
+        if self.frozen:
+            self.frozen = {
+                name: grown(array.T, array.shape[-1] + added).T
+                for name, array in self.frozen.items()
+            }
+        elif self.sample.size:
+            self.sample = np.pad(self.sample, ((0, 0), (0, added)), constant_values=np.nan)
 
     def export(self) -> Arrays:
         return self.frozen

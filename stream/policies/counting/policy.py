@@ -9,7 +9,9 @@ from stream.batch import Arrays, Bools, Floats, Ints, Users
 from stream.policies.arrays import grown, nested, part
 from stream.policies.counting.exploration import Counts, Exploration
 from stream.policies.counting.groups import Clusters, Grouping, groups_of
-from stream.policies.protocol import Scores
+from stream.policies.protocol import Rows, Scores
+
+_TABLES = ("rates", "alpha", "beta", "index")  # the exported arrays that are (groups + 1, items)
 
 
 class CountingScorer:
@@ -32,6 +34,10 @@ class CountingScorer:
     def expect(self, users: Users) -> Floats:
         rates: Floats = self.exported["rates"][groups_of(users, self.exported)]
         return rates
+
+    def subset(self, items: Ints) -> "CountingScorer":
+        tables = {name: self.exported[name][:, items] for name in _TABLES if name in self.exported}
+        return CountingScorer(self.exported | tables)
 
 
 def _beta(alpha: Floats, beta: Floats, rng: np.random.Generator) -> Floats:
@@ -72,12 +78,25 @@ class Counting:
         if count > before and isinstance(self.grouping, Clusters):
             # The clusters inherit what the warm-up taught, in equal parts.
             self.seen[:-1], self.clicked[:-1] = self.seen[0] / count, self.clicked[0] / count
-        groups = groups_of(users, self.grouping.export())
-        lists, slots = np.nonzero((weights > 0) & (groups < count)[:, None])
-        cells = groups[lists], items[lists, slots]
-        np.add.at(self.seen, cells, weights[lists, slots])
-        np.add.at(self.clicked, cells, (weights * clicks)[lists, slots])
+        self._count(users, items, weights, weights * clicks)
         self.lists += len(items)
+
+    def correct(self, users: Users, items: Ints, before: Rows, after: Rows) -> None:
+        clicks = after.weights * after.clicks - before.weights * before.clicks
+        self._count(users, items, after.weights - before.weights, clicks)
+        # Rounding, or a list counted before the clusters formed, must not leave impossible counts.
+        np.maximum(self.clicked, 0, out=self.clicked)
+        np.maximum(self.seen, self.clicked, out=self.seen)
+        shown = [rows.weights.max(axis=1, initial=0) for rows in (before, after)]
+        change = shown[1][shown[0] == 0].sum() - shown[0][shown[1] == 0].sum()
+        self.lists = max(self.lists + float(change), 0)
+
+    def widen(self, indicators: Bools) -> None:
+        if isinstance(self.grouping, Clusters):
+            self.grouping.widen(len(indicators))
+
+    def keep_items(self, kept: Ints) -> None:
+        self.seen, self.clicked = self.seen[:, kept], self.clicked[:, kept]
 
     def forget(self, keep: float) -> None:
         self.seen *= keep
@@ -105,6 +124,14 @@ class Counting:
     @staticmethod
     def scorer(exported: Arrays) -> CountingScorer:
         return CountingScorer(exported)
+
+    def _count(self, users: Users, items: Ints, views: Floats, clicks: Floats) -> None:
+        groups = groups_of(users, self.grouping.export())
+        counted = ((views != 0) | (clicks != 0)) & (groups < len(self.grouping))[:, None]
+        lists, slots = np.nonzero(counted)
+        cells = groups[lists], items[lists, slots]
+        np.add.at(self.seen, cells, views[lists, slots])
+        np.add.at(self.clicked, cells, clicks[lists, slots])
 
     def _counts(self) -> Counts:
         return Counts(self.seen, self.clicked, self.lists)

@@ -4,20 +4,23 @@ This is the contextual policy of Bendada, Salha and Bontempelli (2020). It works
 they are given, and every precision starts at 1.
 """
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 from scipy.special import expit
 
 from stream.batch import Arrays, Bools, Floats, Ints, Users
-from stream.policies.arrays import grown, nested, part
+from stream.policies.arrays import before_bias, grown, nested, part
 from stream.policies.features import Moments
 from stream.policies.gaussian.laplace import find_mode
-from stream.policies.gaussian.rows import by_item, logits_of
-from stream.policies.protocol import Scores
+from stream.policies.gaussian.rows import by_item, changes, logits_of
+from stream.policies.protocol import Rows, Scores
 
 
 def _with_bias(users: Users, average: Floats) -> Floats:
     x = np.ones((len(users), len(average) + 1), np.float32)
-    x[:, :-1] = np.where(users.known[:, None], users.features, average)
+    x[:, :-1] = np.where(users.known[:, None] & ~np.isnan(users.features), users.features, average)
     return x
 
 
@@ -36,6 +39,11 @@ class DiagonalScorer:
         chances: Floats = expit(_with_bias(users, self.average) @ self.mean)
         return chances
 
+    def subset(self, items: Ints) -> Self:
+        chosen = copy(self)
+        chosen.mean, chosen.variance = self.mean[:, items], self.variance[:, items]
+        return chosen
+
 
 class Diagonal:
     """A logistic model of each item, with one precision a weight."""
@@ -49,9 +57,7 @@ class Diagonal:
 
     def grow(self, items: int, width: int) -> None:
         if added := width + 1 - self.shift.shape[1]:
-            self.moments = Moments(width)
-            self.shift = np.pad(self.shift, ((0, 0), (added, 0)))
-            self.curvature = np.pad(self.curvature, ((0, 0), (added, 0)))
+            self.widen(np.zeros(added, bool))
         self.shift, self.curvature = grown(self.shift, items), grown(self.curvature, items)
 
     def expect(self, users: Users, items: Ints) -> Floats:
@@ -70,6 +76,27 @@ class Diagonal:
             move, logits = find_mode(x, y, w, x @ mean[item], np.diag(spread))
             self.shift[item] += spread * move
             self.curvature[item] += (w * expit(logits) * expit(-logits)) @ (x * x)
+
+    def correct(self, users: Users, items: Ints, before: Rows, after: Rows) -> None:
+        """One Newton step on the change in the likelihood. Curvature is never taken back."""
+        features, mean = self.moments.rows(users), self._mean()
+        features[:, :-1] += self.moments.origin
+        weights, clicks = changes(before, after)
+        for item, lists, (y, w) in by_item(items, abs(weights) + abs(clicks), clicks, weights):
+            x = features[lists].astype(float)
+            chances = expit(x @ mean[item])
+            self.curvature[item] += (np.maximum(w, 0) * chances * (1 - chances)) @ (x * x)
+            step = (y - w * chances) @ x / (1 + self.curvature[item])
+            # A diagonal understates the curvature of rows that move together, so limit the step.
+            self.shift[item] += step / max(1, np.abs(x @ step).max())
+
+    def widen(self, indicators: Bools) -> None:
+        self.moments.widen(indicators)
+        self.shift = before_bias(self.shift, len(indicators))
+        self.curvature = before_bias(self.curvature, len(indicators))
+
+    def keep_items(self, kept: Ints) -> None:
+        self.shift, self.curvature = self.shift[kept], self.curvature[kept]
 
     def forget(self, keep: float) -> None:
         self.shift *= keep * (1 + self.curvature) / (1 + keep * self.curvature)

@@ -14,14 +14,15 @@ from stream import limits
 from stream.batch import EMPTY, Arrays, Bools, Floats, Ints, Users
 from stream.config.learning import PolicySettings
 from stream.errors import CarouselError
-from stream.policies.arrays import nested, part
+from stream.policies.arrays import before_bias, grown, nested, part
 from stream.policies.features import Moments, Units
 from stream.policies.gaussian import kernels
 from stream.policies.gaussian.laplace import find_mode
 from stream.policies.gaussian.posterior import Posteriors
 from stream.policies.gaussian.prior import Prior
-from stream.policies.gaussian.rows import by_item, logits_of
+from stream.policies.gaussian.rows import by_item, changes, logits_of
 from stream.policies.gaussian.scorer import GaussianScorer, probabilities
+from stream.policies.protocol import Rows
 
 # The prior is refitted when this share of the rows is new, or this many for each item.
 _REFIT_SHARE = 0.1
@@ -60,6 +61,8 @@ class Gaussian:
         self.moments = Moments(0)
         self.units = self.moments.units()
         self.prior = self._starting_prior()
+        self.columns: Floats = np.zeros((0, 0))  # (items, columns): the items' attributes
+        self.effects: Floats = np.zeros((0, 1))  # (columns, size): what each adds to the prior mean
 
     @classmethod
     def textbook(cls, settings: PolicySettings) -> Self:
@@ -76,7 +79,9 @@ class Gaussian:
         if width + 1 != self.posteriors.size:
             self.posteriors, self.moments = self.posteriors.widened(width + 1), Moments(width)
             self.units, self.prior, solved = self.moments.units(), self._starting_prior(), 0
+            self.effects = before_bias(self.effects, width)
         self.posteriors.grow(items)
+        self.columns = grown(self.columns, items)
         if items > solved:
             self._solve(np.arange(solved, items))
 
@@ -124,9 +129,52 @@ class Gaussian:
     def refit(self) -> None:
         """Fit the shared prior to the items, and bring them all up to date under it."""
         posteriors, basis = self.posteriors, self._basis()
-        self.prior = self.prior.refitted(posteriors.mean, posteriors.root, basis, self._scale())
+        means = posteriors.mean
+        if self.columns.size:
+            centred = self.columns - self.columns.mean(axis=0)
+            ridge = centred.T @ centred + np.eye(centred.shape[1])
+            self.effects = np.linalg.solve(ridge, centred.T @ means @ basis.T)
+            means = means - self.columns @ self.effects @ np.linalg.inv(basis).T
+        self.prior = self.prior.refitted(means, posteriors.root, basis, self._scale())
         self.units, self.fresh_rows = self.moments.units(), 0.0
         self._solve()
+
+    def correct(self, users: Users, items: Ints, before: Rows, after: Rows) -> None:
+        """Add the slope of the change in the likelihood, and the curvature of added weight."""
+        weights, clicks = changes(before, after)
+        changed, features = abs(weights) + abs(clicks), self.moments.rows(users)
+        fair = ~(before.selected | after.selected)
+        self.rows = max(self.rows + float(weights[fair].sum()), 0)
+        self.clicks = min(max(self.clicks + float(clicks[fair].sum()), 0), self.rows)
+        offsets, posteriors = self._offsets(users, items, changed, after.selected), self.posteriors
+        for item, lists, (y, w, offset) in by_item(items, changed, clicks, weights, offsets):
+            x = features.take(lists, axis=0)
+            z = x @ posteriors.mean[item]
+            if self.logistic:
+                chances = expit(z + offset)
+                curvatures = np.maximum(w, 0) * chances * (1 - chances)
+                posteriors.add(item, x, curvatures, curvatures * z + y - w * chances)
+            else:
+                pulls = y - np.minimum(w, 0) * z
+                posteriors.add(item, x, np.maximum(w, 0) / self._scale(), pulls / self._scale())
+        self._solve(np.unique(items[changed > 0]))
+
+    def widen(self, indicators: Bools) -> None:
+        self.moments.widen(indicators)
+        self.posteriors = self.posteriors.appended(len(indicators))
+        self.prior = self.prior.widened(len(indicators), self._scale())
+        self.effects = before_bias(self.effects, len(indicators))
+        self.units = self.moments.units()
+        self._solve()
+
+    def describe_items(self, columns: Floats) -> None:
+        self.grow(len(columns), self.posteriors.size - 1)
+        self.columns, self.effects = columns.astype(float), grown(self.effects, columns.shape[1])
+        self._solve()
+
+    def keep_items(self, kept: Ints) -> None:
+        self.posteriors.keep(kept)
+        self.columns = self.columns[kept]
 
     def forget(self, keep: float) -> None:
         self.posteriors.curvature *= keep
@@ -140,6 +188,7 @@ class Gaussian:
             "curvature": self.posteriors.curvature.copy(),
             "pull": self.posteriors.pull.copy(),
             "totals": np.array([self.rows, self.clicks, self.fresh_rows]),
+            **({"columns": self.columns, "effects": self.effects} if self.effects.size else {}),
             **nested("prior", self.prior.arrays()),
             **nested("units", self.units.arrays()),
             **nested("moments", self.moments.state()),
@@ -153,6 +202,8 @@ class Gaussian:
         self.rows, self.clicks, self.fresh_rows = state["totals"].tolist()
         self.prior, self.units = Prior(**part("prior", state)), Units.of(part("units", state))
         self.moments.restore(part("moments", state))
+        self.columns = state.get("columns", np.zeros((items, 0)))
+        self.effects = state.get("effects", np.zeros((0, size)))
         self._solve()
 
     def export(self) -> Arrays:
@@ -193,16 +244,16 @@ class Gaussian:
         return basis
 
     def _solve(self, items: Ints | None = None) -> None:
+        items = np.arange(len(self.posteriors)) if items is None else items
         if self.fixed:
             given = np.eye(self.posteriors.size)
             given[-1, :-1] = -self.moments.origin
             mean, precision = np.zeros(len(given)), given.T @ given / self.settings.prior_variance
         else:
             basis = self._basis()
-            mean = self.prior.mean / basis.diagonal()
-            mean[-1] -= basis[-1, :-1] @ mean[:-1]
+            mean = (self.prior.mean + self.columns[items] @ self.effects) / basis.diagonal()
+            mean[:, -1] -= mean[:, :-1] @ basis[-1, :-1]
             precision = basis.T @ np.linalg.solve(self.prior.covariance, basis)
-        items = np.arange(len(self.posteriors)) if items is None else items
         self.posteriors.solve(items, mean, precision)
 
     def _offsets(self, users: Users, items: Ints, weights: Floats, selected: Bools) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from stream.batch import Floats, Ints
-from stream.policies.arrays import grown
+from stream.policies.arrays import before_bias, grown
 from stream.policies.gaussian import kernels
 
 _BLOCK = 256  # rows at a time, to stay in cache
@@ -44,9 +44,22 @@ class Posteriors:
 
     def solve(self, items: Ints, mean: Floats, precision: Floats) -> None:
         """Bring these items up to date under the prior N(mean, precision⁻¹)."""
-        pulls, packed = self.pull[items] + precision @ mean, precision.take(self.triangle)
+        pulls, packed = self.pull[items] + mean @ precision, precision.take(self.triangle)
         solver = kernels.solve if self.size <= _SMALL else _solve_large
         solver(items, self.curvature, packed, pulls, self.mean, self.root)
+
+    def keep(self, kept: Ints) -> None:
+        self.curvature, self.pull = self.curvature[kept], self.pull[kept]
+        self.mean, self.root = self.mean[kept], self.root[kept]
+
+    def appended(self, added: int) -> "Posteriors":
+        """With further weights before the bias, of which the rows so far say nothing."""
+        wider = Posteriors(self.size + added)
+        wider.grow(len(self))
+        old = before_bias(np.ones((self.size, self.size), bool), added, axes=2)
+        wider.curvature[:, old.take(wider.triangle)] = self.curvature
+        wider.pull = before_bias(self.pull, added)
+        return wider
 
     def widened(self, size: int) -> "Posteriors":
         """From a bias alone. What the average user did is only a rough guide to any one user."""

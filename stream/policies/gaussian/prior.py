@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from stream.batch import Arrays, Floats
+from stream.policies.arrays import before_bias
 
 _PSEUDO_ITEMS = 5  # at the starting value, or a few rows would shrink the prior to nothing
 _BLOCK = 32  # items at a time, to stay in cache
@@ -26,6 +27,12 @@ class Prior:
     def starting(cls, width: int, bias: float, scale: float) -> Self:
         variances = np.append(np.full(width, 1 / max(width, 1)), 1)
         return cls(np.append(np.zeros(width), bias), np.diag(scale * variances))
+
+    def widened(self, added: int, scale: float) -> Self:
+        size = len(self.mean) + added
+        covariance, new = before_bias(self.covariance, added, axes=2), np.arange(added)
+        covariance[new + size - 1 - added, new + size - 1 - added] = scale / max(size - 1, 1)
+        return type(self)(before_bias(self.mean, added), covariance)
 
     def refitted(self, means: Floats, roots: Floats, basis: Floats, scale: float) -> Self:
         """One step toward the prior that best explains the posteriors that this one gave.

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from stream.batch import Bools, Floats, Ints
+from stream.policies.protocol import Rows
 
 _BLOCK = 256  # lists at a time, so that their items' weights stay in cache
 
@@ -29,3 +30,9 @@ def logits_of(x: Floats, means: Floats, items: Ints) -> Floats:
         block = slice(start, start + _BLOCK)
         logits[block] = (means[items[block]] @ x[block, :, None])[..., 0]
     return logits
+
+
+def changes(before: Rows, after: Rows) -> tuple[Floats, Floats]:
+    """Return how much each slot's weight, and its weighted click, have risen."""
+    clicks = after.weights * after.clicks - before.weights * before.clicks
+    return after.weights - before.weights, clicks

@@ -1,9 +1,12 @@
 """Serves a Gaussian policy. θ is never drawn, as xᵀθ is exactly N(xᵀμ, xᵀΣx)."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 from scipy.special import expit
 
-from stream.batch import Arrays, Floats, Users
+from stream.batch import Arrays, Floats, Ints, Users
 from stream.policies.features import Units
 from stream.policies.protocol import Scores
 
@@ -35,6 +38,11 @@ class GaussianScorer:
 
     def expect(self, users: Users) -> Floats:
         return probabilities(self.units.standardise(users) @ self.mean, self.logistic)
+
+    def subset(self, items: Ints) -> Self:
+        chosen = copy(self)
+        chosen.mean, chosen.spread = self.mean[:, items], self.spread[:, items]
+        return chosen
 
     def _variance(self, z: Floats) -> Floats:
         if self.pairs is None:
