@@ -1,1 +1,1 @@
-"""How many clicks each policy loses: the figures of docs/policies.md."""
+"""How many clicks each policy loses: the figures of docs/results.md."""

@@ -8,7 +8,31 @@ from stream.config.sources import KEYS
 from stream.kafka.topics import ROLES
 
 PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
-HEAD = "| setting | default | meaning |\n|---|---|---|\n"
+HEAD = "| setting | default | read by | meaning |\n|---|---|---|---|\n"
+
+# Who reads each section. A setting needs a line of its own only where it differs from its section.
+READ_BY = {
+    "topics": "`init`",
+    "topics.prefix": "joiner, updater, ranker, client, `init`",
+    "join": "joiner",
+    "join.visible": "joiner, ranker",
+    "update": "updater",
+    "policy": "updater",
+    "policy.name": "updater, ranker",
+    "policy.features": "updater, ranker",
+    "rank": "ranker",
+    "xquad": "ranker",
+    "xquad.head_by": "updater",
+    "xquad.head_share": "updater",
+    "xquad.profiles": "updater, ranker",
+    "users": "updater, ranker",
+    "service": "joiner, updater, ranker",
+    "service.connect_timeout": "joiner, updater, ranker, client, `init`",
+}
+
+
+def read_by(key):
+    return READ_BY.get(key) or READ_BY[key.partition(".")[0]]
 
 
 def row(key, field):
@@ -22,7 +46,7 @@ def row(key, field):
     if get_args(kind) and get_origin(kind) is not tuple:
         meaning += " One of " + ", ".join(f"`{choice}`" for choice in get_args(kind)) + "."
     shown = "" if default in ("", ()) else f"`{str(default).lower()}`"
-    return f"| `{key}` | {shown} | {meaning} |\n"
+    return f"| `{key}` | {shown} | {read_by(key)} | {meaning} |\n"
 
 
 def table():
