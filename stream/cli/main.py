@@ -9,21 +9,23 @@ import click
 
 from stream.errors import CarouselError
 
-COMMANDS = (
-    "demo",
-    "init",
-    "items",
-    "joiner",
-    "updater",
-    "ranker",
-    "traffic",
-    "rank",
-    "model",
-    "export",
-    "simulate",
-    "replay",
-    "rerank",
-)
+# Each is the function of that name in the module of that name. The summaries stand here so that
+# `carousel --help` has nothing to import.
+COMMANDS = {
+    "demo": "Watch the whole loop learn from simulated users.",
+    "init": "Create the topics that are missing.",
+    "items": "Edit and show the catalogue.",
+    "joiner": "Join impressions with their clicks.",
+    "updater": "Learn from the joined carousels and publish snapshots.",
+    "ranker": "Answer requests with carousels.",
+    "traffic": "Send simulated users to running services.",
+    "rank": "Try one request.",
+    "model": "Inspect the model and its checkpoints.",
+    "export": "Write the topics' events to a log.",
+    "simulate": "Compare policies on a simulated world.",
+    "replay": "Backtest policies on a log.",
+    "rerank": "Apply xQuAD to any recommender's scores.",
+}
 
 
 class _Refusal(click.ClickException):
@@ -43,6 +45,10 @@ class _Commands(click.Group):
             return None
         command: click.Command = getattr(import_module(f"stream.cli.{cmd_name}"), cmd_name)
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
 
     def main(self, *arguments: Any, **options: Any) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # an id or a λ must not fail in a plain locale

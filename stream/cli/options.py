@@ -53,12 +53,13 @@ def with_settings(
     """
 
     def decorate(command: Command) -> Command:
-        @click.option("--config", "file", type=FILE, help="A TOML file of settings.")
-        @click.option("--set", "pairs", multiple=True, metavar="KEY=VALUE", help="Any setting.")
+        # click files values by parameter name, so these have private names that no command uses.
+        @click.option("--config", "_config", type=FILE, help="A TOML file of settings.")
+        @click.option("--set", "_set", multiple=True, metavar="KEY=VALUE", help="Any setting.")
         @wraps(command)
-        def configured(file: Path | None, pairs: tuple[str, ...], **arguments: object) -> None:
-            flags = dict(map(_split, pairs)) | click.get_current_context().meta.get("settings", {})
-            command(settings=config.load(flags, os.environ, file, defaults), **arguments)
+        def configured(_config: Path | None, _set: tuple[str, ...], **arguments: object) -> None:
+            flags = dict(map(_split, _set)) | click.get_current_context().meta.get("settings", {})
+            command(settings=config.load(flags, os.environ, _config, defaults), **arguments)
 
         return configured
 
