@@ -1,6 +1,6 @@
 """`carousel model`: inspect what has been learned."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import click
@@ -10,12 +10,13 @@ from rich.table import Table
 from stream import config, events, policies
 from stream.batch import Users
 from stream.cli.options import brokers_option, json_option, report, with_settings
-from stream.config import Settings
-from stream.errors import CarouselError
+from stream.config import Settings, recorded
+from stream.errors import BadMessage, CarouselError
 from stream.files import checkpoints
 from stream.kafka import topics
 from stream.kafka.broker import KafkaBroker
 from stream.services.updater.publisher import read_snapshots
+from stream.wire.frame import NewerFormat
 from stream.wire.snapshots import Snapshot
 
 
@@ -32,7 +33,7 @@ def model() -> None:
 @with_settings()
 def show(settings: Settings, checkpoint: Path | None, top: int, as_json: bool) -> None:
     """Show the snapshot that rankers serve, or else a CHECKPOINT file, or a folder's newest."""
-    snapshot = _saved(checkpoint) if checkpoint else _published(settings)
+    snapshot = _saved(checkpoint, settings) if checkpoint else _published(settings)
     if snapshot is None:
         message = "Nothing has been learned yet: rankers serve the prior, which is version 0."
         report({"model_version": 0, "rows": 0, "clicks": 0}, as_json, message)
@@ -65,16 +66,58 @@ def show(settings: Settings, checkpoint: Path | None, top: int, as_json: bool) -
     report(facts | {"top": best}, as_json, summary, "", table)
 
 
+@model.command("list")
+@click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
+@json_option
+@with_settings()
+def list_(settings: Settings, folder: Path | None, as_json: bool) -> None:
+    """List the checkpoints in FOLDER, or in `update.directory`, that `--restore` can take."""
+    store = checkpoints.CheckpointStore(folder or Path(settings.update.directory))
+    if not store.folder.is_dir():
+        raise CarouselError(f"There is no folder {store.folder}. Name it, or set update.directory.")
+    protected, found = store.protected(), []
+    table = Table("version", "created", "policy", "rows", "clicks", "", box=None)
+    for version in store.versions():
+        with suppress(FileNotFoundError):  # a running updater has just rotated it away
+            facts = {"version": version, **_facts(store.path(version))}
+            found.append(facts | {"protected": protected.get(version)})
+            notes = facts.pop("problem"), version in protected and f"kept from {protected[version]}"
+            cells = ("" if value is None else str(value) for value in facts.values())
+            table.add_row(*cells, "; ".join(str(note) for note in notes if note))
+    report({"checkpoints": found}, as_json, table if found else f"{store.folder} holds none.")
+
+
+def _facts(path: Path) -> dict[str, object]:
+    unknown = dict.fromkeys(("created", "policy", "rows", "clicks"))
+    try:
+        saved = checkpoints.read(path)
+    except BadMessage:
+        return unknown | {"problem": "damaged"}
+    except NewerFormat:
+        return unknown | {"problem": "of a later release"}
+    rows, clicks = saved.totals
+    return {
+        "created": events.moment(round(saved.created)),
+        "policy": saved.policy,
+        "rows": rows,
+        "clicks": clicks,
+        "problem": "still relearning" if saved.progress.relearn_until else None,
+    }
+
+
 def _published(settings: Settings) -> Snapshot | None:
     broker = KafkaBroker(settings)
     (topic,) = topics.require(broker, settings.topics, ["snapshots"])
     with closing(broker.reader(settings.topics.group("command"))) as reader:
-        return read_snapshots(reader, topic).newest
+        found = read_snapshots(reader, topic)
+    if found.too_new:
+        raise found.too_new
+    return found.newest
 
 
-def _saved(path: Path) -> Snapshot:
-    saved = checkpoints.CheckpointStore(path).latest() if path.is_dir() else checkpoints.read(path)
-    if saved is None:
-        raise CarouselError(f"{path} holds no whole checkpoint.")
-    learner = saved.learner(config.load({"policy.name": saved.policy}).learner)
+def _saved(path: Path, settings: Settings) -> Snapshot:
+    """Return the snapshot of a checkpoint. Our settings stand in for any that it did not record."""
+    saved = checkpoints.read_newest(path)
+    made_with = config.load(recorded.record(settings) | recorded.known(saved.settings))
+    learner = saved.learner(made_with.learner)
     return Snapshot.of(learner, saved.version, saved.created)

@@ -1,7 +1,7 @@
 """`carousel rank`: try one request on a running ranker."""
 
-import time
-from contextlib import closing
+import logging
+from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
@@ -9,11 +9,9 @@ import click
 
 from stream import events
 from stream.cli.options import brokers_option, json_option, report, with_settings
+from stream.client.session import Session
 from stream.config import Settings
 from stream.errors import CarouselError
-from stream.kafka import topics
-from stream.kafka.broker import KafkaBroker
-from stream.kafka.transport import Partition, deliver
 
 
 def _ids(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
@@ -50,17 +48,8 @@ def rank(settings: Settings, timeout: float, as_json: bool, **fields: Any) -> No
 
 
 def _ask(settings: Settings, request: events.Request, timeout: float) -> events.Response:
-    broker, names, key = KafkaBroker(settings), settings.topics, request.request_id.encode()
-    found = topics.require(broker, names, ["requests", "responses"])
-    number = topics.home_partition(request.request_id, found[names.name("requests")].partitions)
-    with closing(broker.reader(names.group("command"))) as reader:
-        reader.assign(reader.ends([Partition(names.name("responses"), number)]))
-        writer = broker.writer()
-        writer.send(names.name("requests"), events.encode(request), key, number)
-        deliver(writer)
-        deadline = time.monotonic() + timeout
-        while time.monotonic() < deadline:
-            for record in reader.poll(0.1):
-                if record.key == key:
-                    return events.decode(record.value or b"", events.Response)
+    logging.getLogger("stream.client").setLevel(logging.ERROR)  # its troubles are raised here
+    with Session(settings).connected() as session, suppress(TimeoutError):
+        if response := session.ask(request).result(timeout):
+            return response
     raise CarouselError(f"No ranker answered within {timeout:g} s. Is `carousel ranker` running?")

@@ -107,7 +107,7 @@ def replay(
         if not result.impressions:
             raise CarouselError(f"{save_model} was not written: there was nothing to learn from.")
         learner = learners.get(settings.policy.name, learners[names[0]])
-        checkpoints.save_model(save_model, learner, job.span)
+        checkpoints.save_model(save_model, learner, job.span, settings)
 
 
 def _policies(listed: str | None, settings: Settings, saving: bool) -> Sequence[str]:

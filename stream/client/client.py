@@ -14,11 +14,12 @@ from typing import Any, Self, TypedDict, Unpack
 from uuid import uuid4
 
 from stream import config, events
-from stream.client.carousel import Carousel, FallbackReason, Id, as_ids, encode, message
-from stream.client.session import Answer, Session
+from stream.client.carousel import Carousel, FallbackReason
+from stream.client.session import QUEUE_SIZE, Answer, Session
 from stream.errors import BadMessage, CarouselError
 from stream.events import Click, Impression, Request
 from stream.kafka.connection import check_properties
+from stream.values import Id, as_ids, encode, message
 
 log = logging.getLogger("stream.client")
 
@@ -59,7 +60,7 @@ class Client:
         bootstrap_servers: str | None = None,
         settings: Mapping[str, object] | None = None,
         *,
-        queue_size: int = 20_000,
+        queue_size: int = QUEUE_SIZE,
     ) -> None:
         if queue_size < 1:
             raise CarouselError(f"queue_size cannot be {queue_size}: expected at least 1.")
@@ -81,10 +82,7 @@ class Client:
 
         Optional: call it when a worker starts, so that a wrong password or address stops it there.
         """
-        connection = self._session.connection
-        connection.tried.result()
-        if isinstance(state := connection.state, CarouselError):
-            raise CarouselError(str(state))
+        self._session.connect()
         return self
 
     def rank(

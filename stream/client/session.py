@@ -2,26 +2,29 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from threading import Lock
 from time import monotonic
+from typing import Self
 
 from msgspec.structs import replace
 
 from stream import events
-from stream.client.carousel import encode
 from stream.config import Settings
 from stream.errors import BadMessage, CarouselError
 from stream.events import ReplyTo, Request, Response
 from stream.kafka.connection import Connection
 from stream.log_throttle import LogThrottle
+from stream.values import encode
 
 log = logging.getLogger("stream.client")
 
-# After so many timeouts in a row, only one call in each pause waits to see if rankers are back.
-_PATIENCE = 5
+# The circuit breaker: after so many timeouts in a row, one call in each pause is let through.
+_BREAKER_TIMEOUTS = 5
 _PAUSE_S = 1
+QUEUE_SIZE = 20_000  # impressions that may wait for Kafka
 
 Answer = Future[Response | None]  # None if the request could not be sent
 
@@ -29,7 +32,7 @@ Answer = Future[Response | None]  # None if the request could not be sent
 class Session:
     """One process's connection, waiting calls, circuit breaker and counts."""
 
-    def __init__(self, settings: Settings, queue_size: int) -> None:
+    def __init__(self, settings: Settings, queue_size: int = QUEUE_SIZE) -> None:
         self._settings, self._queue_size = settings, queue_size
         self._connection: Connection | None = None
         self._closed = False
@@ -50,6 +53,21 @@ class Session:
                     self._settings, self._queue_size, self._receive, self.drop
                 )
             return self._connection
+
+    def connect(self) -> None:
+        """Wait until requests can be sent, or raise `CarouselError` with the cause."""
+        connection = self.connection
+        connection.tried.result()
+        if isinstance(state := connection.state, CarouselError):
+            raise CarouselError(str(state))
+
+    @contextmanager
+    def connected(self) -> Iterator[Self]:
+        try:
+            self.connect()
+            yield self
+        finally:
+            self.close(0)
 
     def ask(self, request: Request) -> Answer:
         """Send a request. Call `forget` once its answer is no longer awaited."""
@@ -97,7 +115,7 @@ class Session:
 
     def _may_ask(self) -> bool:
         with self._lock:
-            if self._timeouts < _PATIENCE:
+            if self._timeouts < _BREAKER_TIMEOUTS:
                 return True
             if (now := monotonic()) < self._paused_until:
                 return False

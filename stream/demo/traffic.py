@@ -1,22 +1,22 @@
 """Simulated users, who reach the services as an app does: through messages alone."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from math import inf
+from typing import NamedTuple
 from uuid import uuid4
 
 import numpy as np
 
 from stream import events
 from stream.batch import EMPTY, Bools, Floats
+from stream.client.session import Answer, Session
 from stream.demo.statistics import TrafficStatistics
 from stream.diversity import long_tail
-from stream.errors import BadMessage
 from stream.events import Click, Impression, Request, Response
-from stream.kafka import topics
-from stream.kafka.transport import partitions_of
 from stream.services.items import write_items
 from stream.services.loop import Context
 from stream.services.metrics import TrafficMetrics
@@ -37,6 +37,14 @@ class Load:
     seed: int
 
 
+class _Asked(NamedTuple):
+    """A request that waits for its answer."""
+
+    request: Request
+    user: int
+    time: float
+
+
 class Traffic:
     """Sends requests, browses the answers, and reports impressions and clicks."""
 
@@ -47,14 +55,15 @@ class Traffic:
         self._context = context
         self._world = world
         self._load = load
-        self._names = names = context.settings.topics
-        self._topics = topics.require(context.broker, names, topics.CO_PARTITIONED[:4])
+        self._names = context.settings.topics
+        self._session = Session(context.settings)
+        self._answers: deque[tuple[str, Response | None]] = deque()
         self._rng = np.random.default_rng(load.seed)
         self._run = uuid4().hex[:8]
         self._numbers = {item_id: number for number, item_id in enumerate(world.item_ids)}
         self._segments = np.unique(world.users.segments, return_inverse=True)[1]
         self._clicks = np.zeros(len(world.item_ids), int)
-        self._unanswered: dict[str, tuple[int, float]] = {}  # the user's row, and when it was sent
+        self._unanswered: dict[str, _Asked] = {}
 
     def stock(self) -> None:
         """Put the world's items in the catalogue."""
@@ -62,11 +71,8 @@ class Traffic:
 
     def run(self, room: Callable[[], float] = lambda: inf) -> Iterator[None]:
         """Yields after each round of sending and browsing. `room` caps the next requests."""
-        context, load, name = self._context, self._load, self._names.name("responses")
-        reader = context.broker.reader(self._names.group("traffic"))
-        partitions = partitions_of({name: self._topics[name]})
-        try:
-            reader.assign(reader.ends(partitions))
+        context, load = self._context, self._load
+        with self._session.connected():
             started = before = time.monotonic()
             ends, owed = started + (load.duration or inf), 0.0
             while (now := time.monotonic()) < ends + _LAST_ANSWERS_S * bool(self._unanswered):
@@ -76,40 +82,40 @@ class Traffic:
                     owed = min(owed + (now - before) * load.rate, 1 + load.rate / 4)
                     owed -= self._ask(int(min(owed, room())), now)
                 before = now
-                time.sleep(0.01)  # so that answers come in batches, which are cheaper to browse
-                self._browse([record.value or b"" for record in reader.poll(0.01)])
+                time.sleep(0.02)  # so that answers come in batches, which are cheaper to browse
+                self._browse([self._answers.popleft() for _ in range(len(self._answers))])
                 self.statistics.note(
                     min(now, max(ends, started + self.statistics.total.seconds)) - started
                 )
                 yield
             context.deliver()
-        finally:
-            reader.close()
 
     def _ask(self, wanted: int, now: float) -> int:
-        while self._unanswered and next(iter(self._unanswered.values()))[1] < now - _GIVE_UP_S:
-            del self._unanswered[next(iter(self._unanswered))]
+        while self._unanswered and next(iter(self._unanswered.values())).time < now - _GIVE_UP_S:
+            given_up = self._unanswered.pop(next(iter(self._unanswered)))
+            self._session.forget(given_up.request, timed_out=False)
         count = max(0, min(wanted, _MOST_UNANSWERED - len(self._unanswered)))
-        world, total, topic = self._world, self.statistics.total, self._names.name("requests")
+        world, total = self._world, self.statistics.total
         rows = self._rng.integers(len(world.users), size=count)
         for row, features in zip(rows.tolist(), _short(world.users.features[rows]), strict=True):
             request_id = f"{self._run}-{total.requests}"
             segment, size = str(self._segments[row]), self._context.settings.rank.size
             request = Request(request_id, world.user_ids[row], features or None, segment, size)
-            self._context.writer.send(topic, events.encode(request), request_id.encode())
-            self._unanswered[request_id] = row, now
+            self._unanswered[request_id] = _Asked(request, row, now)
+            self._session.ask(request).add_done_callback(partial(self._take, request_id))
             total.requests += 1
         self.metrics.requests.inc(count)
         return count
 
-    def _browse(self, messages: list[bytes]) -> None:
+    def _take(self, request_id: str, answer: Answer) -> None:
+        self._answers.append((request_id, answer.result()))  # on the client's thread
+
+    def _browse(self, answers: list[tuple[str, Response | None]]) -> None:
         responses, users = [], []
-        for message in messages:
-            with suppress(BadMessage):
-                response = events.decode(message, Response)
-                if asked := self._unanswered.pop(response.request_id, None):
-                    responses.append(response)
-                    users.append(asked[0])
+        for request_id, response in answers:
+            if (asked := self._unanswered.pop(request_id, None)) and response:
+                responses.append(response)
+                users.append(asked.user)
         if not responses:
             return
         settings, rows = self._context.settings, np.array(users)

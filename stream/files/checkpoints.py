@@ -2,10 +2,12 @@
 
 import logging
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from stream.config import Settings
 from stream.core.learn import Learner
 from stream.errors import BadMessage, CarouselError
 from stream.files.writing import new_file
@@ -15,6 +17,7 @@ from stream.wire.frame import NewerFormat
 log = logging.getLogger(__name__)
 
 _PERIODS_S = (3600, 86400)  # beside the newest checkpoints, the first of recent hours and days stay
+_PROTECTED_S = 30 * 86400
 
 
 def read(path: Path) -> Checkpoint:
@@ -36,10 +39,19 @@ def write(path: Path, checkpoint: Checkpoint) -> None:
         ) from None
 
 
-def save_model(path: Path, learner: Learner, span: tuple[float, float]) -> None:
+def save_model(path: Path, learner: Learner, span: tuple[float, float], settings: Settings) -> None:
     """Write a model learned from the logs of a span of time, for `carousel updater --restore`."""
     now = time.time()
-    write(path, Checkpoint.of(learner, 0, now, Progress(logged=(span[0], min(span[1], now)))))
+    progress = Progress(logged=(span[0], min(span[1], now)))
+    write(path, Checkpoint.of(learner, 0, now, progress, settings))
+
+
+def read_newest(path: Path) -> Checkpoint:
+    """Read a checkpoint file, or the newest whole one of a folder."""
+    found = CheckpointStore(path).latest() if path.is_dir() else read(path)
+    if found is None:
+        raise CarouselError(f"{path} holds no whole checkpoint.")
+    return found
 
 
 class CheckpointStore:
@@ -73,21 +85,41 @@ class CheckpointStore:
         versions = (int(name) for name in names if name.isdecimal() and len(name) == 12)
         return sorted(versions, reverse=True)
 
-    def latest(self) -> Checkpoint | None:
-        """The newest that is whole."""
+    def whole(self) -> Iterator[Checkpoint]:
+        """Read the checkpoints, newest first, passing over those that are damaged."""
         for version in self.versions():
             try:
-                return read(self.path(version))
+                yield read(self.path(version))
             except BadMessage as error:
                 log.warning("%s Falling back to the one before.", error)
-        return None
+
+    def latest(self) -> Checkpoint | None:
+        return next(self.whole(), None)
+
+    def protect(self, version: int, reason: str) -> None:
+        """Keep a version out of the rotation for 30 days, so that a change can be undone."""
+        with new_file(self._marker(version)) as file:
+            file.write(reason.encode())
+
+    def protected(self) -> dict[int, str]:
+        """Return the protected versions, each with its reason."""
+        markers = {version: self._marker(version) for version in self.versions()}
+        return {
+            version: marker.read_text("utf-8", "replace")
+            for version, marker in markers.items()
+            if marker.exists() and marker.stat().st_mtime > time.time() - _PROTECTED_S
+        }
 
     def save(self, checkpoint: Checkpoint) -> None:
         write(self.path(checkpoint.version), checkpoint)
         versions = self.versions()
-        kept = set(versions[: self._keep])
+        kept = {*versions[: self._keep], *self.protected()}
         for period in _PERIODS_S:
             firsts = {self.path(v).stat().st_mtime // period: v for v in versions}
             kept.update(list(firsts.values())[: self._keep])
         for version in set(versions) - kept:
             self.path(version).unlink()
+            self._marker(version).unlink(missing_ok=True)
+
+    def _marker(self, version: int) -> Path:
+        return self.path(version).with_suffix(".keep")

@@ -105,6 +105,7 @@ class UpdaterMetrics(ServiceMetrics):
         self.observed = self.counter("calibration_observed_clicks", "Clicks in those same slots.")
         self.fit = self.histogram("fit_duration_seconds", "Time to learn one batch.", _FITS_S)
         self.version = self.gauge("published_version", "The last snapshot published.")
+        self.skipped = self.counter("unreadable_records", "Records passed over in a rollback.")
 
 
 class RankerMetrics(ServiceMetrics):

@@ -4,16 +4,18 @@ from dataclasses import dataclass
 from typing import Self
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from stream.batch import Arrays
-from stream.config.schema import LearnerSettings
+from stream.config.recorded import Recorded, record
+from stream.config.schema import LearnerSettings, Settings
 from stream.core.learn import Learner
 from stream.core.learn.catalogue import Catalogue
 from stream.core.profiles import Profile
 from stream.errors import CarouselError
-from stream.wire.frame import Array, pack_arrays, seal, unpack_arrays, unseal
+from stream.wire.frame import Array, Format, pack_arrays, unpack_arrays, version_of
 
-_MAGIC = b"CScp"
+FORMAT = Format(b"CScp", 1, "checkpoint")
 
 
 class Progress(Struct):
@@ -24,6 +26,9 @@ class Progress(Struct):
     stamps: dict[str, dict[int, int]] = field(default_factory=dict)  # source, partition: offset
     items_read: dict[int, int] = field(default_factory=dict)  # by partition
     logged: tuple[float, float] | None = None  # the first and last stamp of those logs
+    # Offsets by partition, or none. The model is not published until it has reached the first.
+    relearn_until: list[int] = field(default_factory=list)
+    skip_newer_until: list[int] = field(default_factory=list)  # a later release's, in a rollback
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +44,13 @@ class Checkpoint:
     state: Arrays  # from `Learner.state`
     profiles: dict[str, Profile]  # the least recent first
     progress: Progress
+    settings: Recorded
+    format: int = FORMAT.version
 
     @classmethod
-    def of(cls, learner: Learner, version: int, created: float, progress: Progress) -> Self:
+    def of(
+        cls, learner: Learner, version: int, created: float, progress: Progress, settings: Settings
+    ) -> Self:
         catalogue = learner.catalogue
         return cls(
             version=version,
@@ -53,7 +62,14 @@ class Checkpoint:
             state=learner.state(),
             profiles=learner.profiles.by_user,
             progress=progress,
+            settings=record(replace(settings, policy=learner.settings.policy)),
         )
+
+    @property
+    def totals(self) -> tuple[int, int]:
+        """The rows and the clicks that were learned."""
+        rows, clicks = self.state["counts"].sum(axis=0).tolist()
+        return rows, clicks
 
     def learner(self, settings: LearnerSettings) -> Learner:
         """The learner that was saved, to go on under these settings."""
@@ -85,16 +101,18 @@ class _Stored(Struct):
     state: dict[str, Array]
     profiles: dict[str, Profile]
     progress: Progress
+    settings: Recorded = field(default_factory=dict)  # the first release recorded none
 
 
 def encode(checkpoint: Checkpoint) -> bytes:
     fields = {name: getattr(checkpoint, name) for name in _Stored.__struct_fields__}
     fields["state"] = pack_arrays(checkpoint.state)
-    return seal(_MAGIC, _Stored(**fields))
+    return FORMAT.seal(_Stored(**fields))
 
 
 def decode(data: bytes) -> Checkpoint:
-    stored = unseal(_MAGIC, data, _Stored, "checkpoint")
+    stored = FORMAT.unseal(data, _Stored)
     fields = {name: getattr(stored, name) for name in _Stored.__struct_fields__}
     fields["state"] = unpack_arrays(stored.state)
-    return Checkpoint(**fields)
+    fields["settings"] = {"policy.name": stored.policy, "policy.features": 0} | stored.settings
+    return Checkpoint(**fields, format=version_of(data))

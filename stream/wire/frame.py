@@ -1,7 +1,7 @@
 """The frame of every stored value: four letters, a format version, a CRC-32, then MessagePack."""
 
 import struct
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 from zlib import crc32
 
 import msgspec
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from stream.batch import Arrays
 from stream.errors import BadMessage, CarouselError
 
-FORMAT = 1
 _HEADER = struct.Struct("<4sHI")
 
 T = TypeVar("T")
@@ -22,28 +21,39 @@ class NewerFormat(CarouselError):
     """Sound data that only a later release can read, and which must not be skipped as corrupt."""
 
 
-def seal(magic: bytes, value: object) -> bytes:
-    payload = msgspec.msgpack.encode(value)
-    return _HEADER.pack(magic, FORMAT, _checksum(FORMAT, payload)) + payload
+class Format(NamedTuple):
+    """One kind of stored value. Each has a version of its own, and reads all older ones."""
+
+    magic: bytes
+    version: int
+    name: str  # for errors
+
+    def seal(self, value: object) -> bytes:
+        payload = msgspec.msgpack.encode(value)
+        return _HEADER.pack(self.magic, self.version, _checksum(self.version, payload)) + payload
+
+    def unseal(self, data: bytes, kind: type[T]) -> T:
+        """Return the value in a frame, or raise `BadMessage` or `NewerFormat`."""
+        if len(data) < _HEADER.size or not data.startswith(self.magic):
+            raise corrupt(self.name, "it does not start as one")
+        _, version, checksum = _HEADER.unpack_from(data)
+        payload = memoryview(data)[_HEADER.size :]
+        if checksum != _checksum(version, payload):
+            raise corrupt(self.name, "its checksum does not match")
+        if version > self.version:
+            raise NewerFormat(
+                f"This {self.name} has format {version}, and this release reads up to format "
+                f"{self.version}. Upgrade carousel-stream."
+            )
+        try:
+            return msgspec.msgpack.decode(payload, type=kind)
+        except (ValueError, RecursionError) as error:
+            raise corrupt(self.name, str(error)) from None
 
 
-def unseal(magic: bytes, data: bytes, kind: type[T], name: str) -> T:
-    """The value in a frame; `name` says what it should be, for the error when it is not."""
-    if len(data) < _HEADER.size or not data.startswith(magic):
-        raise corrupt(name, "it does not start as one")
-    _, version, checksum = _HEADER.unpack_from(data)
-    payload = memoryview(data)[_HEADER.size :]
-    if checksum != _checksum(version, payload):
-        raise corrupt(name, "its checksum does not match")
-    if version > FORMAT:
-        raise NewerFormat(
-            f"This {name} has format {version}, and this release reads up to format {FORMAT}. "
-            "Upgrade carousel-stream."
-        )
-    try:
-        return msgspec.msgpack.decode(payload, type=kind)
-    except (ValueError, RecursionError) as error:
-        raise corrupt(name, str(error)) from None
+def version_of(data: bytes) -> int:
+    """Return the format version of a frame that has been unsealed."""
+    return int(_HEADER.unpack_from(data)[1])
 
 
 def corrupt(name: str, why: str) -> BadMessage:

@@ -8,10 +8,9 @@ from msgspec import Meta, Struct
 
 from stream import limits
 from stream.core.observation import Observation
-from stream.wire.frame import corrupt, seal, unseal
+from stream.wire.frame import Format, corrupt
 
-_MAGIC = b"CSob"
-_NAME = "record of observations"
+FORMAT = Format(b"CSob", 1, "record of observations")
 
 _Index = Annotated[int, Meta(ge=0)]
 
@@ -68,7 +67,7 @@ def encode(stamped: Stamped) -> Iterator[bytes]:
         variants=[row.variant for row in rows],
         propensities=[row.propensities for row in rows],
     )
-    record = seal(_MAGIC, columns)
+    record = FORMAT.seal(columns)
     if len(record) <= limits.RECORD_BYTES or len(rows) == 1:
         yield record
         return
@@ -78,7 +77,7 @@ def encode(stamped: Stamped) -> Iterator[bytes]:
 
 
 def decode(record: bytes) -> Stamped:
-    columns = unseal(_MAGIC, record, _Columns, _NAME)
+    columns = FORMAT.unseal(record, _Columns)
     try:
         rows = zip(
             columns.offsets,
@@ -97,7 +96,7 @@ def decode(record: bytes) -> Stamped:
         )
         observations = [Observation(*row[1:]) for row in rows]
     except (ValueError, IndexError):
-        raise corrupt(_NAME, "its columns do not agree") from None
+        raise corrupt(FORMAT.name, "its columns do not agree") from None
     if any(max(row.visible - 1, *row.clicked, 0) >= len(row.items) for row in observations):
-        raise corrupt(_NAME, "a slot lies past the end of its list")
+        raise corrupt(FORMAT.name, "a slot lies past the end of its list")
     return Stamped(columns.source, columns.partition, columns.offsets, observations)

@@ -5,18 +5,18 @@ from typing import Annotated
 from msgspec import Meta
 
 from stream.core.profiles import Profile
-from stream.wire.frame import corrupt, seal, unseal
+from stream.wire.frame import Format, corrupt
 
-_MAGIC = b"CSpr"
+FORMAT = Format(b"CSpr", 1, "profile")
 _Count = Annotated[int, Meta(ge=0)]
 
 
 def encode(profile: Profile) -> bytes:
-    return seal(_MAGIC, profile)
+    return FORMAT.seal(profile)
 
 
 def decode(record: bytes) -> Profile:
-    profile = Profile(*unseal(_MAGIC, record, tuple[_Count, _Count], "profile"))
+    profile = Profile(*FORMAT.unseal(record, tuple[_Count, _Count]))
     if profile.tail_clicks > profile.clicks:
         raise corrupt("profile", "it has more tail clicks than clicks")
     return profile

@@ -13,10 +13,11 @@ from msgspec import Struct, field
 from stream import limits
 from stream.core.learn import Learner
 from stream.core.model import Model
-from stream.wire.frame import Array, corrupt, pack_arrays, seal, unpack_arrays, unseal
+from stream.wire.frame import Array, Format, NewerFormat, corrupt, pack_arrays, unpack_arrays
 
-_MAGIC = b"CSsn"
-_CHUNK_MAGIC = b"CSch"
+FORMAT = Format(b"CSsn", 1, "snapshot")
+# Raise this one only as a last resort: an older updater numbers its snapshots by reading chunks.
+CHUNK_FORMAT = Format(b"CSch", 1, "snapshot")
 
 KeySet = Literal[0, 1]
 
@@ -77,12 +78,12 @@ def encode(snapshot: Snapshot, key_set: KeySet) -> Iterator[tuple[bytes, bytes]]
         trial=Array.of(model.trial),
         exported=pack_arrays(model.exported),
     )
-    whole = memoryview(seal(_MAGIC, stored))
+    whole = memoryview(FORMAT.seal(stored))
     starts = range(0, len(whole), limits.RECORD_BYTES)
     for index, start in enumerate(starts):
         part = whole[start : start + limits.RECORD_BYTES]
         chunk = _Chunk(key_set, snapshot.version, index, len(starts), part)
-        yield f"{key_set}/{index}".encode(), seal(_CHUNK_MAGIC, chunk)
+        yield f"{key_set}/{index}".encode(), CHUNK_FORMAT.seal(chunk)
 
 
 class Assembler:
@@ -92,10 +93,19 @@ class Assembler:
         self.newest: Snapshot | None = None
         self.free_key_set: KeySet = 0  # the one that does not hold `newest`
         self.highest_version = 0  # torn snapshots included
+        self.too_new: NewerFormat | None = None  # why one later than `newest` cannot be read
         self._run: list[_Chunk] = []
 
     def add(self, record: bytes) -> None:
-        chunk = unseal(_CHUNK_MAGIC, record, _Chunk, "snapshot")
+        """Take the topic's next record, or raise `BadMessage` or `NewerFormat`."""
+        try:
+            self._add(record)
+        except NewerFormat as error:
+            self.too_new = NewerFormat(str(error))
+            raise
+
+    def _add(self, record: bytes) -> None:
+        chunk = CHUNK_FORMAT.unseal(record, _Chunk)
         self.highest_version = max(self.highest_version, chunk.version)
         if chunk.index == 0:
             self._run = []
@@ -105,12 +115,12 @@ class Assembler:
         if len(self._run) == chunk.count:
             whole, self._run = b"".join(part.data for part in self._run), []
             if self.newest is None or chunk.version > self.newest.version:
-                self.newest = _decode(whole)
+                self.newest, self.too_new = _decode(whole), None
                 self.free_key_set = 0 if chunk.key_set else 1
 
 
 def _decode(whole: bytes) -> Snapshot:
-    stored = unseal(_MAGIC, whole, _Stored, "snapshot")
+    stored = FORMAT.unseal(whole, _Stored)
     tail, trial = stored.tail.values(), stored.trial.values()
     if not tail.shape == trial.shape == (len(stored.item_ids),):
         raise corrupt("snapshot", "its arrays do not fit its items")

@@ -141,7 +141,8 @@ def test_restore_rolls_the_model_back_and_nothing_else(pipeline, updater):
     after = pipeline.store.latest()
     assert pipeline.learned() == rows(a="1")
     assert after.version == served_version(pipeline) == 3
-    assert (after.progress, after.profiles) == (before.progress, before.profiles)
+    assert after.progress.offsets == before.progress.offsets
+    assert (after.progress.stamps, after.profiles) == (before.progress.stamps, before.profiles)
     assert list(after.profiles) == ["a", "b"]
 
 
@@ -158,7 +159,7 @@ def test_updater_starts_warm_and_does_not_learn_the_logged_time_again(pipeline, 
     logged = pipeline.observations()[1]
     learner = Learner(pipeline.settings.learner)
     learner.learn(learner.batch([logged, Observation("other", logged.time, ["other/1"], [0], 1)]))
-    save_model(tmp_path / "model", learner, (logged.time, logged.time))
+    save_model(tmp_path / "model", learner, (logged.time, logged.time), pipeline.settings)
 
     pipeline.start("updater", restore=str(tmp_path / "model"))
     pipeline.settle()

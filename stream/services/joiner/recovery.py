@@ -10,7 +10,9 @@ from msgspec import Struct
 from stream.core.join.windows import Marks
 from stream.kafka.transport import Commit, OffsetsLost, Partition, Reader, Topic
 from stream.services.resync import changed, go_on_or_stop
-from stream.wire.frame import FORMAT, NewerFormat
+from stream.wire.frame import NewerFormat
+
+FORMAT = 1  # of the commit metadata
 
 
 class _Versioned(Struct):

@@ -8,9 +8,10 @@ import numpy as np
 from stream.core.learn.catalogue import ActiveItems
 from stream.core.profiles import Profiles
 from stream.core.rank import Responder
-from stream.errors import BadMessage, CarouselError
+from stream.errors import CarouselError
 from stream.kafka import topics
 from stream.kafka.transport import Record, partitions_of, read_to_end
+from stream.log_throttle import LogThrottle
 from stream.services.features import feature_source
 from stream.services.items import apply_item
 from stream.services.loop import Context
@@ -35,18 +36,23 @@ class ModelLoader:
         self._features = feature_source(settings, metrics.bad_features)
         self._active = ActiveItems()
         self._assembler = snapshots.Assembler()
-        self._started = False
+        self._throttle = LogThrottle()
         metrics.created.set(context.clock())
 
     def catch_up(self) -> None:
         self._read(read_to_end(self.reader, self.reader.beginnings(partitions_of(self.topics))))
-        self._swap()
-        self._started = True
+        if self._assembler.too_new:  # better not to start than to serve a stale model
+            raise self._assembler.too_new
+        self._swap(self._assembler.newest)
         log.info("Serving version %d, with %d items.", self.responder.version, len(self._active))
 
     def follow(self, timeout: float) -> None:
         if self._read(self.reader.poll(timeout)):
-            self._swap()
+            try:
+                self._swap(self._assembler.newest)
+            except CarouselError as error:  # its policy is not installed here
+                self._pass_over("the newest snapshot", error)
+                self._swap(self._served)
 
     def _read(self, records: Iterable[Record]) -> bool:
         """Returns whether the catalogue or the model changed."""
@@ -63,14 +69,15 @@ class ModelLoader:
                     user_id = record.key.decode(errors="replace")
                     self.profiles.put(user_id, profiles.decode(record.value))
             except CarouselError as error:
-                if not self._started and not isinstance(error, BadMessage):
-                    raise  # a newer format: better not to start than to serve a stale model
-                self._metrics.skipped.inc()
-                log.warning("Passing over %s at %d: %s", record.topic, record.offset, error)
+                self._pass_over(f"{record.topic} at {record.offset}", error)
         return changed or self._assembler.newest is not snapshot
 
-    def _swap(self) -> None:
-        snapshot = self._assembler.newest
+    def _pass_over(self, what: str, error: CarouselError) -> None:
+        self._metrics.skipped.inc()
+        if self._throttle.due(type(error).__name__):
+            log.warning("Passing over %s: %s", what, error)
+
+    def _swap(self, snapshot: snapshots.Snapshot | None) -> None:
         model = snapshot.model if snapshot else None
         self.responder = Responder(
             self._settings.ranker,
@@ -81,6 +88,7 @@ class ModelLoader:
             version=snapshot.version if snapshot else 0,
             features=self._features,
         )
+        self._served = snapshot
         self._metrics.items.set(len(self._active))
         self._metrics.version.set(self.responder.version)
         if snapshot:

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from stream.core.learn import Learner
 from stream.core.model import Model
-from stream.errors import BadMessage, CarouselError
+from stream.errors import CarouselError
 from stream.kafka.transport import Partition, Reader, Unreachable, read_to_end
+from stream.log_throttle import LogThrottle
 from stream.services.loop import Context
 from stream.wire import profiles, snapshots
 
@@ -14,12 +15,13 @@ log = logging.getLogger(__name__)
 
 
 def read_snapshots(reader: Reader, topic: str) -> snapshots.Assembler:
-    assembler = snapshots.Assembler()
+    assembler, throttle = snapshots.Assembler(), LogThrottle()
     for record in read_to_end(reader, reader.beginnings([Partition(topic, 0)])):
         try:
             assembler.add(record.value or b"")
-        except BadMessage as error:
-            log.warning("Passing over %s at %d: %s", topic, record.offset, error)
+        except CarouselError as error:
+            if throttle.due():
+                log.warning("Passing over %s at %d: %s", topic, record.offset, error)
     return assembler
 
 
@@ -31,7 +33,7 @@ class Publisher:
         self._reader = reader
         self._partition = Partition(context.settings.topics.name("snapshots"), 0)
         found = read_snapshots(reader, self._partition.topic)
-        self.version = found.highest_version
+        self.version = max(found.highest_version, int(found.too_new is not None))
         self.model: Model | None = None  # the last one published from here
         self._key_set = found.free_key_set
         self._expected_end: int | None = None

@@ -1,14 +1,21 @@
 """Chooses the model and the offsets with which the updater starts."""
 
+import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from stream.errors import CarouselError
+from stream.config import Settings
+from stream.config.recorded import record
+from stream.errors import BadMessage, CarouselError
 from stream.files import checkpoints
 from stream.files.checkpoints import CheckpointStore
 from stream.kafka.transport import OffsetsLost, Partition, Reader, Topic, partitions_of
 from stream.services.resync import changed, go_on_or_stop
-from stream.wire.checkpoint import Checkpoint, Progress
+from stream.wire.checkpoint import FORMAT, Checkpoint, Progress
+from stream.wire.frame import NewerFormat
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -20,27 +27,58 @@ class Start:
     resync: bool = False
 
 
-def choose_checkpoint(store: CheckpointStore, start: Start, published: int) -> Checkpoint | None:
-    """None stands for an empty model that learns from the oldest observation kept."""
+class Choice(NamedTuple):
+    """The checkpoint to start from. None is an empty model at the oldest observation kept."""
+
+    checkpoint: Checkpoint | None
+    behind: bool  # it has read less than the model that was learned before
+
+
+def choose_checkpoint(
+    store: CheckpointStore, start: Start, settings: Settings, published: int
+) -> Choice:
+    """Choose by the operator's flags, and protect the checkpoint that would undo a change."""
     if start.fresh:
-        return None
-    current = store.latest()
+        _set_aside(store, "before --fresh")
+        return Choice(None, behind=True)
     if start.restore is not None:
         older = checkpoints.read(_find(store, start.restore))
-        if current is None:
-            return older
-        return replace(older, profiles=current.profiles, progress=current.progress)
-    if current is None and (published or store.versions()):
-        raise CarouselError(
-            f"{store.folder} holds no whole checkpoint, but a model has been learned before, and "
-            "starting empty would replace it. Mount the folder or set update.directory; or start "
-            "once with --restore FILE, or with --fresh to learn anew from the kept events."
-        )
-    return current
+        if (current := _set_aside(store, "before --restore")) is None:
+            return Choice(older, behind=True)
+        restored = replace(older, profiles=current.profiles, progress=current.progress)
+        return Choice(restored, behind=False)
+    if (current := store.latest()) is None:
+        if published or store.versions():
+            raise CarouselError(
+                f"{store.folder} holds no whole checkpoint, but a model has been learned before, "
+                "and starting empty would replace it. Mount the folder or set update.directory; "
+                "or start once with --restore FILE, or with --fresh to learn anew from the kept "
+                "events."
+            )
+        return Choice(None, behind=False)
+    if (current.format, current.settings) != (FORMAT.version, record(settings)):
+        store.protect(current.version, "before an upgrade or a change of settings")
+    return Choice(current, current.version < published or bool(current.progress.relearn_until))
 
 
-def align(progress: Progress, name: str, topic: Topic, reader: Reader, resync: bool) -> None:
-    """Fit saved offsets to the observations topic as it is now, or stop with the reason."""
+def _set_aside(store: CheckpointStore, reason: str) -> Checkpoint | None:
+    """Protect the last checkpoint that was served, and return it if this release can read it."""
+    for version in store.versions():
+        found = None
+        try:
+            found = checkpoints.read(store.path(version))
+        except BadMessage:
+            continue
+        except NewerFormat as error:
+            log.warning("Leaving a later release's checkpoint as it is. %s", error)
+        if found is None or not found.progress.relearn_until:
+            store.protect(version, reason)
+            return found
+    return None
+
+
+def align(progress: Progress, name: str, topic: Topic, reader: Reader, resync: bool) -> list[int]:
+    """Fit saved offsets to the observations topic, or stop with the reason. Return its ends."""
     partitions = partitions_of({name: topic})
     beginnings, ends = reader.beginnings(partitions), reader.ends(partitions)
     saved = progress.offsets
@@ -54,6 +92,7 @@ def align(progress: Progress, name: str, topic: Topic, reader: Reader, resync: b
             progress.offsets[number] = offset
         else:
             go_on_or_stop(OffsetsLost(partition), resync)
+    return [ends[partition] for partition in partitions]
 
 
 def _find(store: CheckpointStore, wanted: str) -> Path:

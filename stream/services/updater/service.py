@@ -3,6 +3,7 @@
 import logging
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import ge
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from stream.errors import BadMessage
 from stream.files.checkpoints import CheckpointStore
 from stream.kafka import topics
 from stream.kafka.transport import Commit, Partition, Record, partitions_of, read_to_end
+from stream.log_throttle import LogThrottle
 from stream.services.dead_letters import DeadLetters
 from stream.services.features import feature_source
 from stream.services.items import apply_item
@@ -25,6 +27,7 @@ from stream.services.updater import resume
 from stream.services.updater.publisher import Publisher
 from stream.wire import observations
 from stream.wire.checkpoint import Checkpoint, Progress
+from stream.wire.frame import NewerFormat
 
 log = logging.getLogger(__name__)
 
@@ -58,18 +61,13 @@ class Updater(Service):
         self._buffer: list[Observation] = []
         self._rows = 0
         self._due = np.inf
+        self._throttle = LogThrottle()
 
     def start(self, leaving: Callable[[], None]) -> None:
         settings, reader = self._context.settings, self.reader
         _rehearse(settings)
         self._publisher = Publisher(self._context, reader)
-        published = self._publisher.version
-        if checkpoint := resume.choose_checkpoint(self._store, self._start, published):
-            self.learner, self._progress = checkpoint.learner(settings.learner), checkpoint.progress
-        self._publisher.version = max([published, *self._store.versions()])
-        resume.align(
-            self._progress, self._input, self.topics[self._input], reader, self._start.resync
-        )
+        self._resume()
 
         # The topic, not the checkpoint, says what is active: a tombstone may have come and gone.
         self.learner.catalogue.active.clear()
@@ -80,7 +78,7 @@ class Updater(Service):
             self._read_item(record)
         offsets = {Partition(self._input, n): at for n, at in enumerate(self._progress.offsets)}
         reader.assign(reader.positions() | offsets)
-        if checkpoint or self._publisher.version:
+        if self._publisher.version or self._start.restore is not None:
             self._publish(self.learner.profiles.by_user)  # the last may have been cut short
         log.info("Learning %s after version %d.", settings.policy.name, self._publisher.version)
         self.ready = True
@@ -96,6 +94,10 @@ class Updater(Service):
                     self._due = min(self._due, now + _CATALOGUE_SETTLE_S)
             if self._rows >= update.rows:
                 self._update()
+        for (topic, number), position in self.reader.positions().items():
+            if topic == self._input:  # past transaction markers, which are not records
+                self._progress.offsets[number] = position
+        self._finish_relearning()
         if self._buffer:
             self._due = min(self._due, now + update.interval)
         if now >= self._due:
@@ -105,11 +107,37 @@ class Updater(Service):
         """The commits are only for tools that watch lag: the checkpoint holds the real offsets."""
         if final and self._buffer:
             self._update()
+        if not self._buffer:  # then all that was read since the checkpoint taught nothing
+            self._saved_offsets = list(self._progress.offsets)
         return {Partition(self._input, n): Commit(at) for n, at in enumerate(self._saved_offsets)}
 
     def close(self) -> None:
         self._store.unlock()
         self.reader.close()
+
+    def _resume(self) -> None:
+        """Take up the model and the offsets that the checkpoints and the flags call for."""
+        settings, start, published = self._context.settings, self._start, self._publisher.version
+        checkpoint, behind = resume.choose_checkpoint(self._store, start, settings, published)
+        if checkpoint:
+            self.learner, self._progress = checkpoint.learner(settings.learner), checkpoint.progress
+        self._publisher.version = max([published, *self._store.versions()])
+        progress, topic = self._progress, self.topics[self._input]
+        ends = resume.align(progress, self._input, topic, self.reader, start.resync)
+        # With no snapshot to replace, even half of a model is better than none.
+        progress.relearn_until = ends if behind and published and ends != progress.offsets else []
+        if progress.relearn_until:
+            log.info("Relearning. Rankers keep their model until this one has caught up.")
+        if start.fresh or start.restore is not None:
+            progress.skip_newer_until = ends
+
+    def _finish_relearning(self) -> None:
+        progress = self._progress
+        if progress.relearn_until and all(map(ge, progress.offsets, progress.relearn_until)):
+            self._learn()
+            progress.relearn_until = []
+            self._publish(self.learner.profiles.by_user)
+            log.info("Caught up, and published version %d.", self._publisher.version)
 
     def _read_item(self, record: Record) -> None:
         read = self._progress.items_read
@@ -127,6 +155,14 @@ class Updater(Service):
         except BadMessage as error:
             self._dead_letters.send(record, error.reason, error.detail)
             return
+        except NewerFormat as error:
+            ends = dict(enumerate(self._progress.skip_newer_until))
+            if record.offset >= ends.get(record.partition, 0):
+                raise NewerFormat(f"{error} To roll back, start once with --restore.") from None
+            self.metrics.skipped.inc()
+            if count := self._throttle.due():
+                log.warning("Not learning a later release's records (%d so far).", count)
+            return
         fresh = self._unseen(stamped)
         if logged := self._progress.logged:  # the logs may well have been exported from here
             fresh = [seen for seen in fresh if not logged[0] <= seen.time <= logged[1]]
@@ -142,6 +178,10 @@ class Updater(Service):
         return stamped.observations[bisect_right(stamped.offsets, highest) :]
 
     def _update(self) -> None:
+        self._publish(self._learn())
+
+    def _learn(self) -> list[str]:
+        """Empty the buffer into the model. Return the users whose profile changed."""
         with self.metrics.fit.time():
             self._features.complete_observations(self._buffer, self.learner.width)
             carousels = self.learner.batch(self._buffer)
@@ -150,21 +190,24 @@ class Updater(Service):
         self.metrics.rows.inc(self._rows)
         self.metrics.clicks.inc(int(carousels.clicks.sum()))
         self._buffer, self._rows = [], 0
-        self._publish(changed_users)
+        return changed_users
 
     def _publish(self, changed_users: Iterable[str]) -> None:
-        """With the buffer empty, so that the model and the offsets are of one instant."""
+        """Save and publish. The buffer is empty, so model and offsets are of one instant."""
         context, publisher = self._context, self._publisher
         context.deliver()  # dead letters first: the checkpoint moves past their records
         publisher.version += 1
         self._store.save(
-            Checkpoint.of(self.learner, publisher.version, context.clock(), self._progress)
+            Checkpoint.of(
+                self.learner, publisher.version, context.clock(), self._progress, context.settings
+            )
         )
         self._saved_offsets = list(self._progress.offsets)
-        publisher.publish(self.learner, changed_users)
-        self.metrics.version.set(publisher.version)
         self._due = np.inf
-        log.debug("Published version %d.", publisher.version)
+        if not self._progress.relearn_until:
+            publisher.publish(self.learner, changed_users)
+            self.metrics.version.set(publisher.version)
+            log.debug("Published version %d.", publisher.version)
 
     def _calibrate(self, carousels: Carousels) -> None:
         """Test the served model on first slots, which every user sees, before learning them."""

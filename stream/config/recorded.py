@@ -1,0 +1,21 @@
+"""The settings that a checkpoint records: those that shape its model and its carousels."""
+
+from stream.config.schema import Settings
+from stream.config.sources import KEYS
+
+Recorded = dict[str, str | bool | int | float]
+
+_RECORDED = ("policy.", "xquad.", "rank.size", "rank.control_share", "join.window", "join.visible")
+
+
+def record(settings: Settings) -> Recorded:
+    return {
+        key: getattr(getattr(settings, key.partition(".")[0]), field.name)
+        for key, field in KEYS.items()
+        if key.startswith(_RECORDED)
+    }
+
+
+def known(recorded: Recorded) -> Recorded:
+    """Return the recorded settings, without any that only another release has."""
+    return {key: value for key, value in recorded.items() if key in KEYS}

@@ -1,0 +1,209 @@
+"""The model in a process, with no Kafka. This is public API."""
+
+import os
+import time
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from math import inf
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from stream import config, events, limits
+from stream.batch import sound_features
+from stream.config import recorded
+from stream.core.features import FeatureSource, flaw
+from stream.core.join import Held, Join, hold
+from stream.core.learn import Learner
+from stream.core.observation import Observation, pack
+from stream.core.rank import Responder
+from stream.errors import CarouselError
+from stream.events import Click, Impression, Item, Request, Response
+from stream.files import checkpoints
+from stream.files.features import users_file
+from stream.values import messages
+from stream.wire.checkpoint import Checkpoint, Progress
+
+Fields = Mapping[str, Any]
+
+_REMEMBERED = 100_000  # responses, whose features an impression of ids alone takes
+
+
+class Learned(NamedTuple):
+    """What one call of `Recommender.learn` learned from."""
+
+    carousels: int
+    clicks: int
+    late_clicks: int  # left out, as they are stamped outside `join.window`
+
+
+class Recommender:
+    """Ranks and learns as the services do, for a notebook, a batch job or a small app.
+
+    `settings` has the services' dotted keys. Every call takes the types of `stream.events`, or
+    dicts with the same fields. A wrong argument raises `CarouselError` and changes nothing.
+    It is not safe to call from two threads at once.
+    """
+
+    def __init__(self, settings: Mapping[str, object] | None = None, seed: int | None = None):
+        if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
+            raise CarouselError(f"seed cannot be {seed!r}: expected a whole number, 0 or more.")
+        self._settings = config.load(_by_key(settings))
+        self._learner = Learner(self._settings.learner, seed)
+        self._features = FeatureSource(users_file(self._settings))
+        self._rng = np.random.default_rng(seed)
+        self._version, self._progress = 0, Progress()
+        self._responder: Responder | None = None  # built again after each change
+        self._responses: OrderedDict[str, Held[Response, str]] = OrderedDict()
+
+    @classmethod
+    def load(
+        cls,
+        checkpoint: str | os.PathLike[str],
+        settings: Mapping[str, object] | None = None,
+        seed: int | None = None,
+    ) -> Self:
+        """Open a checkpoint, or a folder's newest. `settings` override those that it records."""
+        try:
+            saved = checkpoints.read_newest(_as_path(checkpoint))
+        except OSError as error:
+            raise CarouselError(f"{checkpoint}: {error.strerror}.") from None
+        loaded = cls({**recorded.known(saved.settings), **_by_key(settings)}, seed)
+        loaded._learner = saved.learner(loaded._settings.learner)
+        loaded._version, loaded._progress = saved.version, saved.progress
+        return loaded
+
+    def update_items(self, items: Iterable[Item | Fields]) -> None:
+        """Activate and deactivate items. Only active items are served."""
+        changes, catalogue = messages(Item, items, "items"), self._learner.catalogue
+        new = {item.item_id for item in changes if item.active} - catalogue.numbers.keys()
+        if len(catalogue) + len(new) > limits.ITEMS:
+            raise CarouselError(f"That would be past the limit of {limits.ITEMS:,} items.")
+        for item in changes:
+            catalogue.set_active(item.item_id, item.active)
+        self._responder = None
+
+    def rank(self, requests: Iterable[Request | Fields]) -> list[Response]:
+        """Return a response for each request, in order. A batch is quicker than one at a time."""
+        checked = messages(Request, requests, "requests")
+        _check_features(checked, self._learner.width, "requests")
+        if self._responder is None:
+            learner = self._learner
+            self._responder = Responder(
+                self._settings.ranker,
+                learner.model() if self._version or learner.rows.any() else None,
+                learner.catalogue.active,
+                learner.profiles,
+                self._rng,
+                version=self._version,
+                features=self._features,
+            )
+        now = time.time()
+        responses = self._responder.respond(checked, now).responses
+        for response in responses:
+            self._responses.pop(response.request_id, None)
+            self._responses[response.request_id] = hold(copy(response), now, "")
+        while len(self._responses) > _REMEMBERED:
+            self._responses.popitem(last=False)
+        return responses
+
+    def learn(
+        self, impressions: Iterable[Impression | Fields], clicks: Iterable[Click | Fields] = ()
+    ) -> Learned:
+        """Learn from one batch of impressions, with all of their clicks.
+
+        An impression that names no user or features takes those of its response, if that is one
+        of the last 100,000 from `rank`.
+        """
+        shown = messages(Impression, impressions, "impressions")
+        observations, late = self._join(shown, messages(Click, clicks, "clicks"))
+        learner = self._learner
+        self._features.complete_observations(observations, 0)
+        _check_observed(observations, learner.width)
+        if observations:
+            learner.learn(learner.batch(observations))
+            self._note_span(shown)
+            self._version, self._responder = self._version + 1, None
+        return Learned(len(observations), sum(len(seen.clicked) for seen in observations), late)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint for `Recommender.load` and `carousel updater --restore`."""
+        saved = Checkpoint.of(
+            self._learner, self._version, time.time(), self._progress, self._settings
+        )
+        checkpoints.write(_as_path(path), saved)
+
+    def _join(
+        self, impressions: Sequence[Impression], clicks: Sequence[Click]
+    ) -> tuple[list[Observation], int]:
+        """Return the observations, and how many clicks were stamped outside their window."""
+        _check_features(impressions, self._learner.width, "impressions")
+        join: Join[str] = Join(self._settings.join.window, self._settings.join.visible)
+        # An event with no timestamp is taken to be as old as the first of its carousel with one.
+        last_first: list[Impression | Click] = [*reversed(clicks), *reversed(impressions)]
+        stamps = {
+            event.request_id: events.seconds(event.timestamp)
+            for event in last_first
+            if event.timestamp is not None
+        }
+        now = time.time()
+
+        def stamp(event: Impression | Click) -> float:
+            given = event.timestamp
+            return stamps.get(event.request_id, now) if given is None else events.seconds(given)
+
+        for at, click in enumerate(clicks):
+            join.add_click(hold(click, stamp(click), f"clicks[{at}]"))
+        observations = []
+        for impression in impressions:
+            if response := self._responses.get(impression.request_id):
+                join.add_response(Held(response.event, stamp(impression), "", response.features))
+            if seen := join.close(hold(impression, stamp(impression), "")):
+                observations.append(seen)
+        join.expire(inf)
+        for reason, detail, place in join.rejects:
+            if reason != "late_click":
+                raise CarouselError(f"{place}: {detail}. Pass each click with its impression.")
+        return observations, len(join.rejects)
+
+    def _note_span(self, impressions: Sequence[Impression]) -> None:
+        """Stamped events may be from the topics, and an updater must not learn them again."""
+        times = [events.seconds(i.timestamp) for i in impressions if i.timestamp is not None]
+        if times:
+            times += self._progress.logged or ()
+            self._progress.logged = min(times), min(max(times), time.time())
+
+
+def _check_features(given: Sequence[Request | Impression], width: int, name: str) -> None:
+    """Refuse what the services would take for the average user. The first sets a new width."""
+    packed = [pack(message.features) for message in given]
+    width = width or len(next(filter(None, packed), b"")) // 4
+    for at in np.flatnonzero(~sound_features(packed, width)).tolist():
+        if features := packed[at]:
+            raise CarouselError(f"{name}[{at}]: {flaw(features, width)}.")
+
+
+def _check_observed(observations: Sequence[Observation], width: int) -> None:
+    """Refuse features of another width that came from a response or the users file."""
+    for seen in observations:
+        width = width or len(seen.features or b"") // 4
+        if seen.features and len(seen.features) != 4 * width:
+            raise CarouselError(f"Impression {seen.request_id!r}: {flaw(seen.features, width)}.")
+
+
+def _by_key(settings: Mapping[str, object] | None) -> dict[str, object]:
+    if settings is not None and not isinstance(settings, Mapping):
+        raise CarouselError('settings must be a dict, such as {"xquad.kind": "off"}.')
+    return {
+        str(key): os.fspath(value) if isinstance(value, os.PathLike) else value
+        for key, value in (settings or {}).items()
+    }
+
+
+def _as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise CarouselError(f"A checkpoint is named by a path, not by a {type(path).__name__}.")
+    return Path(path)

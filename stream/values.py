@@ -1,0 +1,93 @@
+"""Turns a Python program's values, such as arrays and integer ids, into checked messages."""
+
+from collections.abc import Iterable, Mapping, Set
+from datetime import datetime
+from difflib import get_close_matches
+from numbers import Integral, Real
+from typing import Any
+from uuid import UUID
+
+from msgspec import to_builtins
+from msgspec.structs import asdict
+
+from stream import events
+from stream.errors import BadMessage, CarouselError
+
+Id = str | int | UUID
+
+
+def as_ids(values: Iterable[Id]) -> list[Any]:
+    if isinstance(values, str | bytes):
+        raise TypeError(f"expected a list of ids, not the one string {values!r}")
+    return [_as_id(value) for value in values]
+
+
+def message(kind: type[events.M], **fields: Any) -> events.M:
+    """Return a checked message, or raise `BadMessage`."""
+    try:
+        for name, value in fields.items():
+            if value is None:
+                continue
+            if name in ("features", "propensities"):
+                fields[name] = _as_numbers(value)
+            elif name in ("items", "candidates", "exclude"):
+                fields[name] = as_ids(value)
+            elif name in ("size", "visible", "timestamp") and isinstance(value, Integral):
+                fields[name] = int(value)
+            elif name == "tail_preference" or (name == "timestamp" and isinstance(value, Real)):
+                fields[name] = float(value)
+            elif name == "active":
+                fields[name] = bool(value) if value in (True, False) else value
+            elif name == "timestamp" and isinstance(value, datetime):
+                fields[name] = value.isoformat()
+            elif isinstance(value, events.Message):
+                fields[name] = to_builtins(value)
+            else:
+                fields[name] = _as_id(value)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise BadMessage("invalid", f"{name}: {error}") from None
+    return events.convert(fields, kind)
+
+
+def messages(kind: type[events.M], values: Iterable[object], name: str) -> list[events.M]:
+    """Check a list of messages, or of dicts with their fields. An error names the place in `name`.
+
+    Unlike on a topic, an unknown field is refused here, as it is most likely a misspelt one.
+    """
+    if isinstance(values, Mapping | str | bytes) or not isinstance(values, Iterable):
+        raise CarouselError(f"{name} must be a list, not a {type(values).__name__}.")
+    known, checked = kind.__struct_fields__, []
+    for at, value in enumerate(values):
+        fields = asdict(value) if isinstance(value, kind) else value
+        if not isinstance(fields, Mapping):
+            found = type(value).__name__
+            raise CarouselError(
+                f"{name}[{at}] must be a dict or events.{kind.__name__}, not {found}."
+            )
+        for field in fields.keys() - known:
+            if (field, str(fields[field])) != ("type", kind.__name__.lower()):  # as `export` writes
+                nearest = get_close_matches(str(field), known, n=1, cutoff=0)[0]
+                raise CarouselError(f"{name}[{at}] cannot have {field!r}. Did you mean {nearest}?")
+        try:
+            checked.append(message(kind, **{key: fields[key] for key in known if key in fields}))
+        except BadMessage as error:
+            raise CarouselError(f"{name}[{at}]: {error.detail}.") from None
+    return checked
+
+
+def encode(checked: events.Message) -> bytes:
+    try:
+        return events.encode(checked)
+    except UnicodeEncodeError:
+        raise BadMessage("invalid", "an id or a label is not valid Unicode") from None
+
+
+def _as_numbers(values: Iterable[Any]) -> list[float | None]:
+    # Each of these can be iterated, but not as its values in their order.
+    if isinstance(values, Mapping | Set | str | bytes) or getattr(values, "ndim", 1) != 1:
+        raise TypeError(f"expected a flat list of numbers, not a {type(values).__name__}")
+    return [None if x is None else float(x) for x in values]
+
+
+def _as_id(value: object) -> object:
+    return str(value) if isinstance(value, str | Integral | UUID) else value
