@@ -3,16 +3,22 @@
 None of the fast-math flags that assume away NaN or infinity is ever set.
 """
 
+import ast
 from collections.abc import Callable
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from numba import njit
+from numba import njit, types
+from numba.extending import intrinsic
 
 Kernel = Callable[..., Any]
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
+_ROOT = Path(__file__).parents[1]
 
 
 def compiled(function: Kernel) -> Kernel:
@@ -30,10 +36,50 @@ def inlined(function: Kernel) -> Kernel:
     return kernel
 
 
+def _count_trailing_zeros(typing_context: Any, word: Any) -> tuple[Any, Kernel]:
+    """For kernels: the place of an integer's lowest set bit, in one instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(types.boolean, False))
+
+    return word(word), generate
+
+
+trailing_zeros: Kernel = intrinsic(_count_trailing_zeros)
+
+
 def _cached(function: Kernel, fastmath: set[str]) -> Kernel:
+    # A kernel holds copies of its callees and constants, yet numba renews it only when its own file
+    # changes. numba names cache files after the function, so the name is made to cover the rest.
+    function.__qualname__ += f"_{_fingerprint(Path(function.__code__.co_filename))}"
     kernel: Kernel
     try:
         kernel = njit(function, cache=True, fastmath=fastmath, **_OPTIONS)
     except RuntimeError:  # no folder can be written, so each process compiles for itself
         kernel = njit(function, fastmath=fastmath, **_OPTIONS)
     return kernel
+
+
+@cache
+def _fingerprint(source: Path) -> str:
+    """A hash of a module and of all that it imports from this package, directly or not."""
+    found, waiting = {source}, [source]
+    while waiting:
+        new = _imports(waiting.pop()) - found
+        found |= new
+        waiting += new
+    return sha256(b"\0".join(path.read_bytes() for path in sorted(found))).hexdigest()[:12]
+
+
+@cache
+def _imports(source: Path) -> frozenset[Path]:
+    """The files of this package that a module imports at its top level."""
+    names: list[str] = []
+    for node in ast.parse(source.read_bytes()).body:
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    stems = [name.replace(".", "/") for name in names if name.partition(".")[0] == "stream"]
+    paths = (_ROOT / f"{stem}{ending}" for stem in stems for ending in (".py", "/__init__.py"))
+    return frozenset(path for path in paths if path.is_file())

@@ -11,14 +11,15 @@ from typing import Any, get_args, get_origin
 import msgspec
 from msgspec.structs import FieldInfo, fields
 
+from stream.config.kubernetes import without_service_links
 from stream.config.schema import KafkaProperties, Settings
 from stream.config.section import DURATION, parse_duration
 from stream.errors import CarouselError
 
 _PREFIX = "CAROUSEL_"
 _BROKERS = "kafka.bootstrap.servers"
-# Kubernetes sets these for every service whose name starts with "carousel".
-_SERVICE_LINK = re.compile(r"(?<!^CAROUSEL)_SERVICE_(HOST|PORT)|_PORT_\d+_(TCP|UDP)")
+# The librdkafka properties that take text and have an underscore where the others have a dot.
+_UNDERSCORED = ("kafka.log_level", "kafka.enabled_events")
 
 _SECTIONS = {section.name: section.type for section in fields(Settings) if section.name != "kafka"}
 KEYS: dict[str, FieldInfo] = {
@@ -35,10 +36,11 @@ def load(
     defaults: Mapping[str, object] | None = None,
 ) -> Settings:
     """Settings from dotted keys such as `join.window`, each source overriding the ones after it."""
+    variables = without_service_links(environment or {}, "service.host" in (flags or {}))
     given = [
         *((key, value, "") for key, value in (defaults or {}).items()),
         *(_from_file(file) if file else ()),
-        *_from_environment(environment or {}),
+        *_from_environment(variables),
         *((key, value, "") for key, value in (flags or {}).items()),
     ]
     kafka = KafkaProperties({"bootstrap.servers": "localhost:9092"})
@@ -52,6 +54,8 @@ def load(
         if key not in KEYS:
             raise _unknown(key, [*KEYS, _BROKERS], place)
         values[section][KEYS[key].name] = _checked(key, value, place)
+    # Docker and Kubernetes write an address as tcp://host:port, which librdkafka does not take.
+    kafka["bootstrap.servers"] = re.sub(r"(?i)\btcp://", "", kafka["bootstrap.servers"])
     return Settings(kafka=kafka, **{name: _SECTIONS[name](**values[name]) for name in _SECTIONS})
 
 
@@ -87,11 +91,10 @@ def _from_file(path: Path) -> Iterator[tuple[str, object, str]]:
 
 
 def _from_environment(environment: Mapping[str, str]) -> Iterator[tuple[str, object, str]]:
-    keys = {variable(key): key for key in [*KEYS, _BROKERS]}
+    keys = {variable(key): key for key in [*KEYS, _BROKERS, *_UNDERSCORED]}
     keys[f"{_PREFIX}BOOTSTRAP_SERVERS"] = _BROKERS
     for name, value in environment.items():
-        is_link = _SERVICE_LINK.search(name) or value.startswith("tcp://")
-        if not name.startswith(_PREFIX) or not value or is_link:
+        if not name.startswith(_PREFIX) or not value:
             continue
         name = name.replace("__", "_")
         if name in keys:

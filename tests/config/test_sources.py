@@ -64,16 +64,61 @@ def test_mistake_is_named(flags, variables, message):
     assert message in str(caught.value)
 
 
-def test_variables_that_kubernetes_sets_for_a_service_are_no_mistake():
-    links = {
-        "CAROUSEL_RANKER_SERVICE_HOST": "a",
-        "CAROUSEL_RANKER_PORT": "tcp://a:1",
-        "CAROUSEL_RANKER_PORT_80_TCP_PROTO": "tcp",
-        "CAROUSEL_KAFKA_SERVICE_PORT": "9092",
-        "CAROUSEL_KAFKA_PORT": "tcp://a:9092",
+def service_links(service, host="10.0.0.7", port=80, protocol="tcp"):
+    """What Kubernetes injects for a Service with one port, named http."""
+    name = service.upper().replace("-", "_")
+    url = f"{protocol}://{f'[{host}]' if ':' in host else host}:{port}"
+    of_port = f"{name}_PORT_{port}_{protocol.upper()}"
+    return {
+        f"{name}_SERVICE_HOST": host,
+        f"{name}_SERVICE_PORT": str(port),
+        f"{name}_SERVICE_PORT_HTTP": str(port),
+        f"{name}_PORT": url,
+        of_port: url,
+        f"{of_port}_PROTO": protocol,
+        f"{of_port}_PORT": str(port),
+        f"{of_port}_ADDR": host,
     }
 
-    assert config.load({}, links) == config.load()
+
+@pytest.mark.parametrize("link", [{}, {"host": "fd00::7"}, {"protocol": "udp"}])
+@pytest.mark.parametrize(
+    "service", ["carousel", "carousel-ranker", "carousel-kafka", "carousel-service"]
+)
+def test_variables_that_kubernetes_sets_for_a_service_change_nothing(service, link):
+    assert config.load({}, service_links(service, **link)) == config.load()
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables", "address"),
+    [
+        ({}, {"CAROUSEL_SERVICE_HOST": "0.0.0.0"}, ("0.0.0.0", 8000)),
+        ({}, {"CAROUSEL_SERVICE_PORT": "9000"}, ("127.0.0.1", 9000)),
+        ({"service.host": "0.0.0.0"}, {}, ("0.0.0.0", 8000)),
+    ],
+)
+def test_own_address_counts_beside_a_kubernetes_service_named_carousel(flags, variables, address):
+    service = config.load(flags, service_links("carousel", port=8000) | variables).service
+
+    assert (service.host, service.port) == address
+
+
+def test_kafka_property_with_an_underscore_can_be_a_variable():
+    settings = config.load({}, {"CAROUSEL_KAFKA_LOG_LEVEL": "3"})
+
+    assert settings.kafka["log_level"] == "3"
+    assert config.load({}, to_environment(settings)) == settings
+
+
+def test_brokers_may_be_written_as_tcp_urls():
+    variables = {"CAROUSEL_KAFKA_BOOTSTRAP_SERVERS": "tcp://a:1,TCP://b:2,SSL://c:3"}
+
+    assert config.load({}, variables).kafka["bootstrap.servers"] == "a:1,b:2,SSL://c:3"
+
+
+def test_tcp_url_in_another_setting_is_refused_and_not_dropped():
+    with pytest.raises(CarouselError, match="CAROUSEL_JOIN_WINDOW"):
+        config.load({}, {"CAROUSEL_JOIN_WINDOW": "tcp://a:1"})
 
 
 def test_settings_reach_another_process_unchanged():

@@ -10,10 +10,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from stream.batch import EMPTY, Bools, Floats, Ints
-from stream.compiling import compiled, inlined
+from stream.compiling import compiled, inlined, trailing_zeros
 from stream.core.rank.normal_draws import fill_normal, random_bits
 from stream.policies.protocol import Scores
 
