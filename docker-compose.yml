@@ -4,14 +4,6 @@
 # Dashboards: http://127.0.0.1:3000. Settings: deploy/settings.env. More: docs/deploy.md.
 name: carousel
 
-x-environment: &environment
-  CAROUSEL_KAFKA_BOOTSTRAP_SERVERS: kafka:19092
-  CAROUSEL_SERVICE_HOST: 0.0.0.0 # of the container; the port is not published
-  CAROUSEL_SERVICE_PORT: "8000"
-  CAROUSEL_SERVICE_CONNECT_TIMEOUT: 60s
-  CAROUSEL_SERVICE_LOG_FORMAT: json
-  CAROUSEL_UPDATE_DIRECTORY: /var/lib/carousel
-
 x-logging: &logging
   driver: local # which rotates its files
 
@@ -19,11 +11,10 @@ x-command: &command
   build:
     context: .
     dockerfile: deploy/Dockerfile
-  env_file: deploy/settings.env
-  environment: *environment
+  env_file: [deploy/defaults.env, deploy/settings.env] # the later file wins
   read_only: true
   tmpfs: [/tmp]
-  volumes: [kernels:/var/cache/carousel]
+  volumes: [&kernels kernels:/var/cache/carousel, &data ./deploy/data:/data:ro]
   cap_drop: [ALL]
   security_opt: [no-new-privileges:true]
   logging: *logging
@@ -35,15 +26,14 @@ x-service: &service
   restart: unless-stopped
   stop_grace_period: 30s
   healthcheck:
-    test:
+    test: # in bash, since starting Python would cost more than an idle service does
       - CMD
-      - python
+      - bash
       - -c
       - >-
-        import http.client, os;
-        probe = http.client.HTTPConnection('127.0.0.1', int(os.environ['CAROUSEL_SERVICE_PORT']));
-        probe.request('GET', '/readyz');
-        raise SystemExit(probe.getresponse().status != 200)
+        exec 3<>/dev/tcp/127.0.0.1/$$CAROUSEL_SERVICE_PORT
+        && printf 'GET /readyz HTTP/1.0\r\n\r\n' >&3
+        && [[ $$(cat <&3) == 'HTTP/1.'?' 200 '* ]]
     interval: 5s
     timeout: 5s
     retries: 3
@@ -53,9 +43,20 @@ x-service: &service
 # Its users click at once, so its loop can close in seconds.
 x-demo: &demo
   profiles: [demo]
-  environment:
-    <<: *environment
+  environment: # these win over settings.env, and an empty value unsets
     CAROUSEL_TOPICS_PREFIX: carousel-demo
+    CAROUSEL_TOPICS_REQUESTS: ""
+    CAROUSEL_TOPICS_RESPONSES: ""
+    CAROUSEL_TOPICS_REPLIES: ""
+    CAROUSEL_TOPICS_IMPRESSIONS: ""
+    CAROUSEL_TOPICS_CLICKS: ""
+    CAROUSEL_TOPICS_ITEMS: ""
+    CAROUSEL_TOPICS_OBSERVATIONS: ""
+    CAROUSEL_TOPICS_SNAPSHOTS: ""
+    CAROUSEL_TOPICS_PROFILES: ""
+    CAROUSEL_TOPICS_DEAD_LETTERS: ""
+    CAROUSEL_USERS_FILE: ""
+    CAROUSEL_UPDATE_DIRECTORY: /var/lib/carousel
     CAROUSEL_TOPICS_RETENTION: 10m
     CAROUSEL_POLICY_FEATURES: "0"
     CAROUSEL_JOIN_WINDOW: 3s
@@ -99,9 +100,12 @@ services:
     stop_grace_period: 1m
     logging: *logging
 
+  # Also runs any other command, on the files of this folder: docker compose run --rm init …
   init: &init
     <<: *command
     command: [init]
+    volumes: [*kernels, *data, .:/project]
+    working_dir: /project
     depends_on:
       kafka: { condition: service_healthy }
 
@@ -112,7 +116,7 @@ services:
   updater:
     <<: *service
     command: [updater]
-    volumes: [kernels:/var/cache/carousel, checkpoints:/var/lib/carousel]
+    volumes: [*kernels, *data, checkpoints:/var/lib/carousel]
 
   ranker:
     <<: *service
@@ -170,7 +174,7 @@ services:
   demo-updater:
     <<: *demo-service
     command: [updater, --resync]
-    volumes: [kernels:/var/cache/carousel, demo-checkpoints:/var/lib/carousel]
+    volumes: [*kernels, *data, demo-checkpoints:/var/lib/carousel]
 
   demo-ranker:
     <<: *demo-service

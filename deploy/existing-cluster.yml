@@ -6,15 +6,8 @@
 # /etc/carousel/, and must be readable by user 10001.
 x-cluster: &cluster
   environment:
-    CAROUSEL_KAFKA_BOOTSTRAP_SERVERS: ${CAROUSEL_KAFKA_BOOTSTRAP_SERVERS:?set it to your brokers, as HOST:PORT}
-    CAROUSEL_KAFKA_SECURITY_PROTOCOL:
-    CAROUSEL_KAFKA_SASL_MECHANISM:
-    CAROUSEL_KAFKA_SASL_USERNAME:
-    CAROUSEL_KAFKA_SASL_PASSWORD:
-    CAROUSEL_KAFKA_SSL_CA_LOCATION:
-    CAROUSEL_KAFKA_SSL_CERTIFICATE_LOCATION:
-    CAROUSEL_KAFKA_SSL_KEY_LOCATION:
-    CAROUSEL_KAFKA_SSL_KEY_PASSWORD:
+    CAROUSEL_KAFKA_BOOTSTRAP_SERVERS: ${CAROUSEL_KAFKA_BOOTSTRAP_SERVERS:?set it in .env to your brokers, as HOST:PORT}
+  env_file: [deploy/existing-cluster.env]
   volumes: [./deploy/certificates:/etc/carousel:ro]
 
 services:

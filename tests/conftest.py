@@ -1,15 +1,12 @@
 """Fixtures for the tests that need real Apache Kafka."""
 
 import os
-from contextlib import suppress
 
 import pytest
 
 from tests.broker import jvm
 from tests.broker.deployment import Deployment
 from tests.needs import missing
-
-KAFKA_IMAGE = "confluentinc/cp-kafka:7.9.0"
 
 
 @pytest.fixture(scope="session")
@@ -26,14 +23,12 @@ def kafka(request):
     """The address of a real broker. The embedded one never stands in for it."""
     if address := os.environ.get("TEST_KAFKA_BOOTSTRAP_SERVERS"):
         yield address
-    elif docker_answers():
-        from testcontainers.kafka import KafkaContainer
+        return
+    from tests.broker import container  # whose libraries take a second to import
 
-        container = KafkaContainer(KAFKA_IMAGE).with_kraft()
-        container.with_env("KAFKA_AUTO_CREATE_TOPICS_ENABLE", "false")
-        container.with_bind_ports(container.port, ("127.0.0.1", None))
-        with container:
-            yield container.get_bootstrap_server()
+    if container.available():
+        with container.running() as address:
+            yield address
     elif jvm.available():
         yield request.getfixturevalue("jvm_broker").address
     else:
@@ -45,11 +40,3 @@ def deployment(kafka, tmp_path):
     """Fresh topics, and a way to run commands and services on them."""
     with Deployment(kafka, tmp_path) as fresh:
         yield fresh.init()
-
-
-def docker_answers():
-    import docker
-
-    with suppress(docker.errors.DockerException, OSError):
-        return docker.from_env(timeout=5).ping()
-    return False

@@ -28,7 +28,7 @@ def compose(*arguments, **variables):
 def services(*arguments, **variables):
     done = compose(*arguments, "config", "--format", "json", **variables)
     assert (done.returncode, done.stderr) == (0, "")
-    found = json.loads(done.stdout)["services"]
+    found = json.loads(done.stdout.replace("$$", "$"))["services"]  # Compose escapes what it prints
     for service in found.values():  # a variable that is passed on but not set reaches no container
         given = service.get("environment", {}).items()
         service["environment"] = {name: value for name, value in given if value is not None}

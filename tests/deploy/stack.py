@@ -8,7 +8,6 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 
@@ -63,13 +62,11 @@ class Stack:
     def wait_until_healthy(self, name):
         """By the service's own health check."""
         _, first, *rest = self.services[name]["healthcheck"]["test"]
-        check = [sys.executable if first == "python" else program(first), *map(self.local, rest)]
+        check = [program(first), *map(self.local, rest)]
         for process in self.running[name]:
 
             def passes(process=process):
                 assert process.popen.poll() is None, process.log
-                if first == "python" and not process.port:  # spare a busy machine these probes
-                    return False
                 environment = INHERITED | self._environments[process]
                 return not subprocess.run(check, env=environment, capture_output=True).returncode
 

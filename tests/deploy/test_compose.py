@@ -1,13 +1,19 @@
 """What can be told of the compose files without running them."""
 
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
+from prometheus_client import CollectorRegistry
 
 from stream import config
-from tests.deploy.compose import DEPLOY, compose, services
+from stream.config.sources import KEYS, variable
+from stream.services.host import endpoints
+from tests.deploy.compose import DEPLOY, INHERITED, ROOT, compose, services
+from tests.waiting import free_ports
 
 DEMO = ("--profile", "demo")
 EXISTING = ("-f", "docker-compose.yml", "-f", "deploy/existing-cluster.yml")
@@ -17,6 +23,19 @@ DEFAULT = {"kafka", "init", "joiner", "updater", "ranker", "prometheus", "grafan
 @pytest.fixture(scope="module")
 def everything():
     return services(*DEMO)
+
+
+@pytest.fixture
+def with_settings_env(tmp_path):
+    """The flags that make Compose read a copy of the project, with these lines in settings.env."""
+
+    def flags(lines):
+        shutil.copytree(DEPLOY, tmp_path / "deploy")
+        text = "".join(f"{name}={value}\n" for name, value in lines.items())
+        (tmp_path / "deploy/settings.env").write_text(text)
+        return "--project-directory", tmp_path, "-f", "docker-compose.yml"
+
+    return flags
 
 
 def settings(service):
@@ -46,12 +65,72 @@ def test_demo_shares_no_topic_and_no_checkpoint_with_the_real_services(everythin
     assert checkpoints(everything["updater"]) != checkpoints(everything["demo-updater"])
 
 
-def test_images_are_pinned_ports_are_on_loopback_and_mounts_are_in_deploy(everything):
+def test_demo_keeps_to_its_own_topics_and_files_whatever_the_settings_name(with_settings_env):
+    names = [key for key in KEYS if key.startswith("topics.") and KEYS[key].default == ""]
+    keys = [*names, "topics.prefix", "users.file", "update.directory"]
+
+    found = services(*with_settings_env({variable(key): "real" for key in keys}), *DEMO)
+
+    assert settings(found["joiner"]).topics.name("clicks") == "real"
+    for name in found.keys() - DEFAULT:
+        assert "'real'" not in repr(settings(found[name])), "unset it under x-demo"
+
+
+def test_settings_file_wins_over_every_default_of_the_real_services(with_settings_env, everything):
+    mine = dict.fromkeys(everything["joiner"]["environment"], "mine")
+
+    found = services(*with_settings_env(mine))
+
+    assert "CAROUSEL_KAFKA_BOOTSTRAP_SERVERS" in mine
+    for name in ("init", "joiner", "updater", "ranker"):
+        assert found[name]["environment"] == mine
+
+
+def test_override_takes_from_the_settings_file_what_the_shell_leaves_unset(with_settings_env):
+    file = {"CAROUSEL_KAFKA_SECURITY_PROTOCOL": "SASL_SSL", "CAROUSEL_KAFKA_SASL_USERNAME": "file"}
+    shell = {
+        "CAROUSEL_KAFKA_BOOTSTRAP_SERVERS": "b1:9093",
+        "CAROUSEL_KAFKA_SASL_USERNAME": "shell",
+        "CAROUSEL_KAFKA_SASL_PASSWORD": "a$b #'c\"",
+    }
+
+    found = services(*with_settings_env(file), *EXISTING[2:], *DEMO, **shell)
+
+    for name in found.keys() - {"prometheus", "grafana"}:
+        assert (file | shell).items() <= found[name]["environment"].items()
+
+
+def test_commands_run_in_the_project_folder_and_every_service_sees_the_data(everything):
+    def mounted(service, target):
+        (mount,) = (mount for mount in service["volumes"] if mount["target"] == target)
+        return Path(mount["source"]), "ro" if mount.get("read_only") else "rw"
+
+    assert mounted(everything["init"], everything["init"]["working_dir"]) == (ROOT, "rw")
     for service in everything.values():
+        assert "build" not in service or mounted(service, "/data") == (DEPLOY / "data", "ro")
+
+
+def test_health_probe_passes_only_while_the_service_is_ready(everything):
+    _, *probe = everything["ranker"]["healthcheck"]["test"]
+    variables = {"CAROUSEL_SERVICE_PORT": str(free_ports(1)[0])}
+    address = config.load(environment=variables).service
+
+    def passes():
+        return not subprocess.run(probe, env=INHERITED | variables, capture_output=True).returncode
+
+    assert not passes()
+    with endpoints(address, CollectorRegistry(), healthy=lambda: True, ready=lambda: False):
+        assert not passes()
+    with endpoints(address, CollectorRegistry(), healthy=lambda: True, ready=lambda: True):
+        assert passes()
+
+
+def test_images_are_pinned_ports_are_on_loopback_and_services_mount_only_deploy(everything):
+    for name, service in everything.items():
         assert "build" in service or re.search(r":v?\d+\.\d+\.\d+$", service["image"])
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
         for mount in service["volumes"]:
-            if mount["type"] == "bind":
+            if mount["type"] == "bind" and not name.endswith("init"):
                 source = Path(mount["source"])
                 assert source.exists() and source.is_relative_to(DEPLOY) and mount["read_only"]
 
