@@ -9,6 +9,14 @@ from msgspec import Struct
 from stream.batch import EMPTY, Bools, Ints
 
 
+class Outcome(Struct, array_like=True, frozen=True, gc=False):
+    """An event on a slot that is more than a plain click, such as a purchase."""
+
+    slot: int
+    kind: str
+    value: float | None = None
+
+
 class Observation(Struct, gc=False):
     """One carousel and its clicks. It keeps the whole list, so that any feedback rule applies."""
 
@@ -23,11 +31,22 @@ class Observation(Struct, gc=False):
     policy: str | None = None
     variant: str | None = None
     propensities: Sequence[float] | None = None  # one a slot
+    outcomes: Sequence[Outcome] = ()
 
     @property
     def prefix(self) -> int:
         """The length of the observed prefix: through the last click, and at least L_init."""
         return max(self.visible, self.clicked[-1] + 1) if self.clicked else self.visible
+
+
+class Correction(Struct, gc=False):
+    """A carousel as it was learned, and as it is now. None stands for no carousel.
+
+    If both are there, they are of one user, and `before.items` is the start of `after.items`.
+    """
+
+    before: Observation | None
+    after: Observation | None
 
 
 def slot_arrays(

@@ -35,8 +35,10 @@ class Profiles:
             self.by_user.popitem(last=False)
 
     def count(self, user_id: str, tail_clicks: int, clicks: int) -> None:
+        """Add clicks to a user's profile. A correction may take some away."""
         before = self.by_user.get(user_id, _NEW_USER)
-        self.put(user_id, Profile(before.tail_clicks + tail_clicks, before.clicks + clicks))
+        clicks = max(before.clicks + clicks, 0)
+        self.put(user_id, Profile(min(max(before.tail_clicks + tail_clicks, 0), clicks), clicks))
 
     def tail_preferences(self, user_ids: Iterable[str | None], default: float) -> Floats:
         """P(long tail | user): the share of their clicks there, smoothed toward the default."""

@@ -24,6 +24,14 @@ class _Lists(NamedTuple):
     shown: Bools
     in_view: Bools  # seen without swiping
 
+    @classmethod
+    def of(cls, carousels: Carousels, chances: Floats) -> "_Lists":
+        shown = whole_list(carousels)
+        in_view = np.arange(shown.shape[1]) < carousels.visible[:, None]
+        chances = np.minimum(chances * shown, 0.99).astype(np.float32)
+        clicks = carousels.clicks & shown
+        return cls(chances.T.copy(), clicks.T.copy(), shown.T.copy(), in_view.T.copy())
+
     def then(self, newer: "_Lists") -> "_Lists":
         slots = max(len(self.shown), len(newer.shown))
         joined = (
@@ -47,16 +55,20 @@ class Examination:
         # Everyone sees the first slot, which shows how far off the policy's expectations are.
         chances = chances * shown
         chances *= (clicks[:, 0].sum() + 1) / (chances[:, 0].sum() + 1)
-        in_view = np.arange(shown.shape[1]) < carousels.visible[:, None]
-        chances = np.minimum(chances, 0.99).astype(np.float32)
-        new = _Lists(chances.T.copy(), clicks.T.copy(), shown.T.copy(), in_view.T.copy())
-        self._recent = self._recent.then(new)
+        self._recent = self._recent.then(_Lists.of(carousels, chances))
         slots, lists = self._recent.shown.shape
         added = slots - 1 - self.moving_on.shape[1]
         self.moving_on = np.pad(self.moving_on, ((0, 0), (0, added)), constant_values=0.5)
         self._fit(passes=min(_PASSES, 1 + 4 * _PASSES * len(carousels) // lists))
-        seen = _seen(new, _past_last_click(new), self.moving_on)
-        return (seen * new.shown).T.astype(float, order="C")
+        return self.seen(carousels, chances)
+
+    def seen(self, carousels: Carousels, chances: Floats) -> Floats:
+        """Return P(seen | the list's clicks) for each slot, by the fit as it stands."""
+        lists = _Lists.of(carousels, chances)
+        unfitted = max(len(lists.shown) - 1 - self.moving_on.shape[1], 0)
+        moving_on = np.pad(self.moving_on, ((0, 0), (0, unfitted)), constant_values=0.5)
+        seen = _seen(lists, _past_last_click(lists), moving_on)
+        return (seen * lists.shown).T.astype(float, order="C")
 
     def state(self) -> Arrays:
         return {"moving_on": self.moving_on, **self._recent._asdict()}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream.batch import Arrays, Carousels
+from stream.batch import Arrays, Carousels, Floats
 from stream.config.learning import PolicySettings
 from stream.feedback import CUTS, Examination, observed_prefix
 from stream.policies.arrays import nested, part
@@ -18,11 +18,19 @@ class Feedback:
 
     def observe(self, carousels: Carousels, policy: Policy) -> Rows:
         """Return the rows of new carousels. A rule that is fitted learns from them too."""
-        if self._rule == "examination":
-            chances = policy.expect(carousels.users, carousels.items)
-            weights = self._examination.weights(carousels, chances)
-        else:
-            weights = CUTS[self._rule](carousels).astype(float)
+        if self._rule != "examination":
+            return self.rows(carousels, policy)
+        chances = policy.expect(carousels.users, carousels.items)
+        return self._weighed(carousels, self._examination.weights(carousels, chances))
+
+    def rows(self, carousels: Carousels, policy: Policy) -> Rows:
+        """Return the rows of carousels by the rule as it stands, as for a correction."""
+        if self._rule != "examination":
+            return self._weighed(carousels, CUTS[self._rule](carousels).astype(float))
+        chances = policy.expect(carousels.users, carousels.items)
+        return self._weighed(carousels, self._examination.seen(carousels, chances))
+
+    def _weighed(self, carousels: Carousels, weights: Floats) -> Rows:
         hidden = np.arange(weights.shape[1]) >= carousels.visible[:, None]
         selected = hidden & (self._rule in ("prefix", "first-click"))
         return Rows(carousels.clicks & observed_prefix(carousels), weights, selected)

@@ -1,9 +1,11 @@
 """From observed carousels to a model: what the updater, `simulate` and `replay` all drive."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
 
 import numpy as np
+from msgspec.structs import replace
 
 from stream import limits, policies
 from stream.batch import EMPTY, Arrays, Bools, Carousels, Floats, Ints, Users
@@ -11,11 +13,12 @@ from stream.config.schema import LearnerSettings
 from stream.core.learn.catalogue import Catalogue
 from stream.core.learn.feedback import Feedback
 from stream.core.model import Model
-from stream.core.observation import Observation, slot_arrays
+from stream.core.observation import Correction, Observation, slot_arrays
 from stream.core.profiles import Profiles
 from stream.diversity import long_tail
 from stream.feedback import observed_prefix
 from stream.policies.arrays import grown, nested, part
+from stream.policies.protocol import Correctable
 
 
 class Learner:
@@ -51,18 +54,17 @@ class Learner:
         if not self.width:
             widths = Counter(len(row) // 4 for row in features if row)
             self.width = next((w for w, _ in widths.most_common() if w <= limits.FEATURES), 0)
-        for item_id in dict.fromkeys(item for seen in observations for item in seen.items):
-            if len(self.catalogue) < limits.ITEMS:
-                self.catalogue.number(item_id)
-        items, clicks = slot_arrays(observations, self.catalogue.numbers)
-        return Carousels(
-            users=Users.unpack(features, [seen.segment for seen in observations], self.width),
-            user_ids=[seen.user_id for seen in observations],
-            items=items,
-            clicks=clicks,
-            visible=np.array([seen.visible for seen in observations], int),
-            times=np.array([seen.time for seen in observations], float),
-        )
+        self._number(item for seen in observations for item in seen.items)
+        return self._as_carousels(observations)
+
+    def correction_batch(self, corrections: Sequence[Correction]) -> tuple[Carousels, Carousels]:
+        """Return the carousels before and after these corrections, as arrays of one shape."""
+        befores = [each.before for each in corrections if each.before]
+        afters = [each.after or _withdrawn(each.before) for each in corrections if each.before]
+        for before, after in zip(befores, afters, strict=True):
+            self._number(after.items[len(before.items) :])
+        both = self._as_carousels([*befores, *afters])
+        return _part(both, slice(len(befores))), _part(both, slice(len(befores), None))
 
     def learn(self, carousels: Carousels) -> list[str]:
         """Learn from a batch. Returns the users whose profile changed."""
@@ -75,11 +77,21 @@ class Learner:
         clicked = carousels.clicks & prefix
         self._forget(float(np.median(carousels.times)))
         self.policy.update(carousels.users, items, *self.feedback.observe(carousels, self.policy))
-        clicks = np.bincount(items[clicked], minlength=len(self.catalogue))
-        self._counts[:, 0] += np.bincount(items[prefix], minlength=len(self.catalogue))
-        self._counts[:, 1] += clicks
-        self._popularity += clicks
-        return self._count_profiles(carousels, clicked)
+        return self._count(carousels, items, prefix.astype(int), clicked.astype(int), np.ones(1))
+
+    def correct(self, before: Carousels, after: Carousels) -> list[str]:
+        """Revise carousels that were learned. Return the users whose profile changed."""
+        self._grow()
+        items = np.where(after.items == EMPTY, before.items, after.items)
+        if not (items != EMPTY).any():
+            return []
+        old, new = (self.feedback.rows(each, self.policy) for each in (before, after))
+        kept = self._kept_since(after.times)[:, None]
+        if isinstance(self.policy, Correctable):
+            decayed = (rows._replace(weights=kept * rows.weights) for rows in (old, new))
+            self.policy.correct(after.users, items, *decayed)
+        rows = observed_prefix(after).astype(int) - observed_prefix(before)
+        return self._count(after, items, rows, new.clicks.astype(int) - old.clicks, kept)
 
     def model(self) -> Model:
         self._grow()
@@ -119,6 +131,30 @@ class Learner:
         self._initial_items = grown(self._initial_items, items)
         self.policy.grow(items, self.width)
 
+    def _number(self, item_ids: Iterable[str]) -> None:
+        for item_id in dict.fromkeys(item_ids):
+            if len(self.catalogue) < limits.ITEMS:
+                self.catalogue.number(item_id)
+
+    def _as_carousels(self, observations: Sequence[Observation]) -> Carousels:
+        items, clicks = slot_arrays(observations, self.catalogue.numbers)
+        features = [seen.features for seen in observations]
+        return Carousels(
+            users=Users.unpack(features, [seen.segment for seen in observations], self.width),
+            user_ids=[seen.user_id for seen in observations],
+            items=items,
+            clicks=clicks,
+            visible=np.array([seen.visible for seen in observations], int),
+            times=np.array([seen.time for seen in observations], float),
+        )
+
+    def _kept_since(self, times: Floats) -> Floats:
+        """Return the share that forgetting has left of evidence from each of these times."""
+        if not (half_life := self.settings.policy.half_life):
+            return np.ones(len(times))
+        kept: Floats = 0.5 ** (np.maximum(self._time - times, 0) / half_life)
+        return kept
+
     def _forget(self, now: float) -> None:
         half_life, elapsed = self.settings.policy.half_life, now - self._time
         if half_life and 0 < elapsed < np.inf:
@@ -145,14 +181,31 @@ class Learner:
     def _active(self) -> Bools:
         return np.array([item_id in self.catalogue.active for item_id in self.catalogue.ids], bool)
 
-    def _count_profiles(self, carousels: Carousels, clicked: Bools) -> list[str]:
-        lists = np.flatnonzero(clicked.any(axis=1))
-        clicked = clicked[lists]
-        in_tail = clicked & self._tail()[carousels.items[lists]]
+    def _count(
+        self, carousels: Carousels, items: Ints, rows: Ints, clicks: Ints, kept: Floats
+    ) -> list[str]:
+        """Add each slot's change in rows and clicks. Return the users whose profile changed."""
+
+        def by_item(changes: Ints | Floats) -> Ints | Floats:
+            return np.bincount(items[changes != 0], changes[changes != 0], len(self.catalogue))
+
+        self._counts += np.column_stack([by_item(rows), by_item(clicks)]).astype(np.int64)
+        self._popularity = np.maximum(self._popularity + by_item(kept * clicks), 0)
+        lists = np.flatnonzero(clicks.any(axis=1))
+        clicks = clicks[lists]
+        in_tail = clicks * self._tail()[items[lists]]
         changed = {}
-        counts = zip(lists.tolist(), in_tail.sum(1).tolist(), clicked.sum(1).tolist(), strict=True)
-        for row, tail_clicks, clicks in counts:
+        counts = zip(lists.tolist(), in_tail.sum(1).tolist(), clicks.sum(1).tolist(), strict=True)
+        for row, tail_clicks, all_clicks in counts:
             if user_id := carousels.user_ids[row]:
-                self.profiles.count(user_id, tail_clicks, clicks)
+                self.profiles.count(user_id, tail_clicks, all_clicks)
                 changed[user_id] = True
         return list(changed)
+
+
+def _withdrawn(seen: Observation) -> Observation:
+    return replace(seen, items=(), clicked=(), visible=0, outcomes=())
+
+
+def _part(carousels: Carousels, rows: slice) -> Carousels:
+    return Carousels(*(getattr(carousels, field.name)[rows] for field in fields(carousels)))
