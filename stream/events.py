@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
@@ -22,6 +22,12 @@ Features = Annotated[list[float], Meta(max_length=limits.FEATURES)]
 Choices = Annotated[list[Id], Meta(max_length=limits.CANDIDATES)]
 Chance = Annotated[float, Meta(gt=0, le=1)]
 Propensities = Annotated[Sequence[Chance], Meta(max_length=limits.SLOTS)]
+Visible = Annotated[int, Meta(ge=1, le=limits.SLOTS)]
+Amount = Annotated[float, Meta(ge=-limits.FEATURE_MAGNITUDE, le=limits.FEATURE_MAGNITUDE)]
+Labels = Annotated[list[Label], Meta(max_length=limits.ATTRIBUTE_VALUES)]
+AttributeValue = bool | Amount | Label | Labels | None
+Attributes = dict[Id, AttributeValue]
+ContextItems = Annotated[list[Id], Meta(max_length=limits.CONTEXT_ITEMS)]
 Timestamp = Annotated[datetime, Meta(tz=True)] | Annotated[float, Meta(ge=0, le=2.5e14)]
 
 
@@ -40,7 +46,7 @@ class Request(Message):
     """Asks for one carousel for one user."""
 
     request_id: Id
-    user_id: Id
+    user_id: Id | None = None
     features: Features | None = None
     segment: Label | None = None
     size: Slots | None = None
@@ -48,6 +54,9 @@ class Request(Message):
     exclude: Choices | None = None
     tail_preference: Share | None = None
     reply_to: ReplyTo | None = None
+    attributes: Attributes | None = None
+    context_items: ContextItems | None = None
+    visible: Visible | None = None
 
 
 class Failure(Message):
@@ -70,6 +79,9 @@ class Response(Message):
     segment: Label | None = None
     propensities: Propensities | None = None
     error: Failure | None = None
+    attributes: Attributes | None = None
+    context_items: ContextItems | None = None
+    visible: Visible | None = None
 
 
 class Impression(Message):
@@ -79,11 +91,13 @@ class Impression(Message):
     items: Annotated[list[Id], Meta(min_length=1, max_length=limits.SLOTS)]
     user_id: Label | None = None
     timestamp: Timestamp | None = None
-    visible: Annotated[int, Meta(ge=1, le=limits.SLOTS)] | None = None
+    visible: Visible | None = None
     variant: Label | None = None
     features: Features | None = None
     segment: Label | None = None
     propensities: Propensities | None = None
+    attributes: Attributes | None = None
+    context_items: ContextItems | None = None
 
 
 class Click(Message):
@@ -92,6 +106,9 @@ class Click(Message):
     request_id: Id
     item_id: Id
     timestamp: Timestamp | None = None
+    kind: Label | None = None  # None stands for "click"
+    value: Amount | None = None
+    event_id: Id | None = None
 
 
 class Item(Message):
@@ -99,6 +116,7 @@ class Item(Message):
 
     item_id: Id
     active: bool
+    attributes: Attributes | None = None  # None keeps those that it has
 
 
 class DeadLetter(Message):
@@ -113,13 +131,23 @@ class DeadLetter(Message):
 
 
 M = TypeVar("M", bound=Message)
+OnIgnored = Callable[[str, str], None]  # takes a field's name, and what is wrong with it
 
 encode = msgspec.json.Encoder().encode
 
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138, as milliseconds 1973
 _REGISTRY_HEADER = 5  # Schema Registry puts a zero byte and a four-byte id before the JSON
-_ID_FIELDS = ("request_id", "user_id", "item_id", "segment", "variant")
-_ID_LISTS = ("items", "candidates", "exclude")
+_ID_FIELDS = ("request_id", "user_id", "item_id", "segment", "variant", "event_id")
+_ID_LISTS = ("items", "candidates", "exclude", "context_items")
+# The first release ignored these names, so an app may be sending them with a meaning of its own.
+_USER_FIELDS = {"attributes": Attributes, "context_items": ContextItems}
+IGNORABLE: dict[type[Message], dict[str, Any]] = {
+    Request: {**_USER_FIELDS, "visible": Visible},
+    Response: {**_USER_FIELDS, "visible": Visible},
+    Impression: _USER_FIELDS,
+    Click: {"kind": Label, "value": Amount, "event_id": Id},
+    Item: {"attributes": Attributes},
+}
 
 
 def seconds(timestamp: datetime | float) -> float:
@@ -134,8 +162,8 @@ def moment(epoch_seconds: float) -> datetime:
     return datetime.fromtimestamp(epoch_seconds, UTC)
 
 
-def decode(data: bytes, kind: type[M]) -> M:
-    """Read one message, or raise `BadMessage`."""
+def decode(data: bytes, kind: type[M], on_ignored: OnIgnored | None = None) -> M:
+    """Read one message, or raise `BadMessage`. See `convert` for `on_ignored`."""
     if len(data) > limits.MESSAGE_BYTES:
         raise BadMessage(
             "oversized", f"{len(data):,} bytes is past the limit of {limits.MESSAGE_BYTES:,}"
@@ -143,7 +171,9 @@ def decode(data: bytes, kind: type[M]) -> M:
     try:
         message: M = _decoder(kind).decode(data)
     except (ValueError, RecursionError):
-        return convert(parse(data), kind)
+        return convert(parse(data), kind, on_ignored)
+    if len(data) > limits.ATTRIBUTE_BYTES and getattr(message, "attributes", None):
+        return convert(parse(data), kind, on_ignored)  # which weighs the attributes
     return message
 
 
@@ -165,8 +195,12 @@ def parse(data: bytes) -> dict[str, Any]:
     return fields
 
 
-def convert(fields: dict[str, Any], kind: type[M]) -> M:
-    """Check parsed fields, taking integers as ids and a null feature as one that is not finite."""
+def convert(fields: dict[str, Any], kind: type[M], on_ignored: OnIgnored | None = None) -> M:
+    """Check parsed fields, taking integers as ids and a null feature as one that is not finite.
+
+    An `IGNORABLE` field or a single attribute that cannot be read is left out, and `on_ignored`
+    is told. It may raise.
+    """
     fields = {name: value for name, value in fields.items() if value is not None}
     try:
         for name in fields.keys() & _ID_FIELDS:
@@ -176,6 +210,9 @@ def convert(fields: dict[str, Any], kind: type[M]) -> M:
                 fields[name] = [_as_id(value) for value in fields[name]]
         if isinstance(fields.get("features"), list):
             fields["features"] = [math.nan if x is None else x for x in fields["features"]]
+        ignorable = next((IGNORABLE[base] for base in kind.__mro__ if base in IGNORABLE), {})
+        for name in fields.keys() & ignorable.keys():
+            fields[name] = _readable(name, fields[name], ignorable[name], on_ignored)
         message = msgspec.convert(fields, kind)
         encode(message)  # fails on half of a surrogate pair, which could never be written out
     except (ValueError, OverflowError) as error:
@@ -192,6 +229,36 @@ def salvage(data: bytes) -> tuple[str | None, ReplyTo | None]:
         if isinstance(fields.get("reply_to"), dict):
             reply_to = convert(fields["reply_to"], ReplyTo)
     return request_id, reply_to
+
+
+def _readable(name: str, value: object, kind: Any, on_ignored: OnIgnored | None) -> object:
+    """Return what can be read of an ignorable field, or None."""
+    flaws = []
+    if name == "attributes" and isinstance(value, dict) and value:
+        kept = {}
+        for key, each in value.items():
+            each = [*map(_as_id, each)] if isinstance(each, list) else each
+            each = None if isinstance(each, float) and math.isnan(each) else each
+            if flaw := _flaw(key, Id) or _flaw(each, AttributeValue):
+                flaws.append(f"attribute {ascii(key)[: limits.ID_LENGTH]}: {flaw}")
+            else:
+                kept[str(key)] = each
+        value = kept or None
+        if len(encode(value)) > limits.ATTRIBUTE_BYTES:
+            flaws, value = [f"attributes: past the limit of {limits.ATTRIBUTE_BYTES:,} bytes"], None
+    elif flaw := _flaw(value, kind):
+        flaws, value = [f"{name}: {flaw}"], None
+    if flaws and on_ignored:
+        on_ignored(name, flaws[0])
+    return value
+
+
+def _flaw(value: object, kind: Any) -> str | None:
+    try:
+        encode(msgspec.convert(value, kind))
+    except (ValueError, OverflowError) as error:
+        return ascii(str(error))[1:-1]
+    return None
 
 
 def _as_id(value: object) -> object:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Set
 from datetime import datetime
+from decimal import Decimal
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
@@ -22,7 +23,7 @@ def as_ids(values: Iterable[Id]) -> list[Any]:
     return [_as_id(value) for value in values]
 
 
-def message(kind: type[events.M], **fields: Any) -> events.M:
+def message(kind: type[events.M], /, **fields: Any) -> events.M:
     """Return a checked message, or raise `BadMessage`."""
     try:
         for name, value in fields.items():
@@ -30,11 +31,15 @@ def message(kind: type[events.M], **fields: Any) -> events.M:
                 continue
             if name in ("features", "propensities"):
                 fields[name] = _as_numbers(value)
-            elif name in ("items", "candidates", "exclude"):
+            elif name in ("items", "candidates", "exclude", "context_items"):
                 fields[name] = as_ids(value)
+            elif name == "attributes" and isinstance(value, Mapping):
+                fields[name] = {key: _as_attribute(each) for key, each in value.items()}
             elif name in ("size", "visible", "timestamp") and isinstance(value, Integral):
                 fields[name] = int(value)
-            elif name == "tail_preference" or (name == "timestamp" and isinstance(value, Real)):
+            elif name == "tail_preference" or (
+                name in ("timestamp", "value") and isinstance(value, Real)
+            ):
                 fields[name] = float(value)
             elif name == "active":
                 fields[name] = bool(value) if value in (True, False) else value
@@ -46,7 +51,7 @@ def message(kind: type[events.M], **fields: Any) -> events.M:
                 fields[name] = _as_id(value)
     except (TypeError, ValueError, OverflowError) as error:
         raise BadMessage("invalid", f"{name}: {error}") from None
-    return events.convert(fields, kind)
+    return events.convert(fields, kind, _refuse)
 
 
 def messages(kind: type[events.M], values: Iterable[object], name: str) -> list[events.M]:
@@ -80,6 +85,19 @@ def encode(checked: events.Message) -> bytes:
         return events.encode(checked)
     except UnicodeEncodeError:
         raise BadMessage("invalid", "an id or a label is not valid Unicode") from None
+
+
+def _refuse(field: str, flaw: str) -> None:
+    raise BadMessage("invalid", flaw)
+
+
+def _as_attribute(value: Any) -> object:
+    value = value.tolist() if hasattr(value, "tolist") else value  # numpy's scalars and arrays
+    if isinstance(value, list | tuple | Set):
+        return as_ids(value)
+    if isinstance(value, Real | Decimal) and not isinstance(value, bool):
+        return float(value)
+    return str(value) if isinstance(value, UUID) else value
 
 
 def _as_numbers(values: Iterable[Any]) -> list[float | None]:

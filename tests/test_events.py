@@ -1,3 +1,4 @@
+import json
 import math
 from datetime import UTC, datetime
 
@@ -85,3 +86,51 @@ def test_timestamp_that_would_need_a_guess_is_refused(stamp):
         events.decode(
             f'{{"request_id": "r", "item_id": "a", "timestamp": {stamp}}}'.encode(), Click
         )
+
+
+def read(kind, /, **fields):
+    """Return a message as a service reads it, and the names of the fields that were left out."""
+    ignored = []
+    data = json.dumps({"request_id": "r", "item_id": "a", "items": ["a"], **fields}).encode()
+    return events.decode(data, kind, lambda field, flaw: ignored.append(field)), ignored
+
+
+def test_request_needs_no_user_and_takes_every_type_of_attribute():
+    attributes = {"age": 41, "country": "DE", "member": True, "tags": ["x", "y"], "city": None}
+
+    request, ignored = read(Request, attributes=attributes, context_items=[7, "b"], visible=2)
+
+    assert request == Request("r", attributes=attributes, context_items=["7", "b"], visible=2)
+    assert request.attributes["member"] is True
+    assert not ignored
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "value"),
+    [
+        (Request, "attributes", "DE"),
+        (Request, "attributes", {"address": {"city": "Bonn"}}),
+        (Request, "attributes", {"name": "\ud800"}),
+        (Request, "attributes", {f"a{n}": "x" * 200 for n in range(100)}),
+        (Request, "context_items", "a"),
+        (Request, "context_items", ["a"] * (limits.CONTEXT_ITEMS + 1)),
+        (Request, "visible", True),
+        (Impression, "attributes", [1]),
+        (Click, "kind", 3),
+        (Click, "value", "9.99"),
+        (Click, "value", math.nan),
+        (Click, "event_id", {}),
+    ],
+    ids=lambda value: ascii(value)[:24],
+)
+def test_newer_field_of_another_type_is_left_out_and_reported(kind, field, value):
+    assert read(kind, **{field: value}) == (read(kind)[0], [field])
+
+
+def test_one_unreadable_attribute_does_not_cost_the_others():
+    attributes = {"country": "DE", "tags": [1, "b"], "age": math.nan, "big": 1e300, "x": {}}
+
+    request, ignored = read(Request, attributes=attributes)
+
+    assert request.attributes == {"country": "DE", "tags": ["1", "b"], "age": None}
+    assert ignored == ["attributes"]

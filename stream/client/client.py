@@ -166,7 +166,7 @@ class Client:
                 atexit.register(lambda: fresh.close(5) if os.getpid() == pid else None)
         return session
 
-    def _report(self, role: str, kind: type[Impression] | type[Click], **fields: Any) -> None:
+    def _report(self, role: str, kind: type[Impression] | type[Click], /, **fields: Any) -> None:
         session = self._session
         try:
             # Stamped now, so that an event which waits out an outage still falls in its window.

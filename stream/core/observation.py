@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream.batch import EMPTY, Bools, Ints
+from stream.events import Attributes
 
 
 class Outcome(Struct, array_like=True, frozen=True, gc=False):
@@ -32,6 +33,8 @@ class Observation(Struct, gc=False):
     variant: str | None = None
     propensities: Sequence[float] | None = None  # one a slot
     outcomes: Sequence[Outcome] = ()
+    attributes: Attributes | None = None  # the user's
+    context_items: Sequence[str] | None = None
 
     @property
     def prefix(self) -> int:

@@ -1,11 +1,16 @@
 """What each service tells Prometheus. The names are public API; no label names a user or item."""
 
+import logging
 from collections.abc import Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from stream.core.join.windows import INPUTS
+from stream.events import IGNORABLE
 from stream.kafka.transport import Partition
+from stream.log_throttle import LogThrottle
+
+log = logging.getLogger(__name__)
 
 _MOST_LABELS = 20  # values of a label that comes from messages; later ones count as "other"
 _LATENCIES_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
@@ -56,6 +61,18 @@ class ServiceMetrics(Metrics):
             "consumer_lag_records", "Records not yet read.", "topic", "partition"
         )
         self._lagging: set[Partition] = set()
+        self._ignored = self.counter(
+            "ignored_fields", "Optional fields left out, as they could not be read.", "field"
+        )
+        for field in {field for fields in IGNORABLE.values() for field in fields}:
+            self._ignored.labels(field)
+        self._throttle = LogThrottle()
+
+    def ignore(self, field: str, flaw: str) -> None:
+        """Count a field that was left out of a message, and log its flaw now and then."""
+        self._ignored.labels(field).inc()
+        if count := self._throttle.due(field):
+            log.warning("Ignoring part of a message (%d so far): %s.", count, flaw)
 
     def show_lags(self, lags: Mapping[Partition, int]) -> None:
         for topic, number in self._lagging - lags.keys():

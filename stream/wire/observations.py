@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from stream import limits
 from stream.core.observation import Observation
+from stream.events import Attributes
 from stream.wire.frame import Format, corrupt
 
 FORMAT = Format(b"CSob", 1, "record of observations")
@@ -25,7 +26,7 @@ class Stamped:
     observations: Sequence[Observation]
 
 
-class _Columns(Struct):
+class _Columns(Struct, omit_defaults=True):
     """A record's fields as they are encoded: a list for each field of an observation."""
 
     source: str
@@ -43,6 +44,8 @@ class _Columns(Struct):
     policies: list[str | None]
     variants: list[str | None]
     propensities: list[Sequence[float] | None]
+    attributes: list[Attributes | None] | None = None  # these two only if some row has them
+    context_items: list[Sequence[str] | None] | None = None
 
 
 def encode(stamped: Stamped) -> Iterator[bytes]:
@@ -67,6 +70,10 @@ def encode(stamped: Stamped) -> Iterator[bytes]:
         variants=[row.variant for row in rows],
         propensities=[row.propensities for row in rows],
     )
+    if any(row.attributes is not None for row in rows):
+        columns.attributes = [row.attributes for row in rows]
+    if any(row.context_items is not None for row in rows):
+        columns.context_items = [row.context_items for row in rows]
     record = FORMAT.seal(columns)
     if len(record) <= limits.RECORD_BYTES or len(rows) == 1:
         yield record
@@ -95,6 +102,10 @@ def decode(record: bytes) -> Stamped:
             strict=True,
         )
         observations = [Observation(*row[1:]) for row in rows]
+        for name in ("attributes", "context_items"):
+            if (column := getattr(columns, name)) is not None:
+                for seen, value in zip(observations, column, strict=True):
+                    setattr(seen, name, value)
     except (ValueError, IndexError):
         raise corrupt(FORMAT.name, "its columns do not agree") from None
     if any(max(row.visible - 1, *row.clicked, 0) >= len(row.items) for row in observations):

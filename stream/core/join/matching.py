@@ -106,8 +106,10 @@ class Join(Generic[Origin]):
             segment=shown.segment,
             variant=shown.variant,
             propensities=shown.propensities,
+            attributes=shown.attributes,
+            context_items=shown.context_items,
         )
-        self._claim_response(observation)
+        self._claim_response(observation, shown.visible)
         if observation.propensities is not None:
             chances = observation.propensities[: len(shown.items)]
             observation.propensities = chances if len(chances) >= observation.visible else None
@@ -148,7 +150,7 @@ class Join(Generic[Origin]):
                 self._reject(click, "item_not_shown", "its impression does not hold that item")
         return sorted(slots)
 
-    def _claim_response(self, observation: Observation) -> None:
+    def _claim_response(self, observation: Observation, visible: int | None) -> None:
         held = self._responses.get(observation.request_id, ())
         responses = [response for response in held if self._near(response.time, observation.time)]
         if not responses:
@@ -161,6 +163,12 @@ class Join(Generic[Origin]):
         observation.features = observation.features or response.features
         if observation.segment is None:
             observation.segment = response.event.segment
+        if observation.attributes is None:
+            observation.attributes = response.event.attributes
+        if observation.context_items is None:
+            observation.context_items = response.event.context_items
+        if visible is None and response.event.visible:
+            observation.visible = min(response.event.visible, length)
         if shown:
             observation.policy = response.event.policy
             observation.propensities = observation.propensities or response.event.propensities

@@ -78,6 +78,9 @@ class Responder:
                 features=_listed(features[row], given[row], request),
                 segment=segments[row],
                 propensities=ranked.propensities.get(row),
+                attributes=request.attributes,
+                context_items=request.context_items,
+                visible=request.visible,
             )
             for row, (request, items) in enumerate(
                 zip(requests, ranked.items.tolist(), strict=True)

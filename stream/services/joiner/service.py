@@ -125,11 +125,11 @@ class Joiner(Service):
         record.key = record.headers = None  # a record is held only for the sake of a dead letter
         try:
             if role == "impressions":
-                shown = events.decode(data, events.Impression)
+                shown = events.decode(data, events.Impression, self.metrics.ignore)
                 self._note_place(role, shown.request_id, record)
                 windows.add_impression(hold(shown, _time(shown, record), record), now)
             elif role == "clicks":
-                click = events.decode(data, events.Click)
+                click = events.decode(data, events.Click, self.metrics.ignore)
                 self._note_place(role, click.request_id, record)
                 windows.add_click(hold(click, _time(click, record), record), now)
             else:

@@ -102,7 +102,7 @@ class RankerService(Service):
 
     def _read(self, record: Record, now: float) -> Request | None:
         try:
-            request = events.decode(record.value or b"", Request)
+            request = events.decode(record.value or b"", Request, self.metrics.ignore)
             if request.reply_to:
                 self._replies.check(request.reply_to, now)
         except BadMessage as error:
