@@ -4,7 +4,13 @@ BIN := .venv/bin
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/carousel-stream/tools
 export PATH := $(PATH):$(TOOLS)/usr/bin:$(TOOLS)/compose/bin
 
-.PHONY: demo test lint faults bench install
+# The pinned versions if all have wheels for this Python and machine; else the newest that have.
+PIP_INSTALL := $(BIN)/python -m pip install --quiet
+install_project = $(PIP_INSTALL) --only-binary :all: --constraint .constraints.txt --editable $(1) \
+	|| { echo "The pinned versions cannot be installed here. Taking the newest with wheels." >&2; \
+	$(PIP_INSTALL) --prefer-binary --editable $(1); }
+
+.PHONY: demo test lint lowest faults bench install
 
 demo: .venv/.runtime  ## watch the live loop learn; pass flags as ARGS="--duration 60"
 	@$(BIN)/carousel demo $(ARGS)
@@ -18,6 +24,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+lowest: .venv-lowest/.runtime  ## a short check on the oldest versions that pyproject.toml allows
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv-lowest/kernels .venv-lowest/bin/python tests/lowest/smoke.py
+
 faults: .venv/.dev  ## kill things on real Kafka, and check that nothing was lost
 	@$(BIN)/python -m tests.faults $(ARGS)
 
@@ -30,12 +39,21 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.runtime: pyproject.toml .constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint .constraints.txt --editable .
+	@echo "Installing into .venv" >&2
+	@$(call install_project,.)
 	@touch $@
 
 .venv/.dev: pyproject.toml .constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint .constraints.txt --editable '.[dev]'
+	@echo "Installing into .venv, with the tools for development" >&2
+	@$(call install_project,'.[dev]')
 	@touch $@ .venv/.runtime
+
+.venv-lowest/.runtime: pyproject.toml tests/lowest/bounds.py
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/python tests/lowest/bounds.py > .venv-lowest/bounds.txt
+	.venv-lowest/bin/python -m pip install --quiet --no-compile --only-binary :all: \
+		--constraint .venv-lowest/bounds.txt --editable .
+	@touch $@
 
 .venv-bench/.peers: pyproject.toml .constraints.txt benchmarks/speed/requirements.txt
 	$(PYTHON) -m venv .venv-bench

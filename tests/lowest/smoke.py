@@ -1,0 +1,76 @@
+"""Use each dependency once, through the product. It needs neither pytest nor a real broker."""
+
+import json
+import pkgutil
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import stream
+from stream import events
+from stream.errors import BadMessage
+from stream.files.users import read_items
+
+LOG = Path(__file__).parents[2] / "docs/examples/log.jsonl.gz"
+
+
+def carousel(*arguments):
+    command = [sys.executable, "-m", "stream", *map(str, arguments), "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def every_module_imports():
+    for module in pkgutil.walk_packages(stream.__path__, "stream."):
+        if module.name != "stream.__main__":
+            import_module(module.name)
+
+
+def bad_message_is_a_bad_message():
+    for data in (b"{", b"\xff", b"[]", b'{"request_id": "r"}', b'{"request_id": "r", "items": 1}'):
+        try:
+            events.decode(data, events.Impression)
+        except BadMessage:
+            continue
+        raise AssertionError(f"{data} was accepted")
+
+
+def simulation_learns():
+    size = ["--world", "small", "--rounds", 5, "--users-per-round", 400, "--size", 5]
+    found = carousel("simulate", *size, "--policy", "logistic-ts,random")["policies"]
+    assert found["logistic-ts"]["cumulative_regret"][-1] < found["random"]["cumulative_regret"][-1]
+
+
+def example_log_is_replayed_into_a_report():
+    with TemporaryDirectory() as folder:
+        report = Path(folder, "report.html")
+        found = carousel("replay", LOG, "--policy", "logistic-ts", "--report", report)
+        assert 0 < found["clicks"] < found["impressions"]
+        assert "logistic-ts" in report.read_text("utf-8")
+
+
+def table_is_read():
+    with TemporaryDirectory() as folder:
+        table = Path(folder, "items.csv")
+        table.write_text("item_id,active\n007,true\nb,false\n")
+        assert [tuple(item[:2]) for item in read_items(table)] == [("007", True), ("b", False)]
+
+
+def demo_answers_on_its_embedded_broker():
+    assert carousel("demo", "--world", "small", "--duration", 5, "--rate", 100)["responses"] > 0
+
+
+if __name__ == "__main__":
+    for check in (
+        every_module_imports,
+        bad_message_is_a_bad_message,
+        table_is_read,
+        simulation_learns,
+        example_log_is_replayed_into_a_report,
+        demo_answers_on_its_embedded_broker,
+    ):
+        check()
+        print("ok", check.__name__, flush=True)
