@@ -9,8 +9,11 @@ from stream.kafka.topics import ROLES
 
 PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
 HEAD = "| setting | default | read by | meaning |\n|---|---|---|---|\n"
+# The page covers the topics' names in one sentence.
+LISTED = [key for key in KEYS if key not in {f"topics.{role}" for role in ROLES}]
 
 # Who reads each section. A setting needs a line of its own only where it differs from its section.
+# tests/docs/test_settings_readers.py checks this against the running services.
 READ_BY = {
     "topics": "`init`",
     "topics.prefix": "joiner, updater, ranker, client, `init`",
@@ -50,8 +53,7 @@ def row(key, field):
 
 
 def table():
-    names = {f"topics.{role}" for role in ROLES}  # the page covers these in one sentence
-    return HEAD + "".join(row(key, field) for key, field in KEYS.items() if key not in names)
+    return HEAD + "".join(row(key, KEYS[key]) for key in LISTED)
 
 
 def test_page_ends_with_the_table_of_every_setting():
