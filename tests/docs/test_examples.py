@@ -1,0 +1,48 @@
+"""The docs' messages, settings file and README client, given to the code that reads them."""
+
+import json
+import re
+
+from stream import config, events
+from tests.docs.pages import ROOT, blocks
+
+MESSAGES = {
+    "requests": events.Request,
+    "responses": events.Response,
+    "impressions": events.Impression,
+    "clicks": events.Click,
+    "items": events.Item,
+}
+
+
+def test_example_messages_decode_with_every_field():
+    sections = (ROOT / "docs/messages.md").read_text("utf-8").split("\n## ")
+    examples = [
+        (MESSAGES[section.partition("\n")[0]], text)
+        for section in sections
+        for text in re.findall(r"```json\n(.*?)```", section, re.S)
+    ]
+    assert examples
+    for kind, text in examples:
+        decoded = json.loads(events.encode(events.decode(text.encode(), kind)))
+        assert json.loads(text).keys() <= decoded.keys(), text
+
+
+def test_example_settings_file_loads(tmp_path):
+    (text,) = (text for kind, text in blocks(ROOT / "docs/settings.md") if kind == "toml")
+    (file := tmp_path / "carousel.toml").write_text(text)
+
+    assert config.load(file=file).kafka["sasl.mechanism"] == "SCRAM-SHA-512"
+
+
+def test_readme_client_reports_its_fallback_while_no_ranker_runs(deployment, monkeypatch):
+    (source,) = (text for _, text in blocks(ROOT / "README.md") if "Client(" in text)
+    monkeypatch.setenv("CAROUSEL_TOPICS_PREFIX", deployment.settings.topics.prefix)
+    assert 'Client("localhost:9092")' in source
+
+    exec(source.replace("localhost:9092", deployment.address), names := {})
+
+    with names["client"]:
+        (shown,), (clicked,) = (deployment.messages(role, 1) for role in ("impressions", "clicks"))
+    assert shown["items"] == ["jazz", "soul"]
+    assert (clicked["request_id"], clicked["item_id"]) == (shown["request_id"], "jazz")
