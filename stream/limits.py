@@ -10,6 +10,7 @@ FEATURE_MAGNITUDE = 1e15  # a square of anything larger would overflow float32
 ATTRIBUTE_BYTES = 16 * 1024  # of one message's attributes, as JSON
 ATTRIBUTE_VALUES = 100  # in one attribute's list
 CONTEXT_ITEMS = 100
+COLUMNS = 1_024  # that the attributes of users, or of items, may be given
 ITEMS = 100_000
 COVARIANCE_CELLS = 10**9  # items × weights²; more would not fit the 4 GB of a stored array
 SEGMENTS = 10_000

@@ -1,5 +1,6 @@
 """The model in a process, with no Kafka. This is public API."""
 
+import logging
 import os
 import time
 from collections import OrderedDict
@@ -12,9 +13,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from stream import config, events, limits
+from stream import config, events
 from stream.batch import sound_features
 from stream.config import recorded
+from stream.core.columns import UserColumns
 from stream.core.features import FeatureSource, flaw
 from stream.core.join import Held, Join, hold
 from stream.core.learn import Learner
@@ -24,8 +26,11 @@ from stream.errors import CarouselError
 from stream.events import Click, Impression, Item, Request, Response
 from stream.files import checkpoints
 from stream.files.features import users_file
+from stream.log_throttle import LogThrottle
 from stream.values import messages
 from stream.wire.checkpoint import Checkpoint, Progress
+
+log = logging.getLogger(__name__)
 
 Fields = Mapping[str, Any]
 
@@ -53,7 +58,8 @@ class Recommender:
             raise CarouselError(f"seed cannot be {seed!r}: expected a whole number, 0 or more.")
         self._settings = config.load(_by_key(settings))
         self._learner = Learner(self._settings.learner, seed)
-        self._features = FeatureSource(users_file(self._settings))
+        self._features = FeatureSource(users_file(self._settings), self._warn)
+        self._throttle = LogThrottle()
         self._rng = np.random.default_rng(seed)
         self._version, self._progress = 0, Progress()
         self._responder: Responder | None = None  # built again after each change
@@ -77,19 +83,20 @@ class Recommender:
         return loaded
 
     def update_items(self, items: Iterable[Item | Fields]) -> None:
-        """Activate and deactivate items. Only active items are served."""
+        """Activate and deactivate items. One given without attributes keeps those that it has."""
         changes, catalogue = messages(Item, items, "items"), self._learner.catalogue
-        new = {item.item_id for item in changes if item.active} - catalogue.numbers.keys()
-        if len(catalogue) + len(new) > limits.ITEMS:
-            raise CarouselError(f"That would be past the limit of {limits.ITEMS:,} items.")
+        counted = catalogue.active if catalogue.evicts else catalogue.numbers
+        new = {item.item_id for item in changes if item.active and item.item_id not in counted}
+        if len(new) > catalogue.room:
+            raise CarouselError(f"That would be past the limit of {catalogue.capacity:,} items.")
         for item in changes:
-            catalogue.set_active(item.item_id, item.active)
+            catalogue.set_active(item.item_id, item.active, item.attributes)
         self._responder = None
 
     def rank(self, requests: Iterable[Request | Fields]) -> list[Response]:
         """Return a response for each request, in order. A batch is quicker than one at a time."""
         checked = messages(Request, requests, "requests")
-        _check_features(checked, self._learner.width, "requests")
+        _check_features(checked, self._fixed_length(), "requests")
         if self._responder is None:
             learner = self._learner
             self._responder = Responder(
@@ -121,8 +128,8 @@ class Recommender:
         shown = messages(Impression, impressions, "impressions")
         observations, late = self._join(shown, messages(Click, clicks, "clicks"))
         learner = self._learner
-        self._features.complete_observations(observations, 0)
-        _check_observed(observations, learner.width)
+        self._features.complete_observations(observations, UserColumns())
+        _check_observed(observations, self._fixed_length())
         if observations:
             learner.learn(learner.batch(observations))
             self._note_span(shown)
@@ -140,7 +147,7 @@ class Recommender:
         self, impressions: Sequence[Impression], clicks: Sequence[Click]
     ) -> tuple[list[Observation], int]:
         """Return the observations, and how many clicks were stamped outside their window."""
-        _check_features(impressions, self._learner.width, "impressions")
+        _check_features(impressions, self._fixed_length(), "impressions")
         join: Join[str] = Join(self._settings.join.window, self._settings.join.visible)
         # An event with no timestamp is taken to be as old as the first of its carousel with one.
         last_first: list[Impression | Click] = [*reversed(clicks), *reversed(impressions)]
@@ -169,6 +176,15 @@ class Recommender:
                 raise CarouselError(f"{place}: {detail}. Pass each click with its impression.")
         return observations, len(join.rejects)
 
+    def _warn(self, flaw: str) -> None:
+        if count := self._throttle.due():
+            log.warning("Not using all of a user's features (%d so far): %s.", count, flaw)
+
+    def _fixed_length(self) -> int:
+        """Return the one length of features that is taken, or 0 if the features may grow."""
+        columns = self._learner.columns
+        return columns.features if columns.fixed else 0
+
     def _note_span(self, impressions: Sequence[Impression]) -> None:
         """Stamped events may be from the topics, and an updater must not learn them again."""
         times = [events.seconds(i.timestamp) for i in impressions if i.timestamp is not None]
@@ -178,9 +194,8 @@ class Recommender:
 
 
 def _check_features(given: Sequence[Request | Impression], width: int, name: str) -> None:
-    """Refuse what the services would take for the average user. The first sets a new width."""
+    """Refuse what the services would take for the average user. A width of 0 takes any length."""
     packed = [pack(message.features) for message in given]
-    width = width or len(next(filter(None, packed), b"")) // 4
     for at in np.flatnonzero(~sound_features(packed, width)).tolist():
         if features := packed[at]:
             raise CarouselError(f"{name}[{at}]: {flaw(features, width)}.")
@@ -189,8 +204,7 @@ def _check_features(given: Sequence[Request | Impression], width: int, name: str
 def _check_observed(observations: Sequence[Observation], width: int) -> None:
     """Refuse features of another width that came from a response or the users file."""
     for seen in observations:
-        width = width or len(seen.features or b"") // 4
-        if seen.features and len(seen.features) != 4 * width:
+        if width and seen.features and len(seen.features) != 4 * width:
             raise CarouselError(f"Impression {seen.request_id!r}: {flaw(seen.features, width)}.")
 
 

@@ -34,7 +34,7 @@ def lesson():
 
 @pytest.fixture
 def taught():
-    made = stocked()
+    made = stocked(GREEDY | {"policy.features": 1})
     made.learn(*lesson())
     return made
 

@@ -43,7 +43,7 @@ def show(settings: Settings, checkpoint: Path | None, top: int, as_json: bool) -
         "model_version": snapshot.version,
         "policy": learned.policy,
         "created": events.moment(round(snapshot.created)),
-        "features": learned.width,
+        "features": learned.user_columns.features,
         "items": len(learned.item_ids),
         "tail_items": int(learned.tail.sum()),
         "rows": snapshot.rows,

@@ -5,7 +5,16 @@ from stream.config.sources import KEYS
 
 Recorded = dict[str, str | bool | int | float]
 
-_RECORDED = ("policy.", "xquad.", "rank.size", "rank.control_share", "join.window", "join.visible")
+_RECORDED = (
+    "policy.",
+    "attributes.",
+    "items.",
+    "xquad.",
+    "rank.size",
+    "rank.control_share",
+    "join.window",
+    "join.visible",
+)
 
 
 def record(settings: Settings) -> Recorded:

@@ -1,5 +1,6 @@
 """All the settings, by section."""
 
+from stream.config.attributes import AttributeSettings, ItemSettings
 from stream.config.learning import PolicySettings
 from stream.config.ranking import RankSettings, XquadSettings
 from stream.config.section import Section
@@ -24,6 +25,8 @@ class LearnerSettings(Section, frozen=True):
 
     policy: PolicySettings
     xquad: XquadSettings
+    attributes: AttributeSettings = AttributeSettings()
+    items: ItemSettings = ItemSettings()
 
 
 class RankerSettings(Section, frozen=True):
@@ -43,6 +46,8 @@ class Settings(Section, frozen=True):
     join: JoinSettings = JoinSettings()
     update: UpdateSettings = UpdateSettings()
     policy: PolicySettings = PolicySettings()
+    attributes: AttributeSettings = AttributeSettings()
+    items: ItemSettings = ItemSettings()
     rank: RankSettings = RankSettings()
     xquad: XquadSettings = XquadSettings()
     users: UserSettings = UserSettings()
@@ -50,7 +55,9 @@ class Settings(Section, frozen=True):
 
     @property
     def learner(self) -> LearnerSettings:
-        return LearnerSettings(policy=self.policy, xquad=self.xquad)
+        return LearnerSettings(
+            policy=self.policy, xquad=self.xquad, attributes=self.attributes, items=self.items
+        )
 
     @property
     def ranker(self) -> RankerSettings:

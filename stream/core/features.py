@@ -1,18 +1,30 @@
-"""Chooses the features that stand for a user: their own, else the users file's, else none."""
+"""Chooses what describes a user: their own message, else the users file, else nothing."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from stream import limits
 from stream.batch import sound_features
+from stream.core.columns import UserColumns
 from stream.core.observation import Observation
+from stream.events import Attributes
 
-LookUp = Callable[[str | None], tuple[bytes | None, str | None]]  # a user's features and segment
+# A user's packed features, segment and attributes.
+LookUp = Callable[[str | None], tuple[bytes | None, str | None, Attributes | None]]
+
+
+class Described(NamedTuple):
+    """What describes each user of a batch."""
+
+    features: Sequence[bytes | None]
+    segments: Sequence[str | None]
+    attributes: Sequence[Attributes | None]
 
 
 class FeatureSource:
-    """Drops features that cannot be used, and fills gaps from a table of users.
+    """Drops features that can never be used, and fills gaps from a table of users.
 
-    `on_bad` is told what was wrong with each that is dropped. It may raise.
+    `on_bad` is told what was wrong with each that the model cannot use whole. It may raise.
     """
 
     def __init__(
@@ -22,34 +34,45 @@ class FeatureSource:
         self._on_bad = on_bad
 
     def complete(
-        self,
-        user_ids: Sequence[str | None],
-        features: Sequence[bytes | None],
-        segments: Sequence[str | None],
-        width: int,
-    ) -> tuple[list[bytes | None], list[str | None]]:
-        """Return the packed features and the segments to use. A width of 0 is not known yet."""
-        features, segments = list(features), list(segments)
+        self, user_ids: Sequence[str | None], given: Described, columns: UserColumns
+    ) -> Described:
+        """Return what to use. A length that the model may yet accept is kept, to be counted."""
+        features, segments, attributes = [*given.features], [*given.segments], [*given.attributes]
+        width, short = columns.features, set()
         for row in (~sound_features(features, width)).nonzero()[0].tolist():
-            if packed := features[row]:
-                self._on_bad(flaw(packed, width))
+            if not (packed := features[row]):
+                continue
+            if not sound_features([packed], 0)[0]:
+                self._on_bad(flaw(packed, 0))
                 features[row] = None
+            elif len(packed) // 4 not in columns.lengths:
+                self._on_bad(flaw(packed, width))
+                if columns.fixed:
+                    features[row] = None
+                elif len(packed) < 4 * width:
+                    short.add(row)
         if self._look_up:
-            for row, (filed, segment) in enumerate(map(self._look_up, user_ids)):
-                features[row] = features[row] or filed
+            for row, (filed, segment, described) in enumerate(map(self._look_up, user_ids)):
+                if filed and (not features[row] or row in short):
+                    features[row] = filed
                 segments[row] = segment if segments[row] is None else segments[row]
-        return features, segments
+                if described:
+                    own = (attributes[row] or {}).items()
+                    attributes[row] = described | {k: v for k, v in own if v is not None}
+        return Described(features, segments, attributes)
 
-    def complete_observations(self, observations: Sequence[Observation], width: int) -> None:
-        """Set each observation's features and segment to those to use."""
-        columns = self.complete(
-            [seen.user_id for seen in observations],
+    def complete_observations(
+        self, observations: Sequence[Observation], columns: UserColumns
+    ) -> None:
+        """Set each observation's features, segment and attributes to those to use."""
+        given = Described(
             [seen.features for seen in observations],
             [seen.segment for seen in observations],
-            width,
+            [seen.attributes for seen in observations],
         )
-        for seen, features, segment in zip(observations, *columns, strict=True):
-            seen.features, seen.segment = features, segment
+        used = self.complete([seen.user_id for seen in observations], given, columns)
+        for seen, *described in zip(observations, *used, strict=True):
+            seen.features, seen.segment, seen.attributes = described  # type: ignore[assignment]
 
 
 def flaw(features: bytes, width: int) -> str:

@@ -2,17 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from stream.batch import Arrays, Bools, Floats
+from stream.core.columns import Column, Source, UserColumns
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Model:
-    """All that ranking needs of what has been learned."""
+    """All that ranking needs of what has been learned, and what `model show` tells of it."""
 
     policy: str
-    width: int  # features of a user; 0 until some have been seen
+    width: int  # columns of a user; 0 until some features or attributes have been seen
     item_ids: Sequence[str]
     tail: Bools  # (items,): in the long tail
     trial: Floats  # (items,): the chance that a carousel gives this new item a visible slot
     exported: Arrays  # from `Policy.export`
+    # A snapshot of format 1 has none of the rest.
+    columns: UserColumns | None = None
+    item_columns: Sequence[Column] = ()
+    capped: Sequence[tuple[Source, str]] = ()  # attributes with values that got no column
+    active: Bools | None = None  # (items,): in the catalogue when the model was made
+    listed: Bools | None = None  # (items,): in the catalogue then or earlier
+    attention: Floats | None = None  # (slots,): how much each is looked at, relative to the first
+
+    @cached_property
+    def user_columns(self) -> UserColumns:
+        return UserColumns.of_features(self.width) if self.columns is None else self.columns

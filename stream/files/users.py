@@ -25,12 +25,12 @@ class UserTable:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def find(self, user_id: str | None) -> tuple[bytes | None, str | None]:
+    def find(self, user_id: str | None) -> tuple[bytes | None, str | None, None]:
         """A user's packed features and segment, or None for each that the file does not give."""
         row = self._rows.get(user_id)
         if row is None:
-            return None, None
-        return self.users.features[row].tobytes() or None, self.segments[row]
+            return None, None, None
+        return self.users.features[row].tobytes() or None, self.segments[row], None
 
     @cached_property
     def _rows(self) -> dict[str | None, int]:

@@ -18,6 +18,6 @@ def feature_source(settings: Settings, bad_features: Counter) -> FeatureSource:
     def on_bad(flaw: str) -> None:
         bad_features.inc()
         if count := throttle.due():
-            log.warning("Ignoring a user's features (%d so far): %s.", count, flaw)
+            log.warning("Not using all of a user's features (%d so far): %s.", count, flaw)
 
     return FeatureSource(users_file(settings), on_bad)

@@ -20,7 +20,7 @@ def apply_item(record: Record, catalogue: ActiveItems | Catalogue) -> None:
             item = events.Item((record.key or b"").decode(), active=False)
         except UnicodeDecodeError:
             raise BadMessage("invalid", "a tombstone's key must be an item id in UTF-8") from None
-    catalogue.set_active(item.item_id, item.active)
+    catalogue.set_active(item.item_id, item.active, item.attributes)
 
 
 def read_catalogue(broker: Broker, names: TopicSettings) -> set[str]:

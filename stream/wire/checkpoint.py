@@ -11,11 +11,13 @@ from stream.config.recorded import Recorded, record
 from stream.config.schema import LearnerSettings, Settings
 from stream.core.learn import Learner
 from stream.core.learn.catalogue import Catalogue
+from stream.core.learn.dictionary import Dictionary
 from stream.core.profiles import Profile
 from stream.errors import CarouselError
+from stream.events import Attributes
 from stream.wire.frame import Array, Format, pack_arrays, unpack_arrays, version_of
 
-FORMAT = Format(b"CScp", 1, "checkpoint")
+FORMAT = Format(b"CScp", 2, "checkpoint")
 
 
 class Progress(Struct):
@@ -45,13 +47,15 @@ class Checkpoint:
     profiles: dict[str, Profile]  # the least recent first
     progress: Progress
     settings: Recorded
+    dictionary: Dictionary
+    item_attributes: dict[str, Attributes]
     format: int = FORMAT.version
 
     @classmethod
     def of(
         cls, learner: Learner, version: int, created: float, progress: Progress, settings: Settings
     ) -> Self:
-        catalogue = learner.catalogue
+        state, catalogue = learner.state(), learner.catalogue  # the first may renumber the items
         return cls(
             version=version,
             created=created,
@@ -59,23 +63,26 @@ class Checkpoint:
             width=learner.width,
             item_ids=catalogue.ids,
             active=[item_id for item_id in catalogue.ids if item_id in catalogue.active],
-            state=learner.state(),
+            state=state,
             profiles=learner.profiles.by_user,
             progress=progress,
             settings=record(replace(settings, policy=learner.settings.policy)),
+            dictionary=learner.layout.dictionary,
+            item_attributes=catalogue.attributes,
         )
 
     @property
     def totals(self) -> tuple[int, int]:
         """The rows and the clicks that were learned."""
-        rows, clicks = self.state["counts"].sum(axis=0).tolist()
+        retired = self.state["retired"][1:] if "retired" in self.state else 0
+        rows, clicks = (self.state["counts"].sum(axis=0) + retired).tolist()
         return rows, clicks
 
     def learner(self, settings: LearnerSettings) -> Learner:
         """The learner that was saved, to go on under these settings."""
         for name, saved, wanted in (
             ("policy.name", self.policy, settings.policy.name),
-            ("policy.features", self.width, settings.policy.features),
+            ("policy.features", max(self.dictionary.lengths, default=0), settings.policy.features),
         ):
             if saved and wanted and saved != wanted:
                 raise CarouselError(
@@ -83,7 +90,8 @@ class Checkpoint:
                     "or start the updater once with --fresh to learn anew from the kept events."
                 )
         learner = Learner(settings)
-        learner.restore(self.state, Catalogue(self.item_ids, self.active))
+        catalogue = Catalogue(self.item_ids, self.active, self.item_attributes)
+        learner.restore(self.state, catalogue, self.dictionary)
         for user_id, profile in self.profiles.items():
             learner.profiles.put(user_id, profile)
         return learner
@@ -101,7 +109,10 @@ class _Stored(Struct):
     state: dict[str, Array]
     profiles: dict[str, Profile]
     progress: Progress
-    settings: Recorded = field(default_factory=dict)  # the first release recorded none
+    # Format 1 has none of the rest.
+    settings: Recorded = field(default_factory=dict)
+    dictionary: Dictionary | None = None
+    item_attributes: dict[str, Attributes] = field(default_factory=dict)
 
 
 def encode(checkpoint: Checkpoint) -> bytes:
@@ -115,4 +126,5 @@ def decode(data: bytes) -> Checkpoint:
     fields = {name: getattr(stored, name) for name in _Stored.__struct_fields__}
     fields["state"] = unpack_arrays(stored.state)
     fields["settings"] = {"policy.name": stored.policy, "policy.features": 0} | stored.settings
+    fields["dictionary"] = stored.dictionary or Dictionary.of_features(stored.width)
     return Checkpoint(**fields, format=version_of(data))

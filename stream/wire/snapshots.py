@@ -4,6 +4,7 @@ Snapshots take turns in two sets of keys. Compaction then bounds the topic, and 
 is torn while being written never overwrites the last whole one.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -11,11 +12,12 @@ from typing import Literal, Self
 from msgspec import Struct, field
 
 from stream import limits
+from stream.core.columns import Column, Source, UserColumns
 from stream.core.learn import Learner
 from stream.core.model import Model
 from stream.wire.frame import Array, Format, NewerFormat, corrupt, pack_arrays, unpack_arrays
 
-FORMAT = Format(b"CSsn", 1, "snapshot")
+FORMAT = Format(b"CSsn", 2, "snapshot")
 # Raise this one only as a last resort: an older updater numbers its snapshots by reading chunks.
 CHUNK_FORMAT = Format(b"CSch", 1, "snapshot")
 
@@ -31,11 +33,22 @@ class Snapshot:
     rows: int  # learned so far
     clicks: int
     model: Model
+    checkpoint: int | None = None  # the version that it rests on, if it has no checkpoint itself
 
     @classmethod
-    def of(cls, learner: Learner, version: int, created: float) -> Self:
-        rows, clicks = int(learner.rows.sum()), int(learner.clicks.sum())
-        return cls(version, created, rows, clicks, learner.model())
+    def of(
+        cls, learner: Learner, version: int, created: float, checkpoint: int | None = None
+    ) -> Self:
+        return cls(version, created, *learner.totals, learner.model(), checkpoint)
+
+
+class _StoredColumns(Struct):
+    """`UserColumns` as they are encoded."""
+
+    columns: list[Column]
+    lengths: list[int]
+    fixed: bool
+    context: Array
 
 
 class _Stored(Struct):
@@ -51,6 +64,14 @@ class _Stored(Struct):
     tail: Array
     trial: Array
     exported: dict[str, Array]
+    # Format 1 has none of the rest.
+    checkpoint: int | None = None
+    columns: _StoredColumns | None = None
+    item_columns: list[Column] = field(default_factory=list)
+    capped: list[tuple[Source, str]] = field(default_factory=list)
+    active: Array | None = None
+    listed: Array | None = None
+    attention: Array | None = None
 
 
 class _Chunk(Struct):
@@ -65,7 +86,7 @@ class _Chunk(Struct):
 
 def encode(snapshot: Snapshot, key_set: KeySet) -> Iterator[tuple[bytes, bytes]]:
     """The key and value of each chunk."""
-    model = snapshot.model
+    model, columns = snapshot.model, snapshot.model.user_columns
     stored = _Stored(
         version=snapshot.version,
         created=snapshot.created,
@@ -77,6 +98,15 @@ def encode(snapshot: Snapshot, key_set: KeySet) -> Iterator[tuple[bytes, bytes]]
         tail=Array.of(model.tail),
         trial=Array.of(model.trial),
         exported=pack_arrays(model.exported),
+        checkpoint=snapshot.checkpoint,
+        columns=_StoredColumns(
+            list(columns.columns), list(columns.lengths), columns.fixed, Array.of(columns.context)
+        ),
+        item_columns=list(model.item_columns),
+        capped=list(model.capped),
+        active=None if model.active is None else Array.of(model.active),
+        listed=None if model.listed is None else Array.of(model.listed),
+        attention=None if model.attention is None else Array.of(model.attention),
     )
     whole = memoryview(FORMAT.seal(stored))
     starts = range(0, len(whole), limits.RECORD_BYTES)
@@ -122,8 +152,36 @@ class Assembler:
 def _decode(whole: bytes) -> Snapshot:
     stored = FORMAT.unseal(whole, _Stored)
     tail, trial = stored.tail.values(), stored.trial.values()
-    if not tail.shape == trial.shape == (len(stored.item_ids),):
+    active, listed, attention = (
+        array.values() if array else None
+        for array in (stored.active, stored.listed, stored.attention)
+    )
+    by_item = [array for array in (tail, trial, active, listed) if array is not None]
+    if any(array.shape != (len(stored.item_ids),) for array in by_item):
         raise corrupt("snapshot", "its arrays do not fit its items")
-    exported = unpack_arrays(stored.exported)
-    model = Model(stored.policy, stored.width, stored.item_ids, tail, trial, exported)
-    return Snapshot(stored.version, stored.created, stored.rows, stored.clicks, model)
+    model = Model(
+        policy=stored.policy,
+        width=stored.width,
+        item_ids=stored.item_ids,
+        tail=tail,
+        trial=trial,
+        exported=unpack_arrays(stored.exported),
+        columns=_columns(stored.columns, stored.width) if stored.columns else None,
+        item_columns=stored.item_columns,
+        capped=stored.capped,
+        active=active,
+        listed=listed,
+        attention=attention,
+    )
+    return Snapshot(
+        stored.version, stored.created, stored.rows, stored.clicks, model, stored.checkpoint
+    )
+
+
+def _columns(stored: _StoredColumns, width: int) -> UserColumns:
+    found = UserColumns(stored.columns, stored.lengths, stored.fixed, stored.context.values())
+    sizes = Counter(column.source for column in found.columns)
+    expected = (width, 0, found.features, *found.context.shape[1:])
+    if (len(found), sizes["item"], sizes["feature"], sizes["context"]) != expected:
+        raise corrupt("snapshot", "its columns do not agree")
+    return found

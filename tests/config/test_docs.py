@@ -23,6 +23,8 @@ READ_BY = {
     "policy": "updater",
     "policy.name": "updater, ranker",
     "policy.features": "updater, ranker",
+    "attributes": "updater",
+    "items": "updater",
     "rank": "ranker",
     "xquad": "ranker",
     "xquad.head_by": "updater",

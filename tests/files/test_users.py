@@ -18,9 +18,9 @@ def saved(tmp_path):
 
 def test_users_are_found_by_id(saved):
     table = read_users(saved("dim_1;User ID;segment;dim_0\n2,5;007;a;1\n4;7;;3\n"))
-    assert table.find("007") == (struct.pack("2f", 1, 2.5), "a")
-    assert table.find("7") == (struct.pack("2f", 3, 4), None)
-    assert table.find("8") == (None, None)
+    assert table.find("007") == (struct.pack("2f", 1, 2.5), "a", None)
+    assert table.find("7") == (struct.pack("2f", 3, 4), None, None)
+    assert table.find("8") == (None, None, None)
     assert table.users.segments.tolist() == [segment_key("a"), NO_SEGMENT]
 
 
@@ -31,7 +31,7 @@ def test_users_without_ids_are_their_row_numbers(saved):
 
 
 def test_users_may_have_segments_alone(saved):
-    assert read_users(saved("user_id,segment\nu,s\n")).find("u") == (None, "s")
+    assert read_users(saved("user_id,segment\nu,s\n")).find("u") == (None, "s", None)
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,7 @@ def test_request_is_served_by_its_features_which_come_back_for_the_joiner(pipeli
     "features", ["[1]", "[1, 2, 3]", "[NaN, 0]", "[null, 0]", "[1e999, 0]", "[1e30, 0]"]
 )
 def test_unsound_features_are_served_as_the_average_user_and_not_passed_on(pipeline, features):
+    pipeline.set(policy__features=2)
     publish(pipeline, taught(pipeline), 1)
     ranker = pipeline.start("ranker")
 

@@ -58,8 +58,8 @@ def test_checkpoint():
         ("even", 20),
         ("odd", 20),
     ]
-    for name, values in learner.state().items():
-        np.testing.assert_array_equal(values, saved.state[name], err_msg=name)
+    for name, values in saved.state.items():
+        np.testing.assert_array_equal(learner.state()[name], values, err_msg=name)
     served = snapshot((GOLDEN / "snapshot").read_bytes()).model
     np.testing.assert_allclose(chances(learner.model()), chances(served), atol=1e-4)
 
@@ -107,9 +107,9 @@ def test_joiners_commit():
     assert found.starts == dict.fromkeys(INPUTS, 5)
 
 
-def as_format_2(name):
+def as_format_99(name):
     data = (GOLDEN / name).read_bytes()
-    return data[:4] + struct.pack("<HI", 2, zlib.crc32(data[10:], 2)) + data[10:]
+    return data[:4] + struct.pack("<HI", 99, zlib.crc32(data[10:], 99)) + data[10:]
 
 
 @pytest.mark.parametrize(
@@ -117,16 +117,16 @@ def as_format_2(name):
     [("snapshot", snapshot), ("profile", profiles.decode), ("observations", observations.decode)],
 )
 def test_newer_record_is_refused(name, read):
-    with pytest.raises(NewerFormat, match=r"format 2.*Upgrade"):
-        read(as_format_2(name))
+    with pytest.raises(NewerFormat, match=r"format 99.*Upgrade"):
+        read(as_format_99(name))
 
 
 def test_newer_checkpoint_is_refused_and_not_passed_over_for_an_older_one(tmp_path):
     store = checkpoints.CheckpointStore(tmp_path)
     store.path(1).write_bytes((GOLDEN / "checkpoint").read_bytes())
-    store.path(2).write_bytes(as_format_2("checkpoint"))
+    store.path(2).write_bytes(as_format_99("checkpoint"))
 
-    with pytest.raises(NewerFormat, match=r"2\.checkpoint: .*format 2.*Upgrade"):
+    with pytest.raises(NewerFormat, match=r"2\.checkpoint: .*format 99.*Upgrade"):
         store.latest()
 
 

@@ -1,68 +1,105 @@
 """From observed carousels to a model: what the updater, `simulate` and `replay` all drive."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import fields
 
 import numpy as np
 from msgspec.structs import replace
 
-from stream import limits, policies
+from stream import policies
 from stream.batch import EMPTY, Arrays, Bools, Carousels, Floats, Ints, Users
 from stream.config.schema import LearnerSettings
+from stream.core.columns import UserColumns
+from stream.core.learn import clock
 from stream.core.learn.catalogue import Catalogue
+from stream.core.learn.dictionary import Dictionary
 from stream.core.learn.feedback import Feedback
+from stream.core.learn.layout import Layout
 from stream.core.model import Model
 from stream.core.observation import Correction, Observation, slot_arrays
 from stream.core.profiles import Profiles
 from stream.diversity import long_tail
+from stream.events import Attributes
 from stream.feedback import observed_prefix
-from stream.policies.arrays import grown, nested, part
+from stream.policies.arrays import nested, part
 from stream.policies.protocol import Correctable
 
 
 class Learner:
-    """Holds all that has been learned: the policy, the counts, the catalogue and the profiles."""
+    """Holds all that has been learned: the policy, the counts, the catalogue and the profiles.
+
+    `batch`, `with_attributes` and a change of the catalogue may add columns and renumber items.
+    So learn from each batch of arrays before making the next.
+    """
 
     def __init__(self, settings: LearnerSettings, seed: int | None = None) -> None:
         self.settings = settings
-        self.catalogue = Catalogue()
         self.profiles = Profiles(settings.xquad.profiles)
-        self.width = settings.policy.features
         self.policy = policies.create(settings.policy, np.random.default_rng(seed))
         self.feedback = Feedback(settings.policy)
-        self._counts = np.zeros((0, 2), np.int64)  # (items, 2): rows and clicks
-        self._popularity = np.zeros(0)  # (items,): clicks, forgotten as the policy forgets
-        self._initial_items = np.zeros(0, bool)  # (items,): active from the start; no trial
+        self.layout = Layout(settings, self.policy)
+        self._ledger = self.layout.ledger
         self._time = -np.inf  # the event time up to which evidence has been decayed
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.layout.catalogue
+
+    @property
+    def width(self) -> int:
+        """How many columns stand for a user: features, attributes and context."""
+        return self.layout.width
+
+    @property
+    def columns(self) -> UserColumns:
+        self._grow()
+        return self.layout.user_columns()
 
     @property
     def rows(self) -> Ints:
         """Each item's rows of observed prefixes, over all time."""
         self._grow()
-        return self._counts[:, 0]
+        return self._ledger.counts[:, 0]
 
     @property
     def clicks(self) -> Ints:
         """Each item's clicks, over all time."""
         self._grow()
-        return self._counts[:, 1]
+        return self._ledger.counts[:, 1]
+
+    @property
+    def totals(self) -> tuple[int, int]:
+        """The rows and the clicks that were learned, those of retired items included."""
+        rows, clicks = (self._ledger.counts.sum(axis=0) + self._ledger.retired[1:]).tolist()
+        return rows, clicks
 
     def batch(self, observations: Sequence[Observation]) -> Carousels:
-        """Observations as arrays. New items are numbered, and the first features set the width."""
-        features = [seen.features for seen in observations]
-        if not self.width:
-            widths = Counter(len(row) // 4 for row in features if row)
-            self.width = next((w for w, _ in widths.most_common() if w <= limits.FEATURES), 0)
-        self._number(item for seen in observations for item in seen.items)
+        """Return observations as arrays, having made room for their items and attributes."""
+        self.layout.add_columns(
+            [seen.features for seen in observations],
+            [seen.attributes for seen in observations],
+            [seen.context_items for seen in observations],
+            self._time,
+        )
+        self.layout.add_items(observations, self._time)
         return self._as_carousels(observations)
+
+    def with_attributes(self, users: Users, attributes: Sequence[Attributes | None]) -> Users:
+        """Return users who are arrays already with every column, as `batch` would make them.
+
+        Their features must be as many as `policy.features`. Call `model` after this.
+        """
+        self.layout.add_columns((), attributes, (), self._time)
+        return self.columns.extend(users, attributes)
 
     def correction_batch(self, corrections: Sequence[Correction]) -> tuple[Carousels, Carousels]:
         """Return the carousels before and after these corrections, as arrays of one shape."""
         befores = [each.before for each in corrections if each.before]
         afters = [each.after or _withdrawn(each.before) for each in corrections if each.before]
         for before, after in zip(befores, afters, strict=True):
-            self._number(after.items[len(before.items) :])
+            if after.time > self._ledger.retired_at:  # or an unknown id may be one that retired
+                self.layout.number(after.items[len(before.items) :])
         both = self._as_carousels([*befores, *afters])
         return _part(both, slice(len(befores))), _part(both, slice(len(befores), None))
 
@@ -71,11 +108,12 @@ class Learner:
         self._grow()
         if not (carousels.items != EMPTY).any():
             return []
-        if not self._counts.any():
-            self._initial_items = self._active()
+        active = self.layout.active()
+        if not any(self.totals):
+            self._ledger.initial = active
         items, prefix = carousels.items, observed_prefix(carousels)
         clicked = carousels.clicks & prefix
-        self._forget(float(np.median(carousels.times)))
+        self._advance(carousels, active)
         self.policy.update(carousels.users, items, *self.feedback.observe(carousels, self.policy))
         return self._count(carousels, items, prefix.astype(int), clicked.astype(int), np.ones(1))
 
@@ -95,52 +133,58 @@ class Learner:
 
     def model(self) -> Model:
         self._grow()
+        dictionary, active = self.layout.dictionary, self.layout.active()
         return Model(
             policy=self.settings.policy.name,
             width=self.width,
             item_ids=tuple(self.catalogue.ids),
-            tail=self._tail(),
-            trial=self._trial(),
+            tail=self._tail(active),
+            trial=self._trial(active),
             exported=self.policy.export(),
+            columns=self.columns,
+            item_columns=tuple(dictionary.items),
+            capped=tuple(dictionary.capped),
+            active=active,
+            listed=self._ledger.listed | active,
         )
 
     def state(self) -> Arrays:
-        """All that was learned, but for the catalogue and the profiles."""
+        """All that was learned, but for the catalogue, the dictionary and the profiles."""
         self._grow()
         return {
             "width": np.array(self.width),
-            "counts": self._counts.copy(),
-            "popularity": self._popularity.copy(),
-            "founders": self._initial_items,
             "time": np.array(self._time),
+            **self._ledger.state(),
             **nested("policy", self.policy.state()),
             **self.feedback.state(),
         }
 
-    def restore(self, state: Arrays, catalogue: Catalogue) -> None:
-        self.catalogue = catalogue
-        self.width = int(state["width"]) or self.width
-        self._counts, self._popularity = state["counts"].copy(), state["popularity"].copy()
-        self._initial_items, self._time = state["founders"], float(state["time"])
+    def restore(
+        self, state: Arrays, catalogue: Catalogue, dictionary: Dictionary | None = None
+    ) -> None:
+        """Go on from a `state`. With no dictionary, all of its columns are features."""
+        dictionary = deepcopy(dictionary) or Dictionary.of_features(int(state["width"]))
+        self.layout.restore(catalogue, dictionary, state)
+        self._time = float(state["time"])
         self.policy.restore(part("policy", state))
         self.feedback.restore(state)
 
     def _grow(self) -> None:
-        items = len(self.catalogue)
-        self._counts, self._popularity = grown(self._counts, items), grown(self._popularity, items)
-        self._initial_items = grown(self._initial_items, items)
-        self.policy.grow(items, self.width)
-
-    def _number(self, item_ids: Iterable[str]) -> None:
-        for item_id in dict.fromkeys(item_ids):
-            if len(self.catalogue) < limits.ITEMS:
-                self.catalogue.number(item_id)
+        self.layout.sync(self._time)
 
     def _as_carousels(self, observations: Sequence[Observation]) -> Carousels:
+        columns = self.columns
         items, clicks = slot_arrays(observations, self.catalogue.numbers)
-        features = [seen.features for seen in observations]
+        users = columns.extend(
+            columns.unpack(
+                [seen.features for seen in observations], [seen.segment for seen in observations]
+            ),
+            [seen.attributes for seen in observations],
+            [seen.context_items for seen in observations],
+            self.catalogue.numbers,
+        )
         return Carousels(
-            users=Users.unpack(features, [seen.segment for seen in observations], self.width),
+            users=users,
             user_ids=[seen.user_id for seen in observations],
             items=items,
             clicks=clicks,
@@ -155,31 +199,30 @@ class Learner:
         kept: Floats = 0.5 ** (np.maximum(self._time - times, 0) / half_life)
         return kept
 
-    def _forget(self, now: float) -> None:
-        half_life, elapsed = self.settings.policy.half_life, now - self._time
-        if half_life and 0 < elapsed < np.inf:
+    def _advance(self, carousels: Carousels, active: Bools) -> None:
+        """Move the clock to a batch: decay the evidence, and note which items are in use."""
+        before, (self._time, elapsed) = self._time, clock.advance(self._time, carousels.times)
+        if elapsed and (half_life := self.settings.policy.half_life):
             keep = 0.5 ** (elapsed / half_life)
             self.policy.forget(keep)
-            self._popularity *= keep
-        self._time = max(now, self._time)
+            self._ledger.popularity *= keep
+        shift = self._time - before - elapsed if before > -np.inf else 0
+        shown = carousels.items[carousels.items != EMPTY]
+        self._ledger.note_use(active, shown, self._time, shift)
 
-    def _tail(self) -> Bools:
-        return long_tail(self._popularity, self.settings.xquad)
+    def _tail(self, active: Bools) -> Bools:
+        """The head of the active items is chosen among them, or items that left would fill it."""
+        tail = long_tail(self._ledger.popularity, self.settings.xquad)
+        if not active.all():
+            tail[active] = long_tail(self._ledger.popularity[active], self.settings.xquad)
+        return tail
 
-    def _trial(self) -> Floats:
+    def _trial(self, active: Bools) -> Floats:
         """Items added since learning began split a fixed share of carousels until each is known."""
         policy = self.settings.policy
-        new = (
-            self._active()
-            & ~self._initial_items
-            & (self.rows < policy.trial_rows)
-            & self.rows.any()
-        )
+        new = active & ~self._ledger.initial & (self.rows < policy.trial_rows) & any(self.totals)
         trial: Floats = new * np.float32(policy.trial_share / max(new.sum(), 1))
         return trial
-
-    def _active(self) -> Bools:
-        return np.array([item_id in self.catalogue.active for item_id in self.catalogue.ids], bool)
 
     def _count(
         self, carousels: Carousels, items: Ints, rows: Ints, clicks: Ints, kept: Floats
@@ -189,14 +232,16 @@ class Learner:
         def by_item(changes: Ints | Floats) -> Ints | Floats:
             return np.bincount(items[changes != 0], changes[changes != 0], len(self.catalogue))
 
-        self._counts += np.column_stack([by_item(rows), by_item(clicks)]).astype(np.int64)
-        self._popularity = np.maximum(self._popularity + by_item(kept * clicks), 0)
+        ledger, counts = self._ledger, np.column_stack([by_item(rows), by_item(clicks)])
+        # A correction may take back rows from before its item retired and was numbered again.
+        ledger.counts = np.maximum(ledger.counts + counts.astype(np.int64), 0)
+        ledger.popularity = np.maximum(ledger.popularity + by_item(kept * clicks), 0)
         lists = np.flatnonzero(clicks.any(axis=1))
         clicks = clicks[lists]
-        in_tail = clicks * self._tail()[items[lists]]
+        in_tail = clicks * self._tail(self.layout.active())[items[lists]]
         changed = {}
-        counts = zip(lists.tolist(), in_tail.sum(1).tolist(), clicks.sum(1).tolist(), strict=True)
-        for row, tail_clicks, all_clicks in counts:
+        sums = zip(lists.tolist(), in_tail.sum(1).tolist(), clicks.sum(1).tolist(), strict=True)
+        for row, tail_clicks, all_clicks in sums:
             if user_id := carousels.user_ids[row]:
                 self.profiles.count(user_id, tail_clicks, all_clicks)
                 changed[user_id] = True

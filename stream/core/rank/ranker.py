@@ -58,7 +58,7 @@ class Ranker:
         learned = list(model.item_ids) if model else []
         self._learned = len(learned)
         self.item_ids = learned if active is None else learned + sorted(set(active) - set(learned))
-        self._numbers = {item_id: number for number, item_id in enumerate(self.item_ids)}
+        self.numbers = {item_id: number for number, item_id in enumerate(self.item_ids)}
         self.active = self._marked(self.item_ids if active is None else active)
         self._chunk = max(_CHUNK_ROWS, _CHUNK_SCORES // max(len(self.item_ids), 1))
         self.scorer: Scorer | None = None
@@ -132,7 +132,7 @@ class Ranker:
 
     def _marked(self, item_ids: Iterable[str]) -> Bools:
         marks = np.zeros(len(self.item_ids) + 1, bool)  # the last takes the unknown ids
-        marks[[self._numbers.get(item_id, -1) for item_id in item_ids]] = True
+        marks[[self.numbers.get(item_id, -1) for item_id in item_ids]] = True
         return marks[:-1]
 
     def _allowed(self, batch: RequestBatch, rows: Ints) -> tuple[Bools, Ints]:

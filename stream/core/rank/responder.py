@@ -13,12 +13,15 @@ import numpy as np
 from stream import events
 from stream.batch import EMPTY, Ints, Users
 from stream.config.schema import RankerSettings
-from stream.core.features import FeatureSource
+from stream.core.columns import UserColumns
+from stream.core.features import Described, FeatureSource
 from stream.core.model import Model
 from stream.core.observation import pack
 from stream.core.profiles import Profiles
 from stream.core.rank.ranker import Ranked, Ranker, RequestBatch
 from stream.events import Request, Response
+
+CONTROL = "random"  # the `policy` of a list of the control share
 
 
 class Answers(NamedTuple):
@@ -52,18 +55,25 @@ class Responder:
         self._settings = settings
         self._profiles = profiles
         self._features = features or FeatureSource()
+        pinned = settings.policy.features
+        self._columns = model.user_columns if model else UserColumns()
+        # What features are checked against, even before the model has any.
+        self._expected = (
+            self._columns if self._columns.features else UserColumns.of_features(pinned)
+        )
 
     def respond(self, requests: Sequence[Request], now: float) -> Answers:
-        """Answer each request. A response carries the features and segment that were used."""
+        """Answer each request. A response carries what described the user, for the joiner."""
         user_ids = [request.user_id for request in requests]
         given = [pack(request.features) for request in requests]
-        features, segments = self._features.complete(
-            user_ids,
-            given,
-            [request.segment for request in requests],
-            self.ranker.width or self._settings.policy.features,
+        own = Described(given, [r.segment for r in requests], [r.attributes for r in requests])
+        features, segments, attributes = self._features.complete(user_ids, own, self._expected)
+        users = self._columns.extend(
+            self._columns.unpack(features, segments),
+            attributes,
+            [request.context_items for request in requests],
+            self.ranker.numbers,
         )
-        users = Users.unpack(features, segments, self.ranker.width)
         batch = self._with_options(users, requests)
         ranked = self.ranker.rank(batch)
         ids, stamp = self.ranker.item_ids, events.moment(now)
@@ -72,13 +82,13 @@ class Responder:
                 request_id=request.request_id,
                 user_id=request.user_id,
                 items=[ids[item] for item in items if item != EMPTY],
-                policy=self.policy,
+                policy=CONTROL if row in ranked.propensities else self.policy,
                 model_version=self.version,
                 timestamp=stamp,
                 features=_listed(features[row], given[row], request),
                 segment=segments[row],
                 propensities=ranked.propensities.get(row),
-                attributes=request.attributes,
+                attributes=attributes[row],
                 context_items=request.context_items,
                 visible=request.visible,
             )

@@ -9,7 +9,6 @@ import numpy as np
 from stream.batch import EMPTY, Bools, Floats, Ints, Users
 from stream.config import Settings
 from stream.core.learn import Learner
-from stream.core.learn.catalogue import Catalogue
 from stream.core.rank import Ranker, RequestBatch, Responder
 from stream.diversity import Exposure
 from stream.offline.replay.estimators import Calibration, Estimators
@@ -52,7 +51,7 @@ class PolicyUnderTest:
             rank=msgspec.structs.replace(settings.rank, control_share=0),
         )
         self.learner = Learner(self.settings.learner, method.seed)
-        self.learner.catalogue = Catalogue(items)  # it may choose from them all from the start
+        self.learner.layout.stock(items)  # it may choose from them all from the start
         self.estimators = Estimators()
         self.calibration = Calibration()
         self.exposure = Exposure()
@@ -61,8 +60,11 @@ class PolicyUnderTest:
         self._rng = np.random.default_rng([method.seed, 1])
         self._uniform = name == "random" and settings.xquad.kind == "off"
 
-    def score(self, logged: Logged, users: Users, rewards: RewardModel) -> Ints:
-        """Measure the policy as it stands. Returns a list that it would show for each carousel."""
+    def score(self, logged: Logged, users: Users, rewards: RewardModel, judged: Users) -> Ints:
+        """Measure the policy as it stands. Returns a list that it would show for each carousel.
+
+        `users` has the policy's columns, and `judged` those of `rewards`.
+        """
         model, profiles = self.learner.model(), self.learner.profiles
         responder = Responder(self.settings.ranker, model, None, profiles, self._rng)
         user_ids = [seen.user_id for seen in logged.observations]
@@ -75,7 +77,7 @@ class PolicyUnderTest:
         assert ranker.scorer is not None
         for start in range(0, len(logged), step):
             rows = np.arange(start, min(start + step, len(logged)))
-            chances = rewards.chances(users[rows])
+            chances = rewards.chances(judged[rows])
             if rewards.trained:  # a guess made before any data would swamp a short log's loss
                 items, visible = logged.visible_items[rows], logged.visible[rows]
                 own = np.take_along_axis(ranker.scorer.expect(users[rows]), items, axis=1)
@@ -142,12 +144,13 @@ class Backtest:
         """Score the next batch, then learn from it. Returns what each policy would have shown."""
         if not self.policies:
             return {}
-        carousels = self._rewards.learner.batch(logged.for_learning())
+        observations = logged.for_learning()
+        carousels = self._rewards.learner.batch(observations)
         self._rewards.refresh()
         lists = {}
         for name, policy in self.policies.items():
-            policy.learner.width = self._rewards.learner.width
-            lists[name] = policy.score(logged, carousels.users, self._rewards)
-            policy.learner.learn(carousels)
+            own = policy.learner.batch(observations)
+            lists[name] = policy.score(logged, own.users, self._rewards, carousels.users)
+            policy.learner.learn(own)
         self._rewards.learn(logged, carousels)
         return lists

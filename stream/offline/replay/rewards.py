@@ -11,7 +11,6 @@ from stream.batch import EMPTY, Carousels, Floats, Ints, Users
 from stream.config import Settings
 from stream.config.learning import PolicySettings
 from stream.core.learn import Learner
-from stream.core.learn.catalogue import Catalogue
 from stream.offline.replay.logged import Logged
 
 CELLS = 2_000_000  # of an array that is worked on at a time
@@ -31,7 +30,7 @@ class RewardModel:
             features=settings.policy.features, half_life=settings.policy.half_life
         )
         self.learner = Learner(msgspec.structs.replace(settings.learner, policy=ours), seed)
-        self.learner.catalogue = Catalogue(items)
+        self.learner.layout.stock(items)
         self._slots = np.zeros((2, 0))  # clicks and predicted clicks, by slot
         self.trained = False
 

@@ -12,6 +12,7 @@ from rich.progress import Progress
 
 from stream import events
 from stream.config import Settings
+from stream.core.columns import UserColumns
 from stream.core.features import FeatureSource, LookUp
 from stream.core.learn import Learner
 from stream.core.learn.catalogue import Catalogue
@@ -83,11 +84,12 @@ class Replay:
     def _batches(
         self, observations: DiskSort, features: FeatureSource
     ) -> Iterator[list[Observation]]:
+        columns = UserColumns.of_features(self.settings.policy.features)
         remaining = map(decode_observation, observations)
         for size in batch_sizes(self.settings, observations.count):
             batch = list(islice(remaining, size))
             self.span = min(self.span[0], batch[0].time), batch[-1].time
-            features.complete_observations(batch, self.settings.policy.features)
+            features.complete_observations(batch, columns)
             yield batch
 
     def _result(

@@ -183,7 +183,7 @@ class Updater(Service):
     def _learn(self) -> list[str]:
         """Empty the buffer into the model. Return the users whose profile changed."""
         with self.metrics.fit.time():
-            self._features.complete_observations(self._buffer, self.learner.width)
+            self._features.complete_observations(self._buffer, self.learner.columns)
             carousels = self.learner.batch(self._buffer)
             self._calibrate(carousels)
             changed_users = self.learner.learn(carousels)

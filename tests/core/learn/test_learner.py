@@ -20,14 +20,14 @@ def test_lifetime_counts_are_those_of_the_observed_prefix(feedback):
     assert taught.clicks.tolist() == [0, 2, 0, 0, 0, 1, 1]
 
 
-def test_the_width_is_the_commonest_of_the_first_features_and_then_stays():
+def test_the_width_is_the_commonest_of_the_first_features_and_a_few_others_leave_it():
     taught = learner()
     taught.learn(taught.batch([seen("ab", [0])]))
     assert taught.model().width == 0
-    batch = taught.batch([seen("ab", features=pack([1.0] * n)) for n in (3, 2, 0, 2, 0, 0)])
+    batch = taught.batch([seen("ab", features=pack([1.0] * n)) for n in (1, 2, 0, 2, 0, 0)])
     assert batch.users.known.tolist() == [False, True, False, True, False, False]
     taught.learn(batch)
-    assert not taught.batch([seen("ab", features=pack([1.0] * 3))] * 9).users.known.any()
+    taught.learn(taught.batch([seen("ab", features=pack([1.0] * 3))] * 9))
     assert taught.model().width == 2
 
 

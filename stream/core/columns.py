@@ -1,0 +1,149 @@
+"""The model's columns: what each stands for, and how attributes become numbers in them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from stream.batch import Floats, Users, sound_features
+from stream.events import Attributes, AttributeValue
+
+Source = Literal["feature", "user", "context", "item"]
+
+
+class Column(NamedTuple):
+    """A number, or one value of a category. A feature's name is its place in `features`."""
+
+    source: Source
+    name: str
+    value: str | None = None  # None for a number
+
+
+def categories(value: AttributeValue) -> Iterable[str | None]:
+    """Return the `Column.value` of each column that an attribute's value belongs in."""
+    if isinstance(value, str):
+        return (value,)
+    if isinstance(value, bool):
+        return ("true" if value else "false",)
+    if isinstance(value, list):
+        return dict.fromkeys(value)
+    return () if value is None else (None,)
+
+
+class Encoder:
+    """Turns attributes into the rows of a matrix with these columns."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._width = len(columns)
+        self._places: dict[str, dict[str | None, int]] = {}
+        for place, column in enumerate(columns):
+            self._places.setdefault(column.name, {})[column.value] = place
+        # The columns of a category, as they are for a value that has none of its own.
+        self._unmatched = {
+            name: {place: 0.0 for value, place in places.items() if value is not None}
+            for name, places in self._places.items()
+        }
+
+    def encode(self, described: Sequence[Attributes | None]) -> Floats:
+        """Return (rows, columns), with NaN in the columns of an attribute that is missing."""
+        rows: list[int] = []
+        columns: list[int] = []
+        values: list[float] = []
+        for row, attributes in enumerate(described):
+            cells: dict[int, float] = {}
+            for name, value in (attributes or {}).items():
+                if value is None or (places := self._places.get(name)) is None:
+                    continue
+                cells |= self._unmatched[name]
+                for category in categories(value):
+                    if (place := places.get(category)) is not None:
+                        cells[place] = value if category is None else 1  # type: ignore[assignment]
+            rows += [row] * len(cells)
+            columns += cells
+            values += cells.values()
+        matrix = np.full((len(described), self._width), np.nan, np.float32)
+        matrix[rows, columns] = values
+        return matrix
+
+
+@dataclass(frozen=True)
+class UserColumns:
+    """The columns that stand for a user, in the order in which they were added."""
+
+    columns: Sequence[Column] = ()
+    lengths: Sequence[int] = ()  # of the `features` that apps are known to send
+    fixed: bool = True  # no other length will ever be added
+    # (items, context columns): each item's own value of what those columns average
+    context: Floats = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+
+    @classmethod
+    def of_features(cls, count: int, fixed: bool = True) -> Self:
+        columns = tuple(Column("feature", str(place)) for place in range(count))
+        return cls(columns, (count,) if count else (), fixed)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    @property
+    def features(self) -> int:
+        return max(self.lengths, default=0)
+
+    def of(self, source: Source) -> list[Column]:
+        return [self.columns[place] for place in self._places[source]]
+
+    def unpack(self, features: Sequence[bytes | None], segments: Sequence[str | None]) -> Users:
+        """Return users with just their features.
+
+        Features only ever grow at the end. So a known shorter list lacks its last ones, and of a
+        longer list the first ones are used. Any other length stands for the average user.
+        """
+        size = 4 * self.features
+        if self.fixed or all(len(row) == size for row in features if row):
+            return Users.unpack(features, segments, self.features)
+        lengths = np.array([len(row or b"") // 4 for row in features])
+        usable = sound_features(features, 0)
+        usable &= np.isin(lengths, self.lengths) | (lengths > self.features)
+        fitted = [
+            row[:size].ljust(size, b"\0") if row and use else None
+            for row, use in zip(features, usable.tolist(), strict=True)
+        ]
+        users = Users.unpack(fitted, segments, self.features)
+        users.features[usable[:, None] & (np.arange(self.features) >= lengths[:, None])] = np.nan
+        return users
+
+    def extend(
+        self,
+        users: Users,
+        attributes: Sequence[Attributes | None],
+        context_items: Sequence[Sequence[str] | None] = (),
+        numbers: Mapping[str, int] | None = None,
+    ) -> Users:
+        """Return users of just their features with every column. `numbers` are the items'."""
+        places = self._places
+        if len(self) == self.features:
+            return users
+        matrix = np.full((len(users), len(self)), np.nan, np.float32)
+        if self.features:
+            matrix[:, places["feature"]] = np.where(users.known[:, None], users.features, np.nan)
+        matrix[:, places["user"]] = self._encoder.encode(attributes)
+        if places["context"] and numbers:
+            for row, item_ids in enumerate(context_items):
+                items = [numbers[item_id] for item_id in item_ids or () if item_id in numbers]
+                if items := [item for item in items if item < len(self.context)]:
+                    matrix[row, places["context"]] = self.context[items].mean(axis=0)
+        known = np.count_nonzero(~np.isnan(matrix), axis=1) > 0
+        matrix[~known] = 0
+        return Users(matrix, known, users.segments)
+
+    @cached_property
+    def _places(self) -> dict[Source, list[int]]:
+        places: dict[Source, list[int]] = {"feature": [], "user": [], "context": []}
+        for place, column in enumerate(self.columns):
+            places[column.source].append(place)
+        return places
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self.of("user"))

@@ -1,0 +1,186 @@
+"""Decides which features, attributes and values get a column. A column is never taken back."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+from msgspec import Struct, field
+
+from stream import limits
+from stream.batch import Floats, sound_features
+from stream.config.attributes import AttributeSettings
+from stream.core.columns import Column, Encoder, Source, UserColumns, categories
+from stream.events import Attributes
+
+# What it takes to earn a column: so many recent carousels, and this share of them.
+_VALUE_CAROUSELS, _VALUE_SHARE = 10, 0.002
+_LENGTH_CAROUSELS, _LENGTH_SHARE = 20, 0.2
+_VALUE_ITEMS = 2  # what one item alone has, no other can learn from
+_RECENT_VALUES, _RECENT_LENGTHS = 50_000, 1_000  # carousels, after which counts are halved
+_WAITING = 2_000  # values that are counted while they have no column
+_REPORTED = 100  # attributes that are named as capped
+_REACH = 3  # spreads from the median, at which an item's number is clipped
+
+
+class Recent(Struct):
+    """How often each thing that has no column came in recent carousels."""
+
+    carousels: float = 0
+    counts: dict[Column, float] = field(default_factory=dict)
+
+    def frequent(
+        self, found: Counter[Column], carousels: int, least: int, share: float, memory: int
+    ) -> list[Column]:
+        """Count a batch, and return what is frequent now, the most frequent first."""
+        keep = 0.5 if self.carousels > memory else 1
+        found.update({column: keep * count for column, count in self.counts.items()})
+        self.carousels = keep * self.carousels + carousels
+        self.counts = dict(found.most_common(_WAITING))
+        enough = max(least, share * self.carousels)
+        return [column for column, count in self.counts.items() if count >= enough]
+
+
+class Dictionary(Struct):
+    """The columns of users and of items, and the counts from which further ones are chosen."""
+
+    users: list[Column] = field(default_factory=list)
+    items: list[Column] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)  # of the `features` that are accepted
+    scales: dict[str, tuple[float, float]] = field(default_factory=dict)  # median and spread
+    capped: list[tuple[Source, str]] = field(default_factory=list)  # what wants more columns
+    recent_values: Recent = field(default_factory=Recent)
+    recent_lengths: Recent = field(default_factory=Recent)
+
+    @classmethod
+    def of_features(cls, count: int) -> "Dictionary":
+        given = UserColumns.of_features(count)
+        return cls(users=list(given.columns), lengths=list(given.lengths))
+
+    def add_features(self, features: Sequence[bytes | None], room: int) -> None:
+        """Accept the commonest length of the first features, and later any that is frequent."""
+        sound = sound_features(features, 0).tolist()
+        lengths = Counter(
+            len(row or b"") // 4 for row, ok in zip(features, sound, strict=True) if ok
+        )
+        found = Counter(
+            {
+                Column("feature", str(length)): count
+                for length, count in lengths.items()
+                if length not in self.lengths and length <= limits.FEATURES
+            }
+        )
+        least = _LENGTH_CAROUSELS if self.lengths else 1
+        frequent = self.recent_lengths.frequent(
+            found, lengths.total(), least, _LENGTH_SHARE, _RECENT_LENGTHS
+        )
+        for column in frequent[:1]:
+            length, before = int(column.name), max(self.lengths, default=0)
+            if length - before > room:
+                self._cap("feature", "features")
+            else:
+                self.accept_length(length)
+                del self.recent_lengths.counts[column]
+
+    def accept_length(self, length: int) -> None:
+        self.users += UserColumns.of_features(length).columns[max(self.lengths, default=0) :]
+        self.lengths.append(length)
+
+    def add_user_values(
+        self,
+        attributes: Sequence[Attributes | None],
+        context: Sequence[Sequence[Attributes]],
+        settings: AttributeSettings,
+        room: int,
+    ) -> None:
+        """Count a batch's attributes and those of its context items, and add what is frequent."""
+        found = _count("user", attributes)
+        of_items = {Column("context", *column[1:]) for column in self.items}
+        seen = _count("context", (each for items in context for each in items))
+        found.update({column: seen[column] for column in seen if column in of_items})
+        if not found:
+            return
+        for column in self.users:
+            del found[column]
+        frequent = self.recent_values.frequent(
+            found, len(attributes), _VALUE_CAROUSELS, _VALUE_SHARE, _RECENT_VALUES
+        )
+        taken = len(self.users) - max(self.lengths, default=0)
+        room = min(room, settings.user_columns - taken)
+        for column in self._add(self.users, frequent, settings.user_values, room):
+            del self.recent_values.counts[column]
+        self._report_many(self.users, self.recent_values.counts, settings.user_values)
+
+    def describe_items(
+        self, attributes: Sequence[Attributes | None], settings: AttributeSettings
+    ) -> Floats:
+        """Add the values that several items share, and return (items, columns).
+
+        A number is centred and scaled by the items as they are now. What is missing is 0.
+        """
+        found = _count("item", attributes)
+        for column in self.items:
+            del found[column]
+        shared = [column for column, count in found.most_common() if count >= _VALUE_ITEMS]
+        room = settings.item_columns - len(self.items)
+        self._add(self.items, shared, settings.item_values, room)
+        self._report_many(self.items, found.keys() - self.items, settings.item_values)
+        matrix = Encoder(self.items).encode(attributes)
+        for place, column in enumerate(self.items):
+            if column.value is None:
+                median, spread = self._scale(column.name, matrix[:, place])
+                standard = (matrix[:, place].astype(float) - median) / spread
+                matrix[:, place] = np.clip(standard, -_REACH, _REACH) / 2  # as wide as a 0 or 1
+        return np.nan_to_num(matrix, copy=False)
+
+    def _add(
+        self, columns: list[Column], wanted: Iterable[Column], most: int, room: int
+    ) -> list[Column]:
+        """Append as many as fit, with at most `most` for one attribute. Return those."""
+        sizes, before = Counter(column[:2] for column in columns), len(columns)
+        # Each attribute gets a column in turn, so that one with many values cannot take them all.
+        turns: list[tuple[int, int, Column]] = []
+        for column in wanted:
+            sizes[column[:2]] += 1
+            turns.append((sizes[column[:2]], len(turns), column))
+        for turn, _, column in sorted(turns):
+            if turn <= most and len(columns) - before < room:
+                columns.append(column)
+            else:
+                self._cap(column.source, column.name)
+        return columns[before:]
+
+    def _report_many(self, columns: list[Column], others: Collection[Column], most: int) -> None:
+        """Note the attributes with more values than could ever get a column."""
+        sizes = Counter(column[:2] for column in (*columns, *others))
+        for (source, name), size in sorted(sizes.items()):
+            if size > most:
+                self._cap(source, name)
+
+    def _cap(self, source: Source, name: str) -> None:
+        if (source, name) not in self.capped and len(self.capped) < _REPORTED:
+            self.capped.append((source, name))
+
+    def _scale(self, name: str, values: Floats) -> tuple[float, float]:
+        """Return a number's median and spread, renewed only when the old ones no longer fit."""
+        given = values[~np.isnan(values)].astype(float)
+        median, spread = self.scales.get(name, (0.0, 0.0))
+        if len(given):
+            centre = float(np.median(given))
+            distances = np.abs(given - centre)
+            typical = distances[distances > 0]
+            # 1.48 median distances are a standard deviation of a normal distribution.
+            width = 1.48 * float(np.quantile(typical, 0.5, method="lower")) if len(typical) else 0
+            if abs(centre - median) > spread / 2 or not spread / 2 <= width <= 2 * spread:
+                median, spread = self.scales[name] = centre, width
+        return median, spread or 1
+
+
+def _count(source: Source, described: Iterable[Attributes | None]) -> Counter[Column]:
+    pairs = Counter(
+        (name, category)
+        for attributes in described
+        if attributes
+        for name, value in attributes.items()
+        for category in categories(value)
+    )
+    return Counter({Column(source, *pair): count for pair, count in pairs.items()})
