@@ -22,6 +22,7 @@ from stream.core.join import Held, Join, hold
 from stream.core.learn import Learner
 from stream.core.observation import Observation, pack
 from stream.core.rank import Responder
+from stream.diversity import Budget
 from stream.errors import CarouselError
 from stream.events import Click, Impression, Item, Request, Response
 from stream.files import checkpoints
@@ -61,6 +62,7 @@ class Recommender:
         self._features = FeatureSource(users_file(self._settings), self._warn)
         self._throttle = LogThrottle()
         self._rng = np.random.default_rng(seed)
+        self._budget = Budget(self._settings.xquad)
         self._version, self._progress = 0, Progress()
         self._responder: Responder | None = None  # built again after each change
         self._responses: OrderedDict[str, Held[Response, str]] = OrderedDict()
@@ -101,12 +103,13 @@ class Recommender:
             learner = self._learner
             self._responder = Responder(
                 self._settings.ranker,
-                learner.model() if self._version or learner.rows.any() else None,
+                learner.model() if self._version or any(learner.totals) else None,
                 learner.catalogue.active,
                 learner.profiles,
                 self._rng,
                 version=self._version,
                 features=self._features,
+                budget=self._budget,
             )
         now = time.time()
         responses = self._responder.respond(checked, now).responses

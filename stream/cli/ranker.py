@@ -12,7 +12,10 @@ from stream.services.ranker import RankerService
 @click.command()
 @setting("--size", "rank.size", metavar="N", help="Slots, where a request gives no size.")
 @setting("--xquad", "xquad.kind", metavar="KIND", help="off, binary, smooth or smooth-count.")
-@setting("--lambda", "xquad.lambda", metavar="X", help="The weight of the long tail, 0 to 1.")
+@setting(
+    "--budget", "xquad.budget", metavar="X", help="The share of clicks that the tail may cost."
+)
+@setting("--lambda", "xquad.lambda", metavar="X", help="A fixed weight of the tail, 0 to 1.")
 @users_option
 @service_options
 def ranker(settings: Settings, tied: bool) -> None:

@@ -8,6 +8,7 @@ from rich.table import Table
 
 from stream.cli.options import FILE, NEW_FILE, json_option, report, setting, stderr, with_settings
 from stream.config import Settings
+from stream.errors import CarouselError
 from stream.files.writing import check_outputs, write_csv
 from stream.offline.rerank import Reranked, rerank_files
 
@@ -41,6 +42,10 @@ def rerank(
     as_json: bool,
 ) -> None:
     """Rerank any recommender's scores to show more of the long tail."""
+    if settings.xquad.weight == "auto":
+        raise CarouselError(
+            "rerank has no click chances to keep a budget by. Give --lambda a number."
+        )
     inputs = [path for path in (scores, interactions, held_out) if path]
     check_outputs([out], inputs)
     with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as progress:

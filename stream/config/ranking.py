@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from stream import limits
-from stream.config.section import Section
+from stream.config.section import AUTOMATIC, Section
 
 XquadKind = Literal["off", "binary", "smooth", "smooth-count"]
 
@@ -16,9 +16,16 @@ class XquadSettings(Section, frozen=True):
     kind: Annotated[XquadKind, Meta(description="The form of xQuAD that reranks a list.")] = (
         "smooth"
     )
+    budget: Annotated[
+        float, Meta(ge=0, le=1, description="The share of expected clicks that xQuAD may give up.")
+    ] = 0.02
     weight: Annotated[
-        float, Meta(ge=0, le=1, description="λ: the weight of the long tail against relevance.")
-    ] = field(default=0.95, name="lambda")  # the largest that costs at most 2% in `simulate`
+        Annotated[float, Meta(ge=0, le=1)] | Literal["auto"],
+        Meta(
+            extra=AUTOMATIC,
+            description="λ, 0 to 1: the weight of the long tail. `auto` follows `xquad.budget`.",
+        ),
+    ] = field(default="auto", name="lambda")
     candidates: Annotated[
         int, Meta(ge=1, le=1_000, description="R: how many of the best items a list is built from.")
     ] = 100

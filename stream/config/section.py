@@ -12,6 +12,7 @@ class Section(Struct, frozen=True, kw_only=True):
 
 
 DURATION = {"duration": True}  # as `Meta(extra=DURATION)`: seconds, which may be written as "10m"
+AUTOMATIC = {"auto": True}  # the same, for a `number | Literal["auto"]`
 
 
 def parse_duration(text: str) -> float:

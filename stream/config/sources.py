@@ -13,7 +13,7 @@ from msgspec.structs import FieldInfo, fields
 
 from stream.config.kubernetes import without_service_links
 from stream.config.schema import KafkaProperties, Settings
-from stream.config.section import DURATION, parse_duration
+from stream.config.section import AUTOMATIC, DURATION, parse_duration
 from stream.errors import CarouselError
 
 _PREFIX = "CAROUSEL_"
@@ -108,6 +108,10 @@ def _from_environment(environment: Mapping[str, str]) -> Iterator[tuple[str, obj
 def _checked(key: str, value: object, place: str) -> object:
     annotation = KEYS[key].type
     kind, meta = get_args(annotation)
+    if meta.extra == AUTOMATIC:
+        if value == "auto":
+            return value
+        annotation, kind = get_args(kind)[0], None
     try:
         parsed = value
         if isinstance(value, str) and meta.extra == DURATION:

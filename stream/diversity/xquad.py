@@ -6,6 +6,8 @@ A list S grows by the candidate v, of class c (short head or long tail), with th
 
 The second term is the same for all of a class, so each step only has to compare the best
 remaining head item with the best remaining tail item.
+
+Where λ is `auto` only the tail gets that term, so that a list never loses tail items by it.
 """
 
 import math
@@ -28,12 +30,16 @@ def xquad(
     sizes: Ints,
     settings: XquadSettings,
     logits: bool = False,
+    weights: Floats | float | None = None,
 ) -> Ints:
     """Each user's list, (users, largest size), padded with EMPTY.
 
     `items` and `scores` are (users, candidates), best first, and `items` is padded with EMPTY.
-    `tail` is over all items. With `logits`, P(v|u) is the sigmoid of a score.
+    `tail` is over all items. With `logits`, P(v|u) is the sigmoid of a score. `weights` are λ,
+    for all users or for each, and must be given where the settings leave it `auto`.
     """
+    each = np.empty(len(items))
+    each[:] = 0 if settings.kind == "off" else settings.weight if weights is None else weights
     lists = np.empty((len(items), max(sizes.tolist(), default=0)), np.int32)
     _fill(
         lists,
@@ -43,7 +49,8 @@ def xquad(
         np.ascontiguousarray(tail_preference, np.float64),
         np.ascontiguousarray(sizes, np.int64),
         _shortages(settings.kind, max(lists.shape[1] - 1, 0).bit_length()),
-        0.0 if settings.kind == "off" else float(settings.weight),
+        each,
+        settings.weight != "auto",
         settings.scale,
         logits,
     )
@@ -74,14 +81,15 @@ def _fill(
     tail_preference: Floats,
     sizes: Ints,
     shortages: Floats,
-    weight: float,
+    weights: Floats,
+    reward_head: bool,
     scale: bool,
     logits: bool,
 ) -> None:
     columns = np.empty((2, items.shape[1] + 1), np.int64)  # of head and of tail items, best first
     lists.fill(EMPTY)
     for user in range(len(items)):
-        count = items.shape[1]
+        count, weight = items.shape[1], weights[user]
         while count and items[user, count - 1] == EMPTY:
             count -= 1
         size = min(sizes[user], count)
@@ -105,7 +113,7 @@ def _fill(
             if h < heads and t < tails:
                 lead = (tail_chance - head_chance) / spread if spread else 0.0
                 tail_bonus = weight * tail_preference[user] * shortages[slot, t]
-                head_bonus = weight * (1 - tail_preference[user]) * shortages[slot, h]
+                head_bonus = reward_head * weight * (1 - tail_preference[user]) * shortages[slot, h]
                 gain = (1 - weight) * lead + tail_bonus - head_bonus
                 tie = abs(gain) <= _ROUNDING * (tail_bonus + head_bonus)
                 from_tail = columns[1, t] < columns[0, h] if tie else gain > 0

@@ -143,6 +143,8 @@ class RankerMetrics(ServiceMetrics):
         self.coverage = self.gauge(
             "tail_coverage_ratio", "Share of the active long tail in recent carousels."
         )
+        self.weight = self.gauge("xquad_lambda", "The λ in use.")
+        self.cost = self.gauge("xquad_cost_ratio", "Share of expected clicks that xQuAD gives up.")
         self.regret = self.counter(
             "estimated_regret", "The model's best list less the served one, over sampled requests."
         )

@@ -1,7 +1,7 @@
 """docs/settings.md lists the settings as the code has them. To renew it, run this file."""
 
 from pathlib import Path
-from typing import get_args, get_origin
+from typing import Literal, get_args, get_origin
 
 from stream.config.section import DURATION
 from stream.config.sources import KEYS
@@ -48,7 +48,7 @@ def row(key, field):
         default = next(
             f"{default // size:g}{u}" for u, size in units.items() if default % size == 0
         )
-    if get_args(kind) and get_origin(kind) is not tuple:
+    if get_origin(kind) is Literal:
         meaning += " One of " + ", ".join(f"`{choice}`" for choice in get_args(kind)) + "."
     shown = "" if default in ("", ()) else f"`{str(default).lower()}`"
     return f"| `{key}` | {shown} | {read_by(key)} | {meaning} |\n"

@@ -1,6 +1,6 @@
 """Puts carousels together: a draw for each request, xQuAD, trials and the control share."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,13 +10,18 @@ from stream.batch import EMPTY, Bools, Floats, Ints, Users
 from stream.config.ranking import XquadSettings
 from stream.config.schema import RankerSettings
 from stream.core.model import Model
+from stream.core.rank.pool import Pool, subset
 from stream.core.rank.top_k import top_k
-from stream.diversity import xquad
+from stream.diversity import Budget, xquad
 from stream.policies.protocol import Scorer, Scores
 
 _CHUNK_SCORES = 256 * 1024  # scores made at a time, so that they are still in cache when drawn
 _CHUNK_ROWS = 32  # but no fewer requests, or reading the model would be most of the work
 _LONG_LIST = 100
+# Requests with candidates are scored on those alone, where these are a small part of many items.
+_MANY_ITEMS = 2_000
+_SMALL_PART = 0.25
+_GROUP_SCORES = 32 * 1024  # such requests share one pool until it takes so many scores
 _KEPT_BYTES = 16 * 2**20
 
 
@@ -29,6 +34,7 @@ class RequestBatch:
     tail_preference: Floats  # (requests,): P(long tail | user)
     candidates: Mapping[int, Sequence[str]] = field(default_factory=dict)
     exclude: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    visible: Mapping[int, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +50,7 @@ class Ranker:
 
     Active items that the model does not know only fill slots left over, in random order. So with
     no model every list is uniformly random. `active=None` stands for all of the model's items.
+    Pass on the `budget` of the ranker before, so that λ need not be found anew.
     """
 
     def __init__(
@@ -52,41 +59,46 @@ class Ranker:
         settings: RankerSettings,
         rng: np.random.Generator,
         active: Collection[str] | None = None,
+        budget: Budget | None = None,
     ) -> None:
         self._settings = settings
         self._rng = rng
         learned = list(model.item_ids) if model else []
-        self._learned = len(learned)
         self.item_ids = learned if active is None else learned + sorted(set(active) - set(learned))
         self.numbers = {item_id: number for number, item_id in enumerate(self.item_ids)}
-        self.active = self._marked(self.item_ids if active is None else active)
-        self._chunk = max(_CHUNK_ROWS, _CHUNK_SCORES // max(len(self.item_ids), 1))
+        self.active: Bools = np.zeros(len(self.item_ids), bool)
+        self.active[self._numbered(self.item_ids if active is None else active)] = True
         self.scorer: Scorer | None = None
-        self.width = 0
         self.tail: Bools = np.ones(len(self.item_ids), bool)
+        self.budget = budget or Budget(settings.xquad)
+        self._measured = False
+        self._attention = model.attention if model else None
         trial: Floats = np.zeros(0)
         if model:
             self.scorer = policies.scorer(model.policy, model.exported)
-            self.width = model.width
-            self.tail[: self._learned] = model.tail
-            trial = model.trial * self.active[: self._learned]
-        self._on_trial = np.flatnonzero(trial)
-        self._trial_edges = np.cumsum(trial[self._on_trial]) / max(trial.sum(), 1)
+            self.tail[: len(learned)] = model.tail
+            trial = model.trial * self.active[: len(learned)]
+        everything = Pool(
+            np.arange(len(self.item_ids), dtype=np.int32),
+            self.scorer if learned else None,
+            self.tail,
+            trial / max(trial.sum(), 1),
+        )
+        self._pool = everything.narrowed(np.flatnonzero(self.active))
+        self._chunk = max(_CHUNK_ROWS, _CHUNK_SCORES // max(len(self._pool), 1))
 
     def rank(self, batch: RequestBatch) -> Ranked:
         sizes = np.empty(len(batch.users), np.int64)
         sizes[:] = batch.size
-        largest = max(sizes.tolist(), default=0)
-        if largest and self.item_ids and len(sizes) <= self._chunk and largest <= _LONG_LIST:
-            return self._rank_chunk(batch, np.arange(len(sizes)), batch.users, sizes)
+        largest, pool = max(sizes.tolist(), default=0), self._pool
+        candidates = {row: self._numbered(ids) for row, ids in batch.candidates.items()}
+        if not candidates and 0 < largest <= _LONG_LIST and 0 < len(sizes) <= self._chunk and pool:
+            return self._rank_chunk(pool, batch, candidates, np.arange(len(sizes)), sizes)
         items = np.full((len(sizes), largest), EMPTY, np.int32)
         propensities: dict[int, Sequence[float]] = {}
-        # Very long lists go apart, as the longest of a chunk sets the cost of them all.
-        kinds = ((sizes > 0) & (sizes <= _LONG_LIST), sizes > _LONG_LIST) if self.item_ids else ()
-        for alike in map(np.flatnonzero, kinds):
-            for start in range(0, len(alike), self._chunk):
-                rows = alike[start : start + self._chunk]
-                ranked = self._rank_chunk(batch, rows, batch.users[rows], sizes[rows])
+        for pool, rows in self._chunks(sizes, candidates):
+            if pool:
+                ranked = self._rank_chunk(pool, batch, candidates, rows, sizes[rows])
                 items[rows, : ranked.items.shape[1]] = ranked.items
                 propensities |= ranked.propensities
         return Ranked(items, propensities)
@@ -95,29 +107,57 @@ class Ranker:
         self, batch: RequestBatch, ranked: Ranked, rows: Ints | Sequence[int]
     ) -> Floats:
         """By the model's own beliefs, how much likelier the best allowed list is to be clicked."""
-        rows = np.asarray(rows, np.int64)
-        if not self.scorer or not self._learned:
+        rows, pool = np.asarray(rows, np.int64), self._pool
+        candidates = {
+            r: self._numbered(batch.candidates[r]) for r in batch.candidates.keys() & {*rows}
+        }
+        if len(candidates) == len(rows) > 0:
+            pool = pool.narrowed(pool.places(np.unique(np.concatenate([*candidates.values()]))))
+        served = ranked.items[rows, : len(pool)]
+        if not pool.scorer or not served.size:
             return np.zeros(len(rows))
-        allowed, masks = self._allowed(batch, rows)
-        misses = np.ones((len(rows), len(self.item_ids)))  # an item not yet learned adds nothing
-        misses[:, : self._learned] -= self.scorer.expect(batch.users[rows])
+        allowed, masks = self._allowed(pool, batch, candidates, rows)
+        misses = np.ones((len(rows), len(pool)))  # an item not yet learned adds nothing
+        misses[:, : pool.learned] -= pool.scorer.expect(batch.users[rows])
         misses[~allowed[masks]] = 1
-        served = ranked.items[rows, : len(self.item_ids)]
-        filled = served != EMPTY
-        best = np.sort(misses)[:, : served.shape[1]].prod(axis=1, where=filled)
-        actual = np.take_along_axis(misses, served, axis=1).prod(axis=1, where=filled)
+        filled, slots = served != EMPTY, served.shape[1]
+        best = np.sort(np.partition(misses, slots - 1)[:, :slots]).prod(axis=1, where=filled)
+        places = np.searchsorted(pool.items, served)
+        actual = np.take_along_axis(misses, places, axis=1).prod(axis=1, where=filled)
         regret: Floats = np.maximum(actual - best, 0)
         return regret
 
-    def _rank_chunk(self, batch: RequestBatch, rows: Ints, users: Users, sizes: Ints) -> Ranked:
-        allowed, masks = self._allowed(batch, rows)
-        if self.scorer and self._learned:
-            scores = self.scorer.score(users, self._rng)
-            lists = self._choose(scores, allowed, masks, sizes, batch.tail_preference[rows])
-            self._try_new_items(lists, allowed, masks)
+    def _chunks(self, sizes: Ints, candidates: Mapping[int, Ints]) -> Iterator[tuple[Pool, Ints]]:
+        """Split a batch into the rows that are ranked together, each with the items to score."""
+        pool, narrow = self._pool, np.zeros(len(sizes), bool)
+        if len(pool) >= _MANY_ITEMS:
+            narrow[[r for r, own in candidates.items() if len(own) <= _SMALL_PART * len(pool)]] = (
+                True
+            )
+        # Very long lists go apart, as the longest of a chunk sets the cost of them all.
+        for alike in ((sizes > 0) & (sizes <= _LONG_LIST), sizes > _LONG_LIST):
+            rows = np.flatnonzero(alike & ~narrow)
+            for start in range(0, len(rows), self._chunk):
+                yield pool, rows[start : start + self._chunk]
+            for group in _groups(np.flatnonzero(alike & narrow).tolist(), candidates):
+                wanted = np.unique(np.concatenate([candidates[row] for row in group]))
+                yield pool.narrowed(pool.places(wanted)), np.array(group)
+
+    def _rank_chunk(
+        self,
+        pool: Pool,
+        batch: RequestBatch,
+        candidates: Mapping[int, Ints],
+        rows: Ints,
+        sizes: Ints,
+    ) -> Ranked:
+        allowed, masks = self._allowed(pool, batch, candidates, rows)
+        if pool.scorer:
+            lists = self._choose(pool, batch, rows, allowed, masks, sizes)
+            self._try_new_items(pool, batch, rows, lists, allowed, masks)
         else:
             lists = np.full((len(rows), sizes.max()), EMPTY, np.int32)
-        self._fill_at_random(lists, allowed, masks, sizes, first=self._learned)
+        self._fill_at_random(lists, allowed, masks, sizes, first=pool.learned)
         propensities = {}
         if share := self._settings.rank.control_share:
             control = np.flatnonzero(self._rng.random(len(rows)) < share)
@@ -128,49 +168,89 @@ class Ranker:
                 choices = np.count_nonzero(allowed[masks[place]])
                 slots = range(min(choices, sizes[place]))
                 propensities[int(rows[place])] = [1 / int(choices) for _ in slots]
+        if len(pool) < len(self.item_ids):
+            lists = np.where(lists == EMPTY, lists, pool.items[lists])
         return Ranked(lists, propensities)
 
-    def _marked(self, item_ids: Iterable[str]) -> Bools:
-        marks = np.zeros(len(self.item_ids) + 1, bool)  # the last takes the unknown ids
-        marks[[self.numbers.get(item_id, -1) for item_id in item_ids]] = True
-        return marks[:-1]
+    def _numbered(self, item_ids: Iterable[str]) -> Ints:
+        numbers = np.array([self.numbers.get(item_id, EMPTY) for item_id in item_ids], np.int32)
+        known: Ints = numbers[numbers != EMPTY]
+        return known
 
-    def _allowed(self, batch: RequestBatch, rows: Ints) -> tuple[Bools, Ints]:
-        """Return masks of the items that may be served, (masks, items), and each row's mask."""
-        masks = np.zeros(len(rows), np.int64)
-        if not batch.candidates and not batch.exclude:
-            return self.active[None], masks
-        allowed = [self.active]
-        for place, row in enumerate(rows.tolist()):
-            mask = self.active
-            if row in batch.candidates:
-                mask = mask & self._marked(batch.candidates[row])
+    def _allowed(
+        self, pool: Pool, batch: RequestBatch, candidates: Mapping[int, Ints], rows: Ints
+    ) -> tuple[Bools, Ints]:
+        """Return masks of the items that may be served, (masks, pool), and each row's mask."""
+        masks, own = np.zeros(len(rows), np.int64), []
+        if candidates or batch.exclude:
+            own = [
+                (at, r)
+                for at, r in enumerate(rows.tolist())
+                if r in candidates or r in batch.exclude
+            ]
+        allowed = np.ones((1 + len(own), len(pool)), bool)
+        for number, (place, row) in enumerate(own, 1):
+            masks[place] = number
+            if row in candidates:
+                allowed[number] = False
+                allowed[number, pool.places(candidates[row])] = True
             if row in batch.exclude:
-                mask = mask & ~self._marked(batch.exclude[row])
-            if mask is not self.active:
-                masks[place] = len(allowed)
-                allowed.append(mask)
-        return np.array(allowed), masks
+                allowed[number, pool.places(self._numbered(batch.exclude[row]))] = False
+        return allowed, masks
 
     def _choose(
-        self, scores: Scores, allowed: Bools, masks: Ints, sizes: Ints, tail_preference: Floats
+        self, pool: Pool, batch: RequestBatch, rows: Ints, allowed: Bools, masks: Ints, sizes: Ints
     ) -> Ints:
-        settings = self._settings.xquad
-        if settings.kind == "off" or not settings.weight:
+        settings, budget, scorer = self._settings.xquad, self.budget, pool.scorer
+        assert scorer is not None
+        users = batch.users if len(rows) == len(batch.users) else batch.users[rows]
+        scores = scorer.score(users, self._rng)
+        if settings.kind == "off" or not (
+            settings.budget if settings.weight == "auto" else settings.weight
+        ):
             return top_k(scores, allowed, masks, sizes, self._rng)[0]
-        depths = np.maximum(sizes, settings.candidates)
+        depths, preferences = np.maximum(sizes, settings.candidates), batch.tail_preference[rows]
         best, drawn = top_k(scores, allowed, masks, depths, self._rng)
-        return xquad(best, drawn, self.tail, tail_preference, sizes, settings, scores.logits)
+        if not self._measured:  # not when it is built, which another thread may do
+            budget.renew()
+            self._measured = True
+        if count := budget.due(len(rows)):
+            some = np.arange(count) * len(rows) // count
+            budget.measure(
+                best[some],
+                drawn[some],
+                pool.tail,
+                preferences[some],
+                sizes[some],
+                scores.logits,
+                lambda items: subset(scorer, items).expect(users[some]),
+                self._attention,
+            )
+        return xquad(
+            best, drawn, pool.tail, preferences, sizes, settings, scores.logits, budget.weight
+        )
 
-    def _try_new_items(self, lists: Ints, allowed: Bools, masks: Ints) -> None:
+    def _try_new_items(
+        self,
+        pool: Pool,
+        batch: RequestBatch,
+        requests: Ints,
+        lists: Ints,
+        allowed: Bools,
+        masks: Ints,
+    ) -> None:
         """Move at most one item on trial into each list's last visible slot."""
-        if not len(self._on_trial):
+        on_trial, edges = pool.trials
+        if not len(on_trial):
             return
-        picks = np.searchsorted(self._trial_edges, self._rng.random(len(lists)), side="right")
-        rows = np.flatnonzero(picks < len(self._on_trial))
-        newcomers, before = self._on_trial[picks[rows], None], lists[rows]
+        picks = np.searchsorted(edges, self._rng.random(len(lists)), side="right")
+        rows = np.flatnonzero(picks < len(on_trial))
+        newcomers, before = on_trial[picks[rows], None], lists[rows]
         lengths = np.count_nonzero(before != EMPTY, axis=1, keepdims=True)
-        slot = np.minimum(self._settings.visible, lengths) - 1
+        visible = [
+            batch.visible.get(row, self._settings.visible) for row in requests[rows].tolist()
+        ]
+        slot = np.minimum(np.array(visible, int)[:, None], lengths) - 1
         # The items from that slot on move down, as far as its old place or the end of the list.
         present = before == newcomers
         vacated = np.where(present.any(1)[:, None], present.argmax(1)[:, None], lengths - 1)
@@ -182,17 +262,30 @@ class Ranker:
     def _fill_at_random(
         self, lists: Ints, allowed: Bools, masks: Ints, sizes: Ints, first: int
     ) -> None:
-        """Fill the free slots uniformly from the allowed items that are numbered `first` and up."""
-        if first == len(self.item_ids):
+        """Fill the free slots uniformly from the allowed items at place `first` and up."""
+        if not (choices := allowed.shape[1] - first):
             return
         lengths = np.count_nonzero(lists != EMPTY, axis=1)
         short = np.flatnonzero(lengths < sizes)
         if len(short):
-            draws = Scores(self._rng.random((len(short), len(self.item_ids) - first), np.float32))
+            draws = Scores(self._rng.random((len(short), choices), np.float32))
             free = (sizes - lengths)[short]
             drawn, _ = top_k(draws, allowed[:, first:], masks[short], free, self._rng)
             rows, columns = np.nonzero(drawn != EMPTY)
             lists[short[rows], lengths[short[rows]] + columns] = first + drawn[rows, columns]
+
+
+def _groups(rows: list[int], candidates: Mapping[int, Ints]) -> Iterator[list[int]]:
+    group: list[int] = []
+    items = 0
+    for row in rows:
+        items += len(candidates[row])
+        if group and (len(group) + 1) * items > _GROUP_SCORES:
+            yield group
+            group, items = [], len(candidates[row])
+        group.append(row)
+    if group:
+        yield group
 
 
 def warm_up() -> None:
@@ -204,4 +297,4 @@ def warm_up() -> None:
     best, drawn = top_k(
         Scores(scores, scores), np.ones((1, 1), bool), ones - 1, ones, np.random.default_rng(0)
     )
-    xquad(best, drawn, np.ones(1, bool), np.ones(1), ones, XquadSettings())
+    xquad(best, drawn, np.ones(1, bool), np.ones(1), ones, XquadSettings(), weights=0)

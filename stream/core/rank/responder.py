@@ -19,6 +19,7 @@ from stream.core.model import Model
 from stream.core.observation import pack
 from stream.core.profiles import Profiles
 from stream.core.rank.ranker import Ranked, Ranker, RequestBatch
+from stream.diversity import Budget
 from stream.events import Request, Response
 
 CONTROL = "random"  # the `policy` of a list of the control share
@@ -48,8 +49,9 @@ class Responder:
         *,
         version: int = 0,
         features: FeatureSource | None = None,
+        budget: Budget | None = None,
     ) -> None:
-        self.ranker = Ranker(model, settings, rng, active)
+        self.ranker = Ranker(model, settings, rng, active, budget)
         self.policy = model.policy if model else settings.policy.name
         self.version = version
         self._settings = settings
@@ -110,7 +112,7 @@ class Responder:
         usual = self._settings.rank.size
         sizes = np.array([usual if request.size is None else request.size for request in requests])
         batch = self.batch(users, [request.user_id for request in requests], sizes)
-        candidates, exclude = {}, {}
+        candidates, exclude, visible = {}, {}, {}
         for row, request in enumerate(requests):
             if request.tail_preference is not None:
                 batch.tail_preference[row] = request.tail_preference
@@ -118,7 +120,9 @@ class Responder:
                 candidates[row] = request.candidates
             if request.exclude:
                 exclude[row] = request.exclude
-        return replace(batch, candidates=candidates, exclude=exclude)
+            if request.visible:
+                visible[row] = request.visible
+        return replace(batch, candidates=candidates, exclude=exclude, visible=visible)
 
 
 def _listed(used: bytes | None, given: bytes | None, request: Request) -> list[float] | None:

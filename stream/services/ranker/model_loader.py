@@ -8,6 +8,7 @@ import numpy as np
 from stream.core.learn.catalogue import ActiveItems
 from stream.core.profiles import Profiles
 from stream.core.rank import Responder
+from stream.diversity import Budget
 from stream.errors import CarouselError
 from stream.kafka import topics
 from stream.kafka.transport import Record, partitions_of, read_to_end
@@ -35,6 +36,7 @@ class ModelLoader:
         self._rng = np.random.default_rng()
         self._features = feature_source(settings, metrics.bad_features)
         self._active = ActiveItems()
+        self._budget = Budget(settings.xquad)
         self._assembler = snapshots.Assembler()
         self._throttle = LogThrottle()
         metrics.created.set(context.clock())
@@ -87,6 +89,7 @@ class ModelLoader:
             self._rng,
             version=snapshot.version if snapshot else 0,
             features=self._features,
+            budget=self._budget,
         )
         self._served = snapshot
         self._metrics.items.set(len(self._active))

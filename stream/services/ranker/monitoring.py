@@ -58,6 +58,9 @@ class Monitor:
         self._metrics.slots.labels("head").inc(int(counts[~ranker.tail].sum()))
         self._metrics.slots.labels("tail").inc(int(counts[ranker.tail].sum()))
         self._shown_at.update((ranker.item_ids[item], now) for item in np.flatnonzero(counts))
+        self._shown_at = {i: at for i, at in self._shown_at.items() if at > now - _COVERAGE_S}
+        self._metrics.weight.set(ranker.budget.weight)
+        self._metrics.cost.set(ranker.budget.cost)
         tail = [ranker.item_ids[item] for item in np.flatnonzero(ranker.tail & ranker.active)]
-        shown = sum(self._shown_at.get(item_id, -inf) > now - _COVERAGE_S for item_id in tail)
+        shown = sum(item_id in self._shown_at for item_id in tail)
         self._metrics.coverage.set(shown / max(len(tail), 1))

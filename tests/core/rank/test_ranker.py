@@ -176,3 +176,27 @@ def test_estimated_regret_is_the_best_allowed_list_less_the_served_one():
     regret = serving.estimated_regret(batch, serving.rank(batch), [1, 0, 2, 3])
     # "be" for "bc", "ae" for "ab", everything, and nothing.
     assert regret == pytest.approx([0.6 * 0.9 - 0.6 * 0.7, 0.5 * 0.9 - 0.5 * 0.6, 0, 0], abs=1e-6)
+
+
+def test_a_trial_goes_to_the_last_slot_that_the_request_says_is_visible():
+    batch = requests(3, 4, visible={0: 1, 2: 9})
+    assert served(ranker(trial={"e": 1}), batch) == ["eabc", "abec", "abce"]
+
+
+def test_requests_with_candidates_score_no_other_items(monkeypatch):
+    scored = []
+
+    def subset(self, items):
+        scored.append(len(items))
+        return Fixed("", {"chances": self.chances[items]})
+
+    monkeypatch.setattr(Fixed, "subset", subset, raising=False)
+    chances = CHANCES | {f"x{number}": 0.9 for number in range(5_000)}
+    serving = ranker(chances, {"xquad.kind": "off"}, {*chances, "n"} - {"b"}, trial={"e": 1})
+    candidates = {0: ["d", "n", "b", "a"], 1: ["c", "d", "a", "e"], 2: [], 3: ["b", "?"]}
+    batch = requests(4, 4, candidates=candidates, exclude={1: ["a", "x1"]})
+    scored.clear()
+
+    assert served(serving, batch) == ["adn", "cde", "", ""]
+    assert serving.estimated_regret(batch, serving.rank(batch), [0, 1]) == pytest.approx([0, 0])
+    assert set(scored) == {4}  # a, c, d and e

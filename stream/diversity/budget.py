@@ -1,0 +1,105 @@
+"""Measures what xQuAD costs in clicks, and chooses the λ that stays within `xquad.budget`.
+
+A sample of requests is reranked with each λ of a grid. That gives the whole curve of cost against
+λ before any of them is served, so there is no feedback loop to settle or to overshoot.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from stream.batch import EMPTY, Bools, Floats, Ints
+from stream.config.ranking import XquadSettings
+from stream.diversity.xquad import xquad
+
+_ODDS = np.geomspace(0.02, 200, 64)  # λ / (1 − λ)
+_SETTLED = 256  # requests, all of which are sampled
+_EVERY = 128  # then one in so many
+_MEMORY = 2_048  # sampled requests
+_AT_ONCE = 64
+
+
+class Budget:
+    """The λ in use and its cost. It outlives a model, as the next one's curve is much the same."""
+
+    def __init__(self, settings: XquadSettings) -> None:
+        self._settings = settings
+        steered = settings.weight == "auto"
+        self._grid = np.append(0, _ODDS / (1 + _ODDS) if steered else settings.weight)
+        self._clicks = np.zeros(len(self._grid))  # expected of the sampled requests, at each λ
+        self._sampled = 0.0
+        self._passed = 0  # requests since the last sample
+        self.weight = 0.0 if steered or settings.kind == "off" else float(settings.weight)
+        self.cost = 0.0  # the share of the expected clicks that it gives up
+
+    def renew(self) -> None:
+        """Let the next requests count for as much as all before, as the model has changed."""
+        self._keep(_SETTLED / 2)
+
+    def due(self, requests: int) -> int:
+        """Return how many of the next requests to `measure`."""
+        self._passed += requests
+        wanted = max(round(_SETTLED - self._sampled), self._passed // _EVERY)
+        if wanted:
+            self._passed %= _EVERY
+        return min(wanted, requests, _AT_ONCE)
+
+    def measure(
+        self,
+        items: Ints,
+        scores: Floats,
+        tail: Bools,
+        tail_preference: Floats,
+        sizes: Ints,
+        logits: bool,
+        expect: Callable[[Ints], Floats],
+        attention: Floats | None,
+    ) -> None:
+        """Add requests, given as for `xquad`, to the curve, and choose λ again.
+
+        `expect` gives the click chances of some items, (requests, those items).
+        """
+        requests, steps = len(items), len(self._grid)
+        rows = np.repeat(np.arange(requests), steps)
+        lists = xquad(
+            items[rows],
+            scores[rows],
+            tail,
+            tail_preference[rows],
+            sizes[rows],
+            self._settings,
+            logits,
+            np.tile(self._grid, requests),
+        )
+        filled = lists != EMPTY
+        if not filled.any():
+            return
+        used = np.flatnonzero(np.bincount(lists[filled]))
+        places = np.zeros(used[-1] + 1, int)
+        places[used] = np.arange(len(used))
+        chances = expect(used)[rows[:, None], places[lists]] * filled
+        clicks = np.nan_to_num(chances) @ _by_slot(attention, lists.shape[1])
+        self._keep(_MEMORY)
+        self._clicks += clicks.reshape(requests, steps).sum(axis=0)
+        self._sampled += requests
+        self._choose()
+
+    def _keep(self, requests: float) -> None:
+        if self._sampled > requests:
+            self._clicks *= requests / self._sampled
+            self._sampled = requests
+
+    def _choose(self) -> None:
+        if not self._clicks[0] > 0:
+            return
+        costs, step = 1 - self._clicks / self._clicks[0], -1
+        if self._settings.weight == "auto":
+            within = np.maximum.accumulate(costs) <= self._settings.budget
+            step = int(within.sum()) - 1 if self._settings.budget else 0
+        self.weight, self.cost = float(self._grid[step]), float(costs[step])
+
+
+def _by_slot(attention: Floats | None, slots: int) -> Floats:
+    """Return each slot's attention. Where it has not been measured, it falls as 1 / slot."""
+    known = np.ones(1) if attention is None or not len(attention) else attention[:slots]
+    return np.append(known, known[-1] * len(known) / np.arange(len(known) + 1, slots + 1))
