@@ -23,8 +23,13 @@ def as_ids(values: Iterable[Id]) -> list[Any]:
     return [_as_id(value) for value in values]
 
 
-def message(kind: type[events.M], /, **fields: Any) -> events.M:
-    """Return a checked message, or raise `BadMessage`."""
+def message(
+    kind: type[events.M], on_ignored: events.OnIgnored | None = None, /, **fields: Any
+) -> events.M:
+    """Return a checked message, or raise `BadMessage`.
+
+    With `on_ignored`, what the services would ignore is left out in the same way, not refused.
+    """
     try:
         for name, value in fields.items():
             if value is None:
@@ -51,7 +56,7 @@ def message(kind: type[events.M], /, **fields: Any) -> events.M:
                 fields[name] = _as_id(value)
     except (TypeError, ValueError, OverflowError) as error:
         raise BadMessage("invalid", f"{name}: {error}") from None
-    return events.convert(fields, kind, _refuse)
+    return events.convert(fields, kind, on_ignored or _refuse)
 
 
 def messages(kind: type[events.M], values: Iterable[object], name: str) -> list[events.M]:

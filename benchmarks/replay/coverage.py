@@ -54,7 +54,7 @@ def trial(
     lists, propensities = logged_lists(world, carousels, scenario.skew, rng)
     clicks = browse("swipe", world.chances(users, lists), VISIBLE, rng)
     settings = config.load({"xquad.kind": "off"})
-    backtest = Backtest(policies, settings, world.item_ids, Method(seed=seed))
+    backtest = Backtest(policies, settings, Catalogue(world.item_ids), Method(seed=seed))
     earned, start = Counter(), 0
     for size in batch_sizes(settings, carousels):
         rows = range(start, min(start := start + size, carousels))

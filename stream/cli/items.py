@@ -5,10 +5,12 @@ from pathlib import Path
 
 import click
 
+from stream.cli.attributes import attributes_option
 from stream.cli.options import FILE, Command, brokers_option, json_option, report, with_settings
 from stream.config import Settings
+from stream.events import Attributes
 from stream.kafka.broker import KafkaBroker
-from stream.services.items import read_catalogue, write_items
+from stream.services.items import Change, read_catalogue, write_items
 
 
 def _options(command: Command) -> Command:
@@ -22,10 +24,13 @@ def items() -> None:
 
 @items.command()
 @click.argument("item_ids", nargs=-1, required=True)
+@attributes_option
 @_options
-def add(settings: Settings, item_ids: tuple[str, ...], as_json: bool) -> None:
-    """Activate items. One that was removed keeps what it had learned."""
-    _change(settings, [(item_id, True) for item_id in item_ids], as_json)
+def add(
+    settings: Settings, item_ids: tuple[str, ...], attributes: Attributes | None, as_json: bool
+) -> None:
+    """Activate items. Each keeps its other attributes and, until it retires, what it learned."""
+    _change(settings, [Change(item_id, True, attributes) for item_id in item_ids], as_json)
 
 
 @items.command()
@@ -33,29 +38,44 @@ def add(settings: Settings, item_ids: tuple[str, ...], as_json: bool) -> None:
 @_options
 def remove(settings: Settings, item_ids: tuple[str, ...], as_json: bool) -> None:
     """Stop serving items."""
-    _change(settings, [(item_id, False) for item_id in item_ids], as_json)
+    _change(settings, [Change(item_id, False) for item_id in item_ids], as_json)
 
 
 @items.command()
 @click.argument("file", type=FILE)
+@click.option("--sync", is_flag=True, help="Remove the items and attributes that FILE lacks.")
+@click.option("--attributes", metavar="A,B", help="Keep just these columns. A:text is a category.")
 @_options
-def load(settings: Settings, file: Path, as_json: bool) -> None:
-    """Apply a table of `item_id` and, optionally, `active`. Other items stay as they are."""
+def load(settings: Settings, file: Path, sync: bool, attributes: str | None, as_json: bool) -> None:
+    """Apply a table of `item_id`, optionally `active`, and attributes in its further columns."""
     from stream.files.users import read_items  # which loads a database engine
 
-    _change(settings, read_items(file), as_json)
+    names = None if attributes is None else [*filter(None, map(str.strip, attributes.split(",")))]
+    table = read_items(file, names)
+    types = ", ".join(f"{name} ({kind})" for name, kind in table.types.items())
+    notes = [f"Attributes: {types}."] * bool(types) + [*table.notes]
+    _change(settings, [Change(*row) for row in table.rows], as_json, sync, notes)
 
 
 @items.command("list")
 @_options
 def list_(settings: Settings, as_json: bool) -> None:
-    """Print the active items."""
-    active = sorted(read_catalogue(KafkaBroker(settings), settings.topics))
-    report({"active": active}, as_json, "\n".join(active))
+    """Print the active items; with --json, their attributes too."""
+    listing = read_catalogue(KafkaBroker(settings), settings.topics)
+    active = sorted(listing.active)
+    described = {item_id: own for item_id in active if (own := listing.attributes[item_id])}
+    result = {"active": active, "attributes": described} if described else {"active": active}
+    report(result, as_json, "\n".join(active))
 
 
-def _change(settings: Settings, changes: Sequence[tuple[str, bool]], as_json: bool) -> None:
-    before, after = write_items(KafkaBroker(settings), settings.topics, changes)
+def _change(
+    settings: Settings,
+    changes: Sequence[Change],
+    as_json: bool,
+    sync: bool = False,
+    notes: Sequence[str] = (),
+) -> None:
+    before, after = write_items(KafkaBroker(settings), settings.topics, changes, sync)
     added, removed = len(after - before), len(before - after)
     summary = f"{added:,} added, {removed:,} removed, {len(after):,} active."
-    report({"added": added, "removed": removed, "active": len(after)}, as_json, summary)
+    report({"added": added, "removed": removed, "active": len(after)}, as_json, *notes, summary)

@@ -5,12 +5,14 @@ from pathlib import Path
 
 import click
 import numpy as np
+from msgspec import Struct, field
 from rich.table import Table
 
 from stream import config, events, policies
 from stream.batch import Users
 from stream.cli.options import brokers_option, json_option, report, with_settings
 from stream.config import Settings, recorded
+from stream.core.model import Model
 from stream.errors import BadMessage, CarouselError
 from stream.files import checkpoints
 from stream.kafka import topics
@@ -18,6 +20,27 @@ from stream.kafka.broker import KafkaBroker
 from stream.services.updater.publisher import read_snapshots
 from stream.wire.frame import NewerFormat
 from stream.wire.snapshots import Snapshot
+
+_MARKS: dict[str | None, str] = {"removed": "removed", "outside": "not in the catalogue"}
+
+
+class _Attribute(Struct):
+    """An attribute as the model has it."""
+
+    name: str
+    of: str
+    number: bool = False
+    values: list[str] = field(default_factory=list)
+    capped: bool = False
+
+
+class _Item(Struct):
+    """One of the best items. A snapshot of format 1 does not tell its state."""
+
+    item_id: str
+    ctr: float
+    tail: bool
+    state: str | None
 
 
 @click.group()
@@ -49,21 +72,48 @@ def show(settings: Settings, checkpoint: Path | None, top: int, as_json: bool) -
         "rows": snapshot.rows,
         "clicks": snapshot.clicks,
     }
-    average_user = Users.unpack([None], [None], learned.width)
-    chances = policies.scorer(learned.policy, learned.exported).expect(average_user)[0]
-    best = [
-        {"item_id": learned.item_ids[n], "ctr": float(chances[n]), "tail": bool(learned.tail[n])}
-        for n in np.argsort(-chances, kind="stable")[:top]
-    ]
+    states, attributes = learned.item_states(), _attributes(learned)
+    facts |= {f"{state}_items": count for state, count in states.items()}
+    best = _best(learned, top)
     summary = Table(box=None, show_header=False)
     for name, value in facts.items():
         summary.add_row(name.replace("_", " "), str(value))
-    table = Table("best for the average user", "click chance", "class", box=None)
+    described = Table("attribute", "of", "columns", "", box=None)
+    for each in attributes:
+        parts = ["a number"] * each.number + each.values[:8] + ["…"] * (len(each.values) > 8)
+        note = "; capped: it has more values" * each.capped
+        count = str(each.number + len(each.values))
+        described.add_row(each.name, each.of, count, (", ".join(parts) + note).lstrip("; "))
+    table = Table("best for the average user", "click chance", "class", "", box=None)
     for item in best:
-        table.add_row(
-            str(item["item_id"]), f"{item['ctr']:.4f}", "tail" if item["tail"] else "head"
-        )
-    report(facts | {"top": best}, as_json, summary, "", table)
+        kind, mark = "tail" if item.tail else "head", _MARKS.get(item.state, "")
+        table.add_row(item.item_id, f"{item.ctr:.4f}", kind, mark)
+    views: list[Table | str] = [described, "", table] if attributes else [table]
+    report(facts | {"attributes": attributes, "top": best}, as_json, summary, "", *views)
+
+
+def _attributes(learned: Model) -> list[_Attribute]:
+    found: dict[tuple[str, str], _Attribute] = {}
+    for source, name, value in (*learned.user_columns.columns, *learned.item_columns):
+        if source != "feature":
+            attribute = found.setdefault((source, name), _Attribute(name, source))
+            attribute.number |= value is None
+            attribute.values += [] if value is None else [value]
+    for source, name in learned.capped:
+        found.setdefault((source, name), _Attribute(name, source)).capped = True
+    return list(found.values())
+
+
+def _best(learned: Model, count: int) -> list[_Item]:
+    average_user = Users.unpack([None], [None], learned.width)
+    chances = policies.scorer(learned.policy, learned.exported).expect(average_user)[0]
+    best = []
+    for n in np.argsort(-chances, kind="stable")[:count]:
+        state = None
+        if learned.active is not None and learned.listed is not None:
+            state = "active" if learned.active[n] else "removed" if learned.listed[n] else "outside"
+        best.append(_Item(learned.item_ids[n], float(chances[n]), bool(learned.tail[n]), state))
+    return best
 
 
 @model.command("list")

@@ -7,7 +7,8 @@ from uuid import uuid4
 
 import click
 
-from stream import events
+from stream import events, values
+from stream.cli.attributes import attributes_option
 from stream.cli.options import brokers_option, json_option, report, with_settings
 from stream.client.session import Session
 from stream.config import Settings
@@ -28,6 +29,9 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @click.option("--user", "--user-id", "user_id", default="anonymous", help="The user's id.")
 @click.option("--features", metavar="X,Y,…", callback=_numbers, help="Without the bias.")
 @click.option("--segment", help="The user's segment.")
+@attributes_option
+@click.option("--context-items", metavar="A,B,…", callback=_ids, help="The page's, or last viewed.")
+@click.option("--visible", type=int, help="Slots seen without swiping.")
 @click.option("--size", type=int, help="Slots to fill.")
 @click.option("--candidates", metavar="A,B,…", callback=_ids, help="Choose only from these.")
 @click.option("--exclude", metavar="A,B,…", callback=_ids, help="Never choose these.")
@@ -38,7 +42,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @with_settings()
 def rank(settings: Settings, timeout: float, as_json: bool, **fields: Any) -> None:
     """Send one request, and show the carousel that a running ranker answers with."""
-    request = events.convert({"request_id": uuid4().hex, **fields}, events.Request)
+    request = values.message(events.Request, request_id=uuid4().hex, **fields)
     response = _ask(settings, request, timeout)
     if response.error:
         raise CarouselError(f"The ranker refused the request: {response.error.message}")

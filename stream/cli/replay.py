@@ -17,9 +17,10 @@ from stream.config.ranking import XquadKind
 from stream.errors import CarouselError
 from stream.files import checkpoints
 from stream.files.dates import DateForm
-from stream.files.features import users_file
+from stream.files.features import users_table
 from stream.files.logs import LogOptions
 from stream.files.logs.tables import COLUMNS
+from stream.files.users import read_items
 from stream.files.writing import check_outputs, new_file
 from stream.offline.replay.backtest import Method
 from stream.offline.replay.run import Replay
@@ -36,6 +37,8 @@ _FIELDS = sorted({"type", "propensities", *COLUMNS, *events.Impression.__struct_
 @setting("--feedback", "policy.feedback", type=click.Choice(get_args(FeedbackRule)))
 @setting("--xquad", "xquad.kind", type=click.Choice(get_args(XquadKind)), help="[default: off]")
 @setting("--users", "users.file", metavar="FILE", help="Features for events that carry none.")
+@setting("--attributes", "users.attributes", metavar="A,B", help="Columns that describe the user.")
+@click.option("--items", type=FILE, help="A table of the items' attributes.")
 @click.option(
     "--format",
     "log_format",
@@ -65,6 +68,7 @@ def replay(
     settings: Settings,
     logs: tuple[Path, ...],
     policy: str | None,
+    items: Path | None,
     log_format: Literal["auto", "obd"],
     columns: tuple[str, ...],
     dates: DateForm | None,
@@ -82,10 +86,11 @@ def replay(
     if clip is not None and not clip >= 1:
         raise CarouselError(f"--clip cannot be {clip}: expected a weight of 1 or more.")
     names = _policies(policy, settings, saving=bool(save_model))
-    options = LogOptions(log_format, dict(map(_column, columns)), dates, first_position)
-    inputs = [*logs, Path(settings.users.file)] if settings.users.file else logs
+    renamed = dict(map(_column, columns))
+    options = LogOptions(log_format, renamed, dates, first_position, settings.users.attributes)
+    inputs = [*logs, *(Path(path) for path in (settings.users.file, items) if path)]
     check_outputs([rows, rejects, save_model, page_path], inputs)
-    users = users_file(settings)
+    users = users_table(settings)
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))  # the matrices are too small to gain from more
         bar = Progress(console=stderr, transient=True, disable=not stderr.is_terminal)
@@ -96,7 +101,7 @@ def replay(
         job = Replay(
             settings, names, method, users, rows_out, rejects_out, stack.enter_context(bar)
         )
-        result, learners = job.run(logs, options)
+        result, learners = job.run(logs, options, read_items(items) if items else None)
     report(result, as_json, *for_terminal(result))
     if page_path:
         from stream.offline.replay.report import page  # matplotlib takes a while to import

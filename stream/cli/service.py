@@ -9,13 +9,20 @@ resync_option = click.option(
     is_flag=True,
     help="Go on although a topic was made again, gained partitions or lost unread records.",
 )
-users_option = setting(
-    "--users", "users.file", metavar="FILE", help="Features for users whose messages carry none."
-)
 port_option = setting(
     "--port", "service.port", metavar="N", help="The port of /metrics, /healthz and /readyz."
 )
 _tied_option = click.option("--tied", is_flag=True, hidden=True)  # stop when standard input closes
+
+
+def users_option(command: Command) -> Command:
+    file = setting(
+        "--users", "users.file", metavar="FILE", help="What messages leave out of users."
+    )
+    names = setting(
+        "--attributes", "users.attributes", metavar="A,B", help="That file's attributes."
+    )
+    return file(names(command))
 
 
 def service_options(command: Command) -> Command:

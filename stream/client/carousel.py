@@ -1,6 +1,6 @@
 """A carousel as an app holds it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 from uuid import uuid4
@@ -21,6 +21,9 @@ class Carousel:
     # Only for a list that no ranker made: otherwise the joiner has them from the response.
     features: Iterable[float] | None = field(default=None, repr=False)
     segment: Id | None = None
+    attributes: Mapping[str, object] | None = field(default=None, repr=False)
+    context_items: Sequence[Id] | None = None
+    visible: int | None = None
     policy: str | None = None
     model_version: int | None = None
     fallback_reason: FallbackReason | None = None

@@ -43,6 +43,9 @@ class RequestOptions(TypedDict, total=False):
     candidates: Iterable[Id] | None
     exclude: Iterable[Id] | None
     tail_preference: float | None
+    attributes: Mapping[str, object] | None
+    context_items: Iterable[Id] | None
+    visible: int | None
 
 
 class Client:
@@ -87,7 +90,7 @@ class Client:
 
     def rank(
         self,
-        user_id: Id,
+        user_id: Id | None = None,
         *,
         fallback: Iterable[Id] = (),
         timeout: float = 0.25,
@@ -100,7 +103,7 @@ class Client:
 
     async def rank_async(
         self,
-        user_id: Id,
+        user_id: Id | None = None,
         *,
         fallback: Iterable[Id] = (),
         timeout: float = 0.25,
@@ -125,14 +128,16 @@ class Client:
                 features=carousel.features,
                 segment=carousel.segment,
                 variant=variant,
-                visible=visible,
+                visible=carousel.visible if visible is None else visible,
+                attributes=carousel.attributes,
+                context_items=carousel.context_items,
             )
 
     def click(self, request_id: str, item_id: Id) -> None:
         self._report("clicks", Click, request_id=request_id, item_id=item_id)
 
     def counts(self) -> Counter[str]:
-        """This process's `ranked`, `fallback_<reason>`, `dropped_impressions`, `dropped_clicks`."""
+        """This process's `ranked`, `fallback_<reason>`, `dropped_<topic>` and `ignored_fields`."""
         return self._session.counts()
 
     def flush(self, timeout: float = 5) -> bool:
@@ -170,7 +175,7 @@ class Client:
         session = self._session
         try:
             # Stamped now, so that an event which waits out an outage still falls in its window.
-            event = message(kind, timestamp=events.moment(time.time()), **fields)
+            event = message(kind, session.ignore, timestamp=events.moment(time.time()), **fields)
             value = encode(event)
             session.connection.report(role, event.request_id.encode(), value)
         except CarouselError as error:
@@ -181,7 +186,7 @@ class _Call:
     """One request, from its sending to the carousel that comes of it."""
 
     def __init__(
-        self, session: Session, user_id: Id, fallback: Iterable[Id], options: RequestOptions
+        self, session: Session, user_id: Id | None, fallback: Iterable[Id], options: RequestOptions
     ) -> None:
         if unknown := options.keys() - RequestOptions.__annotations__.keys():
             raise TypeError(f"rank() got an unexpected keyword argument {min(unknown)!r}")
@@ -193,11 +198,15 @@ class _Call:
             options["exclude"] = as_ids(exclude)
         self._fallback, self._options = as_ids(fallback), options
         self._refusal: str | None = None
-        self._request = Request(uuid4().hex, "")
+        self._request = Request(uuid4().hex)
         self._timed_out = False
         try:
             request = message(
-                Request, request_id=self._request.request_id, user_id=user_id, **options
+                Request,
+                session.ignore,
+                request_id=self._request.request_id,
+                user_id=user_id,
+                **options,
             )
             encode(request)
         except BadMessage as error:
@@ -245,8 +254,11 @@ class _Call:
         return Carousel(
             items[:size] if isinstance(size, Integral) and size >= 0 else items,
             request_id=request.request_id,
-            user_id=request.user_id or None,
+            user_id=request.user_id,
             features=request.features,
             segment=request.segment,
+            attributes=request.attributes,
+            context_items=request.context_items,
+            visible=request.visible,
             fallback_reason=reason,
         )

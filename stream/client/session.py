@@ -100,6 +100,9 @@ class Session:
     def drop(self, role: str, why: str) -> None:
         self.count(f"dropped_{role}", f"An event was dropped: {why}")
 
+    def ignore(self, field: str, flaw: str) -> None:
+        self.count("ignored_fields", f"Part of a message was left out: {flaw}")
+
     def counts(self) -> Counter[str]:
         with self._lock:
             return self._counts.copy()

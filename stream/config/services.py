@@ -91,6 +91,9 @@ class UserSettings(Section, frozen=True):
     """The `users.*` settings."""
 
     file: Annotated[str, Meta(description="Features for users whose messages carry none.")] = ""
+    attributes: Annotated[
+        tuple[str, ...], Meta(description="The columns of `users.file` that are attributes.")
+    ] = ()
 
 
 class ServiceSettings(Section, frozen=True):

@@ -90,8 +90,8 @@ class UserColumns:
     def features(self) -> int:
         return max(self.lengths, default=0)
 
-    def of(self, source: Source) -> list[Column]:
-        return [self.columns[place] for place in self._places[source]]
+    def of(self, source: str) -> list[Column]:
+        return [column for column in self.columns if column.source == source]
 
     def unpack(self, features: Sequence[bytes | None], segments: Sequence[str | None]) -> Users:
         """Return users with just their features.

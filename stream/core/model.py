@@ -26,6 +26,13 @@ class Model:
     listed: Bools | None = None  # (items,): in the catalogue then or earlier
     attention: Floats | None = None  # (slots,): how much each is looked at, relative to the first
 
+    def item_states(self) -> dict[str, int]:
+        """Count the items that are active, that were removed, and that were never listed."""
+        if self.active is None or self.listed is None:
+            return {}
+        active, listed = int(self.active.sum()), int(self.listed.sum())
+        return {"active": active, "removed": listed - active, "outside": len(self.listed) - listed}
+
     @cached_property
     def user_columns(self) -> UserColumns:
         return UserColumns.of_features(self.width) if self.columns is None else self.columns

@@ -126,6 +126,6 @@ def typed(source: str, columns: Sequence[tuple[str, Kind]], mark: Mark, plain: b
         else:
             wrong += f" AND p{at} NOT NULL"
         values.append(f"{value} AS v{at}")
-        faults.append(f"WHEN {wrong} THEN concat('{at}:', {cell})")
+        faults.append(f"WHEN {wrong} THEN concat('{at}:', {cell}::VARCHAR)")
     return f"""SELECT line, {", ".join(values)}, CASE {" ".join(faults)} END AS fault
         FROM (SELECT *, {", ".join(parsed)} FROM ({source}))"""

@@ -124,7 +124,7 @@ class Table:
                 at, _, cell = fault.strip().partition(":")
                 name, kind = list(columns.items())[int(at)]
                 found = cells.complaint(cell, kind, mark)
-                on_bad(BadLine(self.place(line), "invalid", f"{name} {found}"))
+                on_bad(BadLine(self.place(line), "invalid", f"{name.strip()} {found}"))
             good = db.execute(f"SELECT {selected}, line FROM part WHERE fault IS NULL")
             batch: Batch = good.fetchnumpy()
             if len(batch["line"]):

@@ -1,6 +1,6 @@
 """The files that describe users and items."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,8 @@ import numpy as np
 from stream import limits
 from stream.batch import Floats, Users, segment_key
 from stream.errors import CarouselError
+from stream.events import Attributes
+from stream.files.attributes import AttributeColumns, Type, bare, other_columns, unused_note
 from stream.files.table import FEATURE, FLAG, ID, NUMBER, Table
 
 
@@ -21,33 +23,50 @@ class UserTable:
     ids: Sequence[str]
     users: Users
     segments: Sequence[str | None]
+    attributes: Sequence[Attributes | None]
+    lacking: Sequence[str]  # attributes that were asked for, and are not columns
+    notes: Sequence[str]  # on what was left out
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def find(self, user_id: str | None) -> tuple[bytes | None, str | None, None]:
-        """A user's packed features and segment, or None for each that the file does not give."""
+    def find(self, user_id: str | None) -> tuple[bytes | None, str | None, Attributes | None]:
+        """A user's packed features, segment and attributes, each None if the file has none."""
         row = self._rows.get(user_id)
         if row is None:
             return None, None, None
-        return self.users.features[row].tobytes() or None, self.segments[row], None
+        return self.users.features[row].tobytes() or None, self.segments[row], self.attributes[row]
 
     @cached_property
     def _rows(self) -> dict[str | None, int]:
         return {user_id: row for row, user_id in enumerate(self.ids)}
 
 
-def read_users(path: Path | str) -> UserTable:
+@dataclass(frozen=True)
+class ItemTable:
+    """The items of a file."""
+
+    rows: Sequence[tuple[str, bool, Attributes | None]]  # the id, and whether it is active
+    types: Mapping[str, Type]  # of the attributes
+    notes: Sequence[str]  # on what was left out
+
+
+def read_users(path: Path | str, attributes: Sequence[str] = ()) -> UserTable:
     """Columns `user_id?`, `segment?`, `dim_0`…; without ids, a user is its row's number from 0."""
-    table = Table(Path(path), ["user_id", "segment", "dim_0"])
-    dimensions = table.dimensions()
-    if not dimensions and not table.has("segment"):
-        raise CarouselError(f"{path} has no column dim_0 or segment, so it describes no user.")
+    table = Table(Path(path), ["user_id", "segment", "dim_0", *map(bare, attributes)])
+    dimensions, further = table.dimensions(), AttributeColumns(table, attributes)
+    if not dimensions and not table.has("segment") and not further.columns:
+        raise CarouselError(
+            f"{path} has no column dim_0 or segment, so it describes no user. "
+            f"Name its attributes with --attributes; its columns are {', '.join(table.names[:20])}."
+        )
     columns = {"user_id": ID if table.has("user_id") else ID.optional, "segment": ID.optional}
     lines: dict[str, int] = {}
     segments: list[str | None] = []
+    described: list[Attributes | None] = []
     packed = bytearray()  # grows in place, where joining arrays would need the memory twice
-    for batch in table.batches(columns | dict.fromkeys(dimensions, FEATURE)):
+    for batch in table.batches(columns | dict.fromkeys(dimensions, FEATURE) | further.columns):
+        described += further.rows(batch)
         segments += (name and intern(name) for name in batch["segment"].tolist())
         if dimensions:
             packed += np.column_stack([batch[name] for name in dimensions]).tobytes()
@@ -65,7 +84,10 @@ def read_users(path: Path | str) -> UserTable:
         np.full(len(segments), bool(dimensions)),
         np.fromiter(map(segment_key, segments), np.int64),
     )
-    return UserTable(list(lines or map(str, range(len(segments)))), users, segments)
+    ids = list(lines or map(str, range(len(segments))))
+    lacking = [name for name in attributes if bare(name) not in further.types]
+    notes = _left_out(table, further, [*columns, *dimensions])
+    return UserTable(ids, users, segments, described, lacking, notes)
 
 
 def read_weights(path: Path | str) -> Floats:
@@ -80,20 +102,28 @@ def read_weights(path: Path | str) -> Floats:
     return np.concatenate(parts)
 
 
-def read_items(path: Path | str) -> list[tuple[str, bool]]:
-    """Each item's id and whether it is active, from a table, a bare list or a file of weights."""
+def read_items(path: Path | str, attributes: Sequence[str] | None = None) -> ItemTable:
+    """Read a table, a bare list or a file of weights. By default all further columns are kept."""
     table = Table(Path(path), ["item_id", "active", "dim_0"], headless=["item_id"])
     numbered = table.has("dim_0") and not table.has("item_id")
     columns = {"item_id": ID.optional if numbered else ID, "active": FLAG.optional}
-    items: list[tuple[str, bool]] = []
-    for batch in table.batches(columns):
-        for item_id, active in zip(
-            batch["item_id"].tolist(), batch["active"].tolist(), strict=True
-        ):
-            items.append((item_id or str(len(items)), active is not False))
+    if attributes is None:
+        attributes = [] if numbered else other_columns(table, columns)
+    table.require(dict.fromkeys(map(bare, attributes), ID))
+    further = AttributeColumns(table, attributes)
+    items: list[tuple[str, bool, Attributes | None]] = []
+    for batch in table.batches(columns | further.columns):
+        cells = batch["item_id"].tolist(), batch["active"].tolist(), further.rows(batch)
+        for item_id, active, described in zip(*cells, strict=True):
+            items.append((item_id or str(len(items)), active is not False, described))
         _check_count(path, len(items))
     _check_count(path, len(items))
-    return items
+    return ItemTable(items, further.types, _left_out(table, further, [*columns]))
+
+
+def _left_out(table: Table, further: AttributeColumns, used: list[str]) -> list[str]:
+    unused = unused_note(table, [*used, *further.types])
+    return [*filter(None, [unused]), *further.notes()]
 
 
 def _check_count(path: Path | str, items: int) -> None:

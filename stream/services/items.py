@@ -2,55 +2,84 @@
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from typing import NamedTuple
 
-from stream import events, limits
+from stream import events, limits, values
 from stream.config.services import TopicSettings
-from stream.core.learn.catalogue import ActiveItems, Catalogue
+from stream.core.learn.catalogue import Listing
 from stream.errors import BadMessage, CarouselError
+from stream.events import Attributes, Item
 from stream.kafka import topics
 from stream.kafka.transport import Broker, Record, deliver, partitions_of, read_to_end
 
 
-def apply_item(record: Record, catalogue: ActiveItems | Catalogue) -> None:
-    """Make the change that a record of the topic holds, or raise `BadMessage`."""
+class Change(NamedTuple):
+    """A change to an item. Its `attributes` are set, or removed by a None; the others stay."""
+
+    item_id: str
+    active: bool
+    attributes: Attributes | None = None
+
+
+def read_item(record: Record, on_ignored: events.OnIgnored | None = None) -> Item:
+    """Return the change that a record of the topic holds, or raise `BadMessage`."""
     if record.value is not None:
-        item = events.decode(record.value, events.Item)
-    else:
-        try:
-            item = events.Item((record.key or b"").decode(), active=False)
-        except UnicodeDecodeError:
-            raise BadMessage("invalid", "a tombstone's key must be an item id in UTF-8") from None
-    catalogue.set_active(item.item_id, item.active, item.attributes)
+        return events.decode(record.value, Item, on_ignored)
+    try:
+        return Item((record.key or b"").decode(), active=False)
+    except UnicodeDecodeError:
+        raise BadMessage("invalid", "a tombstone's key must be an item id in UTF-8") from None
 
 
-def read_catalogue(broker: Broker, names: TopicSettings) -> set[str]:
-    """Return the active items."""
-    partitions, active = partitions_of(topics.require(broker, names, ["items"])), ActiveItems()
+def read_catalogue(broker: Broker, names: TopicSettings) -> Listing:
+    partitions, listing = partitions_of(topics.require(broker, names, ["items"])), Listing()
     with closing(broker.reader(names.group("command"))) as reader:
         for record in read_to_end(reader, reader.beginnings(partitions)):
             with suppress(BadMessage):
-                apply_item(record, active)
-    return active
+                item = read_item(record)
+                listing.set_active(item.item_id, item.active, item.attributes)
+    return listing
 
 
 def write_items(
-    broker: Broker, names: TopicSettings, changes: Sequence[tuple[str, bool]]
+    broker: Broker,
+    names: TopicSettings,
+    changes: Sequence[tuple[str, bool] | tuple[str, bool, Attributes | None]],
+    sync: bool = False,
 ) -> tuple[set[str], set[str]]:
-    """Make all of the changes or none. Returns the active items before and after."""
-    states = dict(changes)
-    for item_id in states:
+    """Make all of the changes or none. Return the active items before and after.
+
+    With `sync`, other items are removed, and an item given with attributes loses its others.
+    """
+    wanted = {change[0]: Change(*change) for change in changes}
+    for item_id in wanted:
         if not 0 < len(item_id) <= limits.ID_LENGTH:
             raise CarouselError(
                 f"{item_id[:40]!r} is no item id: one has 1 to {limits.ID_LENGTH} characters."
             )
-    before = read_catalogue(broker, names)
-    after = {item_id for item_id in before | states.keys() if states.get(item_id, True)}
+    listing = read_catalogue(broker, names)
+    before = set(listing.active)
+    if sync:
+        wanted |= {item_id: Change(item_id, False) for item_id in sorted(before - wanted.keys())}
+    after = (before - wanted.keys()) | {each.item_id for each in wanted.values() if each.active}
     if len(after) > limits.ITEMS:
         raise CarouselError(f"That would make {len(after):,} items; the limit is {limits.ITEMS:,}.")
+    # Removals go first, to make room.
+    ordered = sorted(wanted.values(), key=lambda change: change.active)
+    items = [_whole(change, listing.attributes.get(change.item_id), sync) for change in ordered]
     writer = broker.writer()
-    for item_id, active in states.items():
-        writer.send(
-            names.name("items"), events.encode(events.Item(item_id, active)), item_id.encode()
-        )
+    for item in items:
+        writer.send(names.name("items"), events.encode(item), item.item_id.encode())
     deliver(writer)
     return before, after
+
+
+def _whole(change: Change, own: Attributes | None, replacing: bool) -> Item:
+    """Return the message with all of the item's attributes, as compaction keeps only the last."""
+    if change.attributes is not None:
+        merged = change.attributes if replacing else (own or {}) | change.attributes
+        own = {name: value for name, value in merged.items() if value is not None}
+    try:
+        return values.message(Item, item_id=change.item_id, active=change.active, attributes=own)
+    except BadMessage as error:
+        raise CarouselError(f"Item {change.item_id!r}: {error.detail}.") from None

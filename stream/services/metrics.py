@@ -120,6 +120,11 @@ class UpdaterMetrics(ServiceMetrics):
             "calibration_predicted_clicks", "Clicks that the model expected in sampled first slots."
         )
         self.observed = self.counter("calibration_observed_clicks", "Clicks in those same slots.")
+        self.outside = self.counter("outside_rows", "Rows of ids that were never in the catalogue.")
+        self.unlearned = self.counter("unlearned_rows", "Those of them that there was no room for.")
+        self.items = self.gauge("model_items", "Items that the model knows, or knew.", "state")
+        self.columns = self.gauge("model_columns", "Columns of the model.", "source")
+        self.capped = self.gauge("capped_attributes", "Attributes with too many values.")
         self.fit = self.histogram("fit_duration_seconds", "Time to learn one batch.", _FITS_S)
         self.version = self.gauge("published_version", "The last snapshot published.")
         self.skipped = self.counter("unreadable_records", "Records passed over in a rollback.")

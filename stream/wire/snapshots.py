@@ -33,7 +33,7 @@ class Snapshot:
     rows: int  # learned so far
     clicks: int
     model: Model
-    checkpoint: int | None = None  # the version that it rests on, if it has no checkpoint itself
+    checkpoint: int | None = None  # the version last saved: a change of the catalogue saves none
 
     @classmethod
     def of(

@@ -72,6 +72,24 @@ def cut_off():
     client.close(0)
 
 
+def test_attributes_go_with_a_request_and_with_the_impression_of_its_fallback(
+    client, desk, pool, deployment
+):
+    fields = {"context_items": ["7"], "visible": 1, "attributes": {"age": 41, "tags": ["a"]}}
+    attributes = {"age": np.int64(41), "tags": ("a",), "address": {"city": "Bonn"}}
+    options = fields | {"context_items": [7], "attributes": attributes}
+    call = pool.submit(client.rank, fallback=["x"], timeout=PATIENT, **options)
+
+    (request,) = desk.take()
+    desk.answer(request, items=[])
+    client.impression(call.result())
+
+    (impression,) = deployment.messages("impressions", at_least=1)
+    for message in (request, impression):
+        assert {name: message[name] for name in fields} == fields and "user_id" not in message
+    assert client.counts()["ignored_fields"] == 1
+
+
 def test_each_thread_gets_its_own_answer_even_before_the_client_has_connected(client, desk, pool):
     calls = [pool.submit(client.rank, user, timeout=PATIENT) for user in range(16)]
 
@@ -242,7 +260,7 @@ def test_full_queue_drops_impressions_before_clicks_and_every_drop_is_counted(cu
 @pytest.mark.parametrize(
     "bad",
     [
-        {"user_id": None},
+        {"user_id": ""},
         {"user_id": "\ud800"},
         {"features": {0: 0.5}},
         {"features": "12"},

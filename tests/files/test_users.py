@@ -65,7 +65,7 @@ def test_the_bias_is_the_last_weight_under_any_of_its_names(saved, last):
     ],
 )
 def test_items_come_from_a_table_a_list_or_weights(saved, content, items):
-    assert read_items(saved(content)) == items
+    assert read_items(saved(content)).rows == [(*item, None) for item in items]
 
 
 @pytest.mark.parametrize("content", ["sku\n1\n2\n3\n", "sku,name\na1,x\nb2,y\n"])

@@ -19,3 +19,48 @@ def test_load_takes_a_table_and_a_file_of_settings_together(deployment, tmp_path
     deployment.json("items", "load", table, "--config", settings)
 
     assert deployment.json("items", "list", "--config", settings) == {"active": ["a"]}
+
+
+def test_attributes_outlast_every_change_that_does_not_name_them(deployment, tmp_path):
+    table = tmp_path / "items.csv"
+    table.write_text("item_id,category,price,tags\na,jazz,9.5,new|sale\nb,rock,,\n")
+    done = deployment.run("items", "load", table)
+    table.write_text("item_id,price,tags\na,8,\n")
+    deployment.json("items", "load", table)
+    deployment.json("items", "remove", "a")
+    deployment.json("items", "add", "a")
+    deployment.json("items", "add", "b", "--attributes", 'year=1999,zip="10115",tags=x|y')
+
+    expected = {
+        "a": {"category": "jazz", "price": 8},
+        "b": {"category": "rock", "year": 1999, "zip": "10115", "tags": ["x", "y"]},
+    }
+    assert "category (text), price (number), tags (text)" in done.stdout
+    assert deployment.json("items", "list")["attributes"] == expected
+    compacted = {item["item_id"]: item["attributes"] for item in deployment.messages("items")}
+    assert compacted == expected
+
+
+def test_sync_makes_the_catalogue_equal_the_file(deployment, tmp_path):
+    table = tmp_path / "items.csv"
+    table.write_text("item_id,category\nkept,jazz\nnew,rock\n")
+    deployment.json("items", "add", "kept", "gone", "--attributes", "colour=red")
+
+    done = deployment.json("items", "load", table, "--sync")
+
+    assert done == {"added": 1, "removed": 1, "active": 2}
+    assert deployment.json("items", "list") == {
+        "active": ["kept", "new"],
+        "attributes": {"kept": {"category": "jazz"}, "new": {"category": "rock"}},
+    }
+
+
+def test_rank_sends_attributes_and_context(deployment):
+    deployment.json("items", "add", "a")
+    deployment.start("ranker").ready()
+
+    flags = "--attributes", "country=DE,member=true", "--context-items", "a", "--visible", 2
+    response = deployment.json("rank", *flags, "--timeout", 120)
+
+    assert response["attributes"] == {"country": "DE", "member": True}
+    assert (response["items"], response["context_items"], response["visible"]) == (["a"], ["a"], 2)

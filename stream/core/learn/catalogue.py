@@ -1,5 +1,6 @@
 """Which items are active, what their attributes are, and the numbering of items."""
 
+from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 
 from stream import limits
@@ -10,7 +11,7 @@ from stream.events import Attributes
 class ActiveItems(set[str]):
     """The ids of the items that may be served."""
 
-    def set_active(self, item_id: str, active: bool, attributes: Attributes | None = None) -> None:
+    def set_active(self, item_id: str, active: bool) -> None:
         if not active:
             self.discard(item_id)
         elif item_id in self or len(self) < limits.ITEMS:
@@ -25,11 +26,17 @@ class Listing:
     def __init__(self) -> None:
         self.active = ActiveItems()
         self.attributes: dict[str, Attributes | None] = {}  # in the order of first mention
+        self._removed: OrderedDict[str, None] = OrderedDict()  # only the latest are remembered
 
     def set_active(self, item_id: str, active: bool, attributes: Attributes | None = None) -> None:
         self.active.set_active(item_id, active)
         kept = self.attributes.get(item_id)
         self.attributes[item_id] = kept if attributes is None else attributes
+        self._removed.pop(item_id, None)
+        if not active:
+            self._removed[item_id] = None
+            if len(self._removed) > limits.ITEMS:
+                del self.attributes[self._removed.popitem(last=False)[0]]
 
 
 class Catalogue:

@@ -16,7 +16,7 @@ from stream.events import Attributes
 _VALUE_CAROUSELS, _VALUE_SHARE = 10, 0.002
 _LENGTH_CAROUSELS, _LENGTH_SHARE = 20, 0.2
 _VALUE_ITEMS = 2  # what one item alone has, no other can learn from
-_RECENT_VALUES, _RECENT_LENGTHS = 50_000, 1_000  # carousels, after which counts are halved
+_RECENT_VALUES, _RECENT_LENGTHS = 50_000, 500  # carousels that are remembered
 _WAITING = 2_000  # values that are counted while they have no column
 _REPORTED = 100  # attributes that are named as capped
 _REACH = 3  # spreads from the median, at which an item's number is clipped
@@ -32,7 +32,7 @@ class Recent(Struct):
         self, found: Counter[Column], carousels: int, least: int, share: float, memory: int
     ) -> list[Column]:
         """Count a batch, and return what is frequent now, the most frequent first."""
-        keep = 0.5 if self.carousels > memory else 1
+        keep = memory / max(self.carousels, memory)
         found.update({column: keep * count for column, count in self.counts.items()})
         self.carousels = keep * self.carousels + carousels
         self.counts = dict(found.most_common(_WAITING))

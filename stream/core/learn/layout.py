@@ -44,9 +44,9 @@ class Layout:
     def width(self) -> int:
         return len(self.dictionary.users)
 
-    def stock(self, item_ids: Sequence[str]) -> None:
-        """Start with these items, all active and numbered in this order for good."""
-        self.catalogue = Catalogue(item_ids, item_ids)
+    def stock(self, items: Catalogue) -> None:
+        """Start with a copy of these items, all active, so that they keep their numbers."""
+        self.catalogue = Catalogue(items.ids, items.ids, items.attributes)
         self._set_capacity()
 
     def restore(self, catalogue: Catalogue, dictionary: Dictionary, state: Arrays) -> None:
@@ -105,12 +105,14 @@ class Layout:
         staying = len(self.catalogue.active if self._retires else self.catalogue)
         if not self._is_fixed() and any(features):
             dictionary.add_features(features, self._room(staying, limits.COVARIANCE_CELLS))
-        if self._widens:
+        if any(attributes) or any(context_items):
             context = [
                 [described[i] for i in ids if i in described] for ids in context_items if ids
             ]
             room = self._room(staying or len(self.catalogue), _MODEL_CELLS)
-            dictionary.add_user_values(attributes, context, self._settings.attributes, room)
+            dictionary.add_user_values(
+                attributes, context, self._settings.attributes, room * self._widens
+            )
         if self.width == before:
             return
         self._set_capacity()

@@ -5,6 +5,7 @@ from itertools import count
 from pathlib import Path
 
 from stream.errors import CarouselError
+from stream.files.attributes import bare
 from stream.files.logs.entry import Entry, LogOptions
 from stream.files.logs.messages import read_messages
 from stream.files.logs.tables import Categories, LogTable
@@ -20,6 +21,7 @@ class Logs:
     def __init__(self, paths: Sequence[Path], options: LogOptions, warn: Callable[[str], None]):
         self.paths = sorted({path.resolve(): path for path in paths}.values())
         self._options = options
+        self._warn = warn
         self._messages: set[int] = set()
         self._tables: dict[int, LogTable] = {}
         for file, path in enumerate(self.paths):
@@ -39,6 +41,9 @@ class Logs:
             if not self._messages and not any(t.table.has(theirs) for t in self._tables.values()):
                 raise CarouselError(f"--column {ours}={theirs}: no log has a column {theirs}.")
 
+    def has_attribute(self, name: str) -> bool:
+        return any(bare(name) in table.attributes.types for table in self._tables.values())
+
     @property
     def size(self) -> int:
         return sum(path.stat().st_size for path in self.paths)
@@ -57,8 +62,10 @@ class Logs:
         for file, path in enumerate(self.paths):
             if file in self._tables:
                 yield from self._tables[file].entries(on_bad, on_read)
+                for note in self._tables[file].notes():
+                    self._warn(note)
             elif file in self._messages:
-                yield from read_messages(path, file, self._options, on_bad, on_read)
+                yield from read_messages(path, file, self._options, on_bad, on_read, self._warn)
 
     def _categories(self) -> Categories:
         found: dict[str, set[str]] = {}

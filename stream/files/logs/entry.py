@@ -1,6 +1,6 @@
 """What a log holds, in one form whatever the file's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -18,6 +18,7 @@ class LogOptions:
     columns: Mapping[str, str] = field(default_factory=dict)  # our name: the file's
     dates: DateForm | None = None
     first_position: int | None = None
+    attributes: Sequence[str] = ()  # columns that describe the user
 
 
 # The lines of a JSON Lines log. `export` writes them, so they must stay readable for good.
@@ -55,6 +56,8 @@ class SlotRows(Struct, tag="slots", gc=False):
     segment: str | None = None
     variant: str | None = None
     visible: int | None = None
+    attributes: events.Attributes | None = None
+    context_items: list[str] | None = None
 
 
 class Entry(Struct, array_like=True, gc=False):

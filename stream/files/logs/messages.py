@@ -1,6 +1,6 @@
 """Logs as JSON Lines: the services' own messages, each with its `type`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +18,26 @@ _decode = msgspec.json.Decoder(Event).decode
 
 
 def read_messages(
-    path: Path, file: int, options: LogOptions, on_bad: OnBad, on_read: OnRead | None
+    path: Path,
+    file: int,
+    options: LogOptions,
+    on_bad: OnBad,
+    on_read: OnRead | None,
+    warn: Callable[[str], None],
 ) -> Iterator[Entry]:
     dates = Dates(options.dates, lambda: _timestamps(path, options))
+    ignored, example, number = 0, "", 0
+
+    def ignore(field: str, flaw: str) -> None:
+        nonlocal ignored, example
+        ignored, example = ignored + 1, example or f"line {number}: {flaw}"
+
     for first, text in blocks(path, on_bad, on_read):
         for number, line in enumerate(text.split("\n"), first):
             if not line or line.isspace():
                 continue
             try:
-                event = _event(line, options, dates)
+                event = _event(line, options, dates, ignore)
             except BadMessage as error:
                 on_bad(BadLine(f"{path} line {number}", error.reason, error.detail))
                 continue
@@ -37,9 +48,11 @@ def read_messages(
             if not isinstance(event, Click):
                 features, event.features = pack(event.features), None
             yield Entry(event, time, features, file, number)
+    if ignored:
+        warn(f"{path} has {ignored:,} optional fields that were left out, as at {example}.")
 
 
-def _event(line: str, options: LogOptions, dates: Dates) -> Event:
+def _event(line: str, options: LogOptions, dates: Dates, ignore: events.OnIgnored) -> Event:
     if len(line) > limits.MESSAGE_BYTES:
         raise BadMessage("oversized", f"it is past the limit of {limits.MESSAGE_BYTES:,} bytes")
     if not options.columns:
@@ -59,7 +72,7 @@ def _event(line: str, options: LogOptions, dates: Dates) -> Event:
     for name in ("visible", "model_version"):  # pandas makes floats of a column with gaps
         if isinstance(number := fields.get(name), float) and number.is_integer():
             fields[name] = int(number)
-    return events.convert(fields, kind)
+    return events.convert(fields, kind, ignore)
 
 
 def _fields(line: str, options: LogOptions) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 from stream import limits
 from stream.batch import Bools
 from stream.errors import CarouselError
+from stream.files.attributes import AttributeColumns, as_list, unused_note
 from stream.files.cells import FEATURE, FLAG, ID, TEXT, Kind, between
 from stream.files.dates import Ambiguous, Dates
 from stream.files.logs.entry import Click, Entry, LogOptions, SlotRow, SlotRows
@@ -29,7 +30,7 @@ _OF_A_CAROUSEL = {
     "variant": ID.optional,
     "visible": between(1, limits.SLOTS, "a number of slots", whole=True).optional,
 }
-COLUMNS = (*_OF_A_CAROUSEL, *_OF_A_SLOT)
+COLUMNS = (*_OF_A_CAROUSEL, *_OF_A_SLOT, "context_items")
 
 Categories = dict[str, list[str]]  # each categorical column's values, in order
 
@@ -45,6 +46,17 @@ class LogTable:
         self._file = file
         self._options = options
         self._dates = Dates(options.dates, lambda: self._values("timestamp"))
+        self._has_slots = self.table.has("position") or self.table.has("click")
+        self.attributes = AttributeColumns(
+            self.table, options.attributes if self._has_slots else ()
+        )
+
+    def notes(self) -> list[str]:
+        """Say what was left out, once the table has been read."""
+        if self._options.format == "obd" or not self._has_slots:
+            return []
+        used = [*COLUMNS, *self.table.dimensions(), *self.attributes.types]
+        return [*filter(None, [unused_note(self.table, used)]), *self.attributes.notes()]
 
     def entries(self, on_bad: OnBad, on_read: OnRead | None) -> Iterator[Entry]:
         table = self.table
@@ -53,7 +65,7 @@ class LogTable:
                 f"{table.path} has no column request_id. "
                 "If it is from the Open Bandit Dataset, add --format obd."
             )
-        if table.has("position") or table.has("click"):
+        if self._has_slots:
             return self._slots(on_bad, on_read)
         return self._clicks(on_bad, on_read)
 
@@ -92,9 +104,11 @@ class LogTable:
     def _slots(self, on_bad: OnBad, on_read: OnRead | None) -> Iterator[Entry]:
         dimensions = self.table.dimensions()
         columns = _OF_A_CAROUSEL | _OF_A_SLOT | dict.fromkeys(dimensions, FEATURE.optional)
+        columns |= {"context_items": TEXT.optional} | self.attributes.columns
         for batch, times in self._batches(columns, on_bad, on_read):
             features = _features(batch, dimensions)
-            keys = zip(*(batch[name].tolist() for name in _OF_A_CAROUSEL), strict=True)
+            given = (batch[name].tolist() for name in _OF_A_CAROUSEL)
+            keys = zip(*given, self.attributes.rows(batch), _context(batch), strict=True)
             entry, previous = None, None
             for slot, key, time, packed in zip(
                 _slots_of(batch), keys, times, features, strict=True
@@ -159,6 +173,11 @@ def _slots_of(batch: Batch) -> Iterator[SlotRow]:
     clicked = np.ma.filled(batch["click"], False).tolist()
     lines, positions, items = (batch[name].tolist() for name in ("line", "position", "item_id"))
     return map(SlotRow, lines, positions, items, clicked, batch["propensity"].tolist())
+
+
+def _context(batch: Batch) -> list[list[str] | None]:
+    cells = batch["context_items"].tolist()
+    return [as_list(cell)[-limits.CONTEXT_ITEMS :] if cell else None for cell in cells]
 
 
 def _features(batch: Batch, dimensions: list[str]) -> list[bytes | None]:

@@ -9,8 +9,9 @@ import numpy as np
 from stream.batch import EMPTY, Bools, Floats, Ints, Users
 from stream.config import Settings
 from stream.core.learn import Learner
+from stream.core.learn.catalogue import Catalogue
 from stream.core.rank import Ranker, RequestBatch, Responder
-from stream.diversity import Exposure
+from stream.diversity import Budget, Exposure
 from stream.offline.replay.estimators import Calibration, Estimators
 from stream.offline.replay.intervals import Ratio
 from stream.offline.replay.logged import Logged
@@ -44,7 +45,7 @@ def batch_sizes(settings: Settings, carousels: int) -> Iterator[int]:
 class PolicyUnderTest:
     """One policy, with all that is measured of it."""
 
-    def __init__(self, name: str, settings: Settings, items: Sequence[str], method: Method):
+    def __init__(self, name: str, settings: Settings, items: Catalogue, method: Method):
         self.settings = msgspec.structs.replace(
             settings,
             policy=msgspec.structs.replace(settings.policy, name=name),
@@ -57,6 +58,7 @@ class PolicyUnderTest:
         self.exposure = Exposure()
         self.model_based = Ratio()
         self._method = method
+        self._budget = Budget(settings.xquad)
         self._rng = np.random.default_rng([method.seed, 1])
         self._uniform = name == "random" and settings.xquad.kind == "off"
 
@@ -66,7 +68,9 @@ class PolicyUnderTest:
         `users` has the policy's columns, and `judged` those of `rewards`.
         """
         model, profiles = self.learner.model(), self.learner.profiles
-        responder = Responder(self.settings.ranker, model, None, profiles, self._rng)
+        responder = Responder(
+            self.settings.ranker, model, None, profiles, self._rng, budget=self._budget
+        )
         user_ids = [seen.user_id for seen in logged.observations]
         sizes = np.array([len(seen.items) for seen in logged.observations])
         ranker, requests = responder.ranker, responder.batch(users, user_ids, sizes)
@@ -135,7 +139,7 @@ class Backtest:
     """Runs several policies, and one model of clicks, through a log."""
 
     def __init__(
-        self, names: Sequence[str], settings: Settings, items: Sequence[str], method: Method
+        self, names: Sequence[str], settings: Settings, items: Catalogue, method: Method
     ) -> None:
         self.policies = {name: PolicyUnderTest(name, settings, items, method) for name in names}
         self._rewards = RewardModel(settings, items, method.seed)

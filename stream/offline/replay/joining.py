@@ -123,6 +123,9 @@ class LogJoin:
             shown.segment = shown.segment or rows.segment
             shown.variant = shown.variant or rows.variant
             shown.visible = shown.visible or rows.visible
+            shown.context_items = shown.context_items or rows.context_items
+            if cells := {k: v for k, v in (rows.attributes or {}).items() if v is not None}:
+                shown.attributes = cells | (shown.attributes or {})
             for slot in rows.slots:
                 origin, known = (entry.file, slot.line), slot.position in items
                 if items.setdefault(slot.position, slot.item_id) != slot.item_id:

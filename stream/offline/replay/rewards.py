@@ -1,6 +1,5 @@
 """The model of clicks that the doubly robust and model-based estimates rest on."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
@@ -11,6 +10,7 @@ from stream.batch import EMPTY, Carousels, Floats, Ints, Users
 from stream.config import Settings
 from stream.config.learning import PolicySettings
 from stream.core.learn import Learner
+from stream.core.learn.catalogue import Catalogue
 from stream.offline.replay.logged import Logged
 
 CELLS = 2_000_000  # of an array that is worked on at a time
@@ -25,7 +25,7 @@ class RewardModel:
     slot. All policies are judged by the same one.
     """
 
-    def __init__(self, settings: Settings, items: Sequence[str], seed: int) -> None:
+    def __init__(self, settings: Settings, items: Catalogue, seed: int) -> None:
         ours = PolicySettings(
             features=settings.policy.features, half_life=settings.policy.half_life
         )

@@ -13,7 +13,7 @@ from rich.progress import Progress
 from stream import events
 from stream.config import Settings
 from stream.core.columns import UserColumns
-from stream.core.features import FeatureSource, LookUp
+from stream.core.features import FeatureSource
 from stream.core.learn import Learner
 from stream.core.learn.catalogue import Catalogue
 from stream.core.observation import Observation
@@ -21,6 +21,7 @@ from stream.diversity import long_tail
 from stream.errors import CarouselError
 from stream.files.disksort import DiskSort, disk_sort
 from stream.files.logs import LogOptions, Logs
+from stream.files.users import ItemTable, UserTable
 from stream.offline.replay import warnings
 from stream.offline.replay.backtest import Backtest, Method, batch_sizes
 from stream.offline.replay.joining import LogJoin, decode_observation
@@ -39,24 +40,40 @@ class Replay:
     settings: Settings
     policies: Sequence[str] = ()
     method: Method = field(default_factory=Method)
-    users: LookUp | None = None
+    users: UserTable | None = None
     rows_out: BufferedIOBase | None = None
     rejects_out: BufferedIOBase | None = None
     progress: Progress = field(default_factory=lambda: Progress(disable=True))
     span: tuple[float, float] = field(init=False, default=(inf, -inf))  # of the carousels' stamps
 
-    def run(self, paths: Sequence[Path], options: LogOptions) -> tuple[Result, dict[str, Learner]]:
+    def run(
+        self, paths: Sequence[Path], options: LogOptions, items: ItemTable | None = None
+    ) -> tuple[Result, dict[str, Learner]]:
         """What was found, and each policy as it stands at the end of the logs."""
-        notes: list[str] = []
+        notes = [note for table in (self.users, items) if table for note in table.notes]
         logs, rejects = Logs(paths, options, notes.append), Rejects(self.rejects_out)
+        for name in self.users.lacking if self.users else options.attributes:
+            if not logs.has_attribute(name):
+                raise CarouselError(
+                    f"--attributes {name}: no table of slots or users has that column."
+                )
         join = LogJoin(self.settings.join, rejects, logs.place)
         with disk_sort() as observations:
             self._join(logs, join, rejects, observations)
-            catalogue = Catalogue(sorted(join.catalogue.ids))
+            described = {item_id: own for item_id, _, own in (items.rows if items else ()) if own}
+            ids = sorted(join.catalogue.ids)
+            catalogue = Catalogue(ids, ids, {i: described[i] for i in ids if i in described})
+            if items and len(catalogue.attributes) < len(ids):
+                without = len(ids) - len(catalogue.attributes)
+                notes.append(
+                    f"{without:,} of the {len(ids):,} logged items have no attributes in --items."
+                )
             summary = LogSummary(catalogue.ids, observations.count, timed=not join.untimed)
-            backtest = Backtest(self.policies, self.settings, catalogue.ids, self.method)
+            backtest = Backtest(self.policies, self.settings, catalogue, self.method)
             task = self.progress.add_task("Replaying", total=observations.count)
-            features = FeatureSource(self.users, summary.count_bad_features)
+            features = FeatureSource(
+                self.users.find if self.users else None, summary.count_bad_features
+            )
             for batch in self._batches(observations, features):
                 logged = Logged.of(batch, catalogue)
                 summary.add(logged)

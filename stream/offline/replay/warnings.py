@@ -1,13 +1,17 @@
 """The warnings that a reader needs before trusting a replay's figures."""
 
+import time
 from collections.abc import Iterator
 
+from stream import events
 from stream.config import Settings
 from stream.files.logs import LogOptions
 from stream.offline.replay import variants
 from stream.offline.replay.backtest import Backtest, Method
 from stream.offline.replay.joining import LogJoin
 from stream.offline.replay.summary import LogSummary
+
+_DAY_S = 86400
 
 
 def about_log(
@@ -26,6 +30,12 @@ def about_log(
             f"{join.untimed:,} of {summary.impressions:,} impressions have no timestamp. They are "
             "replayed first, in the order of the files."
         )
+    if join.span[1] > time.time() + _DAY_S:
+        last = events.moment(join.span[1])
+        yield (
+            f"Some impressions are dated in the future, up to {last:%Y-%m-%d}. "
+            "They are learned from, but a stray date does not age the model."
+        )
     if summary.with_holes and options.format != "obd":
         yield (
             f"{summary.with_holes:,} impressions have no row for some earlier position. Each slot "
@@ -37,7 +47,8 @@ def about_log(
     if unusable := summary.widths.total() - summary.widths[width] + summary.bad_features:
         yield (
             f"{unusable:,} impressions have features that are incomplete, not finite or of another "
-            "length than the rest. They count as the average user."
+            "length than the rest. A length that is frequent is learned from, unless "
+            "policy.features is set; the others may count as the average user."
         )
     if summary.variants.left_out:
         yield (
@@ -49,6 +60,9 @@ def about_log(
 def about_policies(summary: LogSummary, backtest: Backtest, method: Method) -> Iterator[str]:
     if not backtest.policies or summary.ctr is None:
         return
+    learners = (policy.learner for policy in backtest.policies.values())
+    for kind, name in sorted({each for one in learners for each in one.layout.dictionary.capped}):
+        yield f"The {kind} attribute {name} has more values than there is room for in the model."
     if not summary.with_propensities:
         yield (
             "The log has no propensities, so it cannot say without bias what another policy would "

@@ -14,7 +14,7 @@ from stream.kafka import topics
 from stream.kafka.transport import Record, partitions_of, read_to_end
 from stream.log_throttle import LogThrottle
 from stream.services.features import feature_source
-from stream.services.items import apply_item
+from stream.services.items import read_item
 from stream.services.loop import Context
 from stream.services.metrics import RankerMetrics
 from stream.wire import profiles, snapshots
@@ -63,8 +63,9 @@ class ModelLoader:
             role = self._roles[record.topic]
             try:
                 if role == "items":
-                    apply_item(record, self._active)  # the updater dead-letters a bad one
-                    changed = True
+                    item = read_item(record)  # the updater dead-letters a bad one
+                    changed |= item.active != (item.item_id in self._active)
+                    self._active.set_active(item.item_id, item.active)
                 elif role == "snapshots":
                     self._assembler.add(record.value or b"")
                 elif record.key and record.value:

@@ -34,14 +34,17 @@ class Publisher:
         self._partition = Partition(context.settings.topics.name("snapshots"), 0)
         found = read_snapshots(reader, self._partition.topic)
         self.version = max(found.highest_version, int(found.too_new is not None))
+        self.saved = self.version  # that of the checkpoint which the last snapshot rests on
+        if found.newest and not found.too_new:
+            self.saved = found.newest.checkpoint or found.newest.version
         self.model: Model | None = None  # the last one published from here
         self._key_set = found.free_key_set
         self._expected_end: int | None = None
 
-    def publish(self, learner: Learner, changed_users: Iterable[str]) -> None:
+    def publish(self, learner: Learner, changed_users: Iterable[str]) -> Model:
         """Send the model as snapshot `version`, and wait until it is stored."""
         context, writer = self._context, self._context.writer
-        snapshot = snapshots.Snapshot.of(learner, self.version, context.clock())
+        snapshot = snapshots.Snapshot.of(learner, self.version, context.clock(), self.saved)
         self.model = snapshot.model
         chunks = list(snapshots.encode(snapshot, self._key_set))
         self._check_alone(len(chunks))
@@ -53,6 +56,7 @@ class Publisher:
                 writer.send(topic, profiles.encode(profile), user_id.encode())
         context.deliver()
         self._key_set = 0 if self._key_set else 1
+        return snapshot.model
 
     def _check_alone(self, chunks: int) -> None:
         """The folder's lock stops a second updater there; this stops one with another folder."""

@@ -8,22 +8,21 @@ from pathlib import Path
 
 import numpy as np
 
-from stream import policies
-from stream.batch import EMPTY, Carousels
 from stream.config import Settings
 from stream.core.learn import Learner
 from stream.core.observation import Observation, pack
 from stream.errors import BadMessage
 from stream.files.checkpoints import CheckpointStore
 from stream.kafka import topics
-from stream.kafka.transport import Commit, Partition, Record, partitions_of, read_to_end
+from stream.kafka.transport import Commit, Partition, Record
 from stream.log_throttle import LogThrottle
 from stream.services.dead_letters import DeadLetters
 from stream.services.features import feature_source
-from stream.services.items import apply_item
 from stream.services.loop import Context, Service
 from stream.services.metrics import UpdaterMetrics
 from stream.services.updater import resume
+from stream.services.updater.catalogue import CatalogueReader
+from stream.services.updater.monitoring import Monitor
 from stream.services.updater.publisher import Publisher
 from stream.wire import observations
 from stream.wire.checkpoint import Checkpoint, Progress
@@ -31,7 +30,6 @@ from stream.wire.frame import NewerFormat
 
 log = logging.getLogger(__name__)
 
-_CALIBRATION_SAMPLE = 2000  # carousels of a batch
 _CATALOGUE_SETTLE_S = 1  # a changed catalogue is published this soon, with the rest of its burst
 
 
@@ -62,6 +60,9 @@ class Updater(Service):
         self._rows = 0
         self._due = np.inf
         self._throttle = LogThrottle()
+        self._monitor = Monitor(self.metrics)
+        self._catalogue_due = np.inf
+        self._settle_s: float = _CATALOGUE_SETTLE_S  # longer for a model that is slow to publish
 
     def start(self, leaving: Callable[[], None]) -> None:
         settings, reader = self._context.settings, self.reader
@@ -69,13 +70,11 @@ class Updater(Service):
         self._publisher = Publisher(self._context, reader)
         self._resume()
 
-        # The topic, not the checkpoint, says what is active: a tombstone may have come and gone.
-        self.learner.catalogue.active.clear()
-        name = settings.topics.name("items")
-        for record in read_to_end(
-            reader, reader.beginnings(partitions_of({name: self.topics[name]}))
-        ):
-            self._read_item(record)
+        name, read = settings.topics.name("items"), self._progress.items_read
+        self._items = CatalogueReader(
+            self.learner.catalogue, read, self._dead_letters, self.metrics
+        )
+        self._items.catch_up(reader, name, self.topics[name])
         offsets = {Partition(self._input, n): at for n, at in enumerate(self._progress.offsets)}
         reader.assign(reader.positions() | offsets)
         if self._publisher.version or self._start.restore is not None:
@@ -88,10 +87,8 @@ class Updater(Service):
         for record in records:
             if record.topic == self._input:
                 self._read_observations(record)
-            else:
-                self._read_item(record)
-                if self._publisher.version:
-                    self._due = min(self._due, now + _CATALOGUE_SETTLE_S)
+            elif self._items.follow(record) and self._publisher.model:
+                self._catalogue_due = min(self._catalogue_due, now + self._settle_s)
             if self._rows >= update.rows:
                 self._update()
         for (topic, number), position in self.reader.positions().items():
@@ -102,10 +99,12 @@ class Updater(Service):
             self._due = min(self._due, now + update.interval)
         if now >= self._due:
             self._update()
+        if now >= self._catalogue_due:
+            self._publish_catalogue()
 
     def flush(self, final: bool) -> Mapping[Partition, Commit]:
         """The commits are only for tools that watch lag: the checkpoint holds the real offsets."""
-        if final and self._buffer:
+        if final and (self._buffer or self._publisher.saved < self._publisher.version):
             self._update()
         if not self._buffer:  # then all that was read since the checkpoint taught nothing
             self._saved_offsets = list(self._progress.offsets)
@@ -118,7 +117,9 @@ class Updater(Service):
     def _resume(self) -> None:
         """Take up the model and the offsets that the checkpoints and the flags call for."""
         settings, start, published = self._context.settings, self._start, self._publisher.version
-        checkpoint, behind = resume.choose_checkpoint(self._store, start, settings, published)
+        checkpoint, behind = resume.choose_checkpoint(
+            self._store, start, settings, self._publisher.saved
+        )
         if checkpoint:
             self.learner, self._progress = checkpoint.learner(settings.learner), checkpoint.progress
         self._publisher.version = max([published, *self._store.versions()])
@@ -138,15 +139,6 @@ class Updater(Service):
             progress.relearn_until = []
             self._publish(self.learner.profiles.by_user)
             log.info("Caught up, and published version %d.", self._publisher.version)
-
-    def _read_item(self, record: Record) -> None:
-        read = self._progress.items_read
-        try:
-            apply_item(record, self.learner.catalogue)
-        except BadMessage as error:
-            if self.ready or record.offset >= read.get(record.partition, 0):
-                self._dead_letters.send(record, error.reason, error.detail)
-        read[record.partition] = max(read.get(record.partition, 0), record.offset + 1)
 
     def _read_observations(self, record: Record) -> None:
         self._progress.offsets[record.partition] = record.offset + 1
@@ -185,8 +177,9 @@ class Updater(Service):
         with self.metrics.fit.time():
             self._features.complete_observations(self._buffer, self.learner.columns)
             carousels = self.learner.batch(self._buffer)
-            self._calibrate(carousels)
+            self._monitor.calibrate(self._publisher.model, self._buffer, carousels)
             changed_users = self.learner.learn(carousels)
+        self._monitor.count_outside(self.learner, self._buffer)
         self.metrics.rows.inc(self._rows)
         self.metrics.clicks.inc(int(carousels.clicks.sum()))
         self._buffer, self._rows = [], 0
@@ -194,33 +187,34 @@ class Updater(Service):
 
     def _publish(self, changed_users: Iterable[str]) -> None:
         """Save and publish. The buffer is empty, so model and offsets are of one instant."""
-        context, publisher = self._context, self._publisher
-        context.deliver()  # dead letters first: the checkpoint moves past their records
-        publisher.version += 1
-        self._store.save(
-            Checkpoint.of(
-                self.learner, publisher.version, context.clock(), self._progress, context.settings
-            )
-        )
-        self._saved_offsets = list(self._progress.offsets)
+        self._publisher.version += 1
+        self._save()
         self._due = np.inf
         if not self._progress.relearn_until:
-            publisher.publish(self.learner, changed_users)
-            self.metrics.version.set(publisher.version)
-            log.debug("Published version %d.", publisher.version)
+            self._send(changed_users)
 
-    def _calibrate(self, carousels: Carousels) -> None:
-        """Test the served model on first slots, which every user sees, before learning them."""
-        model = self._publisher.model
-        if model is None or model.width != self.learner.width or not len(carousels):
-            return
-        firsts = carousels.items[:, 0]
-        rows = np.flatnonzero((firsts != EMPTY) & (firsts < len(model.item_ids)))
-        most = min(_CALIBRATION_SAMPLE, 1 + 2_000_000 // max(len(model.item_ids), 1))
-        rows = rows[:: 1 + len(rows) // most]
-        chances = policies.scorer(model.policy, model.exported).expect(carousels.users[rows])
-        self.metrics.predicted.inc(float(chances[np.arange(len(rows)), firsts[rows]].sum()))
-        self.metrics.observed.inc(int(carousels.clicks[rows, 0].sum()))
+    def _publish_catalogue(self) -> None:
+        """Publish without saving: the items topic holds the change, and is read at each start."""
+        started = self._context.clock()
+        self._publisher.version += 1
+        self._send(())
+        self._settle_s = max(_CATALOGUE_SETTLE_S, 10 * (self._context.clock() - started))
+
+    def _save(self) -> None:
+        context, version = self._context, self._publisher.version
+        context.deliver()  # dead letters first: the checkpoint moves past their records
+        self._store.save(
+            Checkpoint.of(self.learner, version, context.clock(), self._progress, context.settings)
+        )
+        self._publisher.saved = version
+        self._saved_offsets = list(self._progress.offsets)
+
+    def _send(self, changed_users: Iterable[str]) -> None:
+        model = self._publisher.publish(self.learner, changed_users)
+        self._catalogue_due = np.inf
+        self._monitor.describe(model, int(self.learner.layout.ledger.retired[0]))
+        self.metrics.version.set(self._publisher.version)
+        log.debug("Published version %d.", self._publisher.version)
 
 
 def _rehearse(settings: Settings) -> None:

@@ -144,7 +144,9 @@ def test_every_form_of_one_log_gives_the_same_result(tmp_path):
         ],
     ]
     for files in forms:
-        assert rows(*files, *flags) == expected, files
+        result, found = rows(*files, *flags)
+        result["warnings"] = [note for note in result["warnings"] if "used: ignored." not in note]
+        assert (result, found) == expected, files
 
 
 def test_a_tables_slots_keep_their_positions_around_a_bad_row(tmp_path):

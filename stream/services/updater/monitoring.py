@@ -1,0 +1,90 @@
+"""Measures how well the model fits its traffic, and reports what it had no room for."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from stream import policies
+from stream.batch import Carousels
+from stream.core.columns import Source
+from stream.core.learn import Learner
+from stream.core.model import Model
+from stream.core.observation import Observation
+from stream.core.rank.pool import subset
+from stream.log_throttle import LogThrottle
+from stream.services.metrics import UpdaterMetrics
+
+log = logging.getLogger(__name__)
+
+_CALIBRATION_SAMPLE = 1000  # carousels of a batch
+
+
+class Monitor:
+    """Turns batches and models into the updater's metrics and warnings."""
+
+    def __init__(self, metrics: UpdaterMetrics) -> None:
+        self._metrics = metrics
+        self._throttle = LogThrottle()
+        self._capped: set[tuple[Source, str]] = set()
+
+    def calibrate(
+        self, served: Model | None, observations: Sequence[Observation], carousels: Carousels
+    ) -> None:
+        """Test the served model on first slots, which every user sees, before learning them."""
+        if served is None or served.width != carousels.users.features.shape[1]:
+            return
+        numbers = {item_id: number for number, item_id in enumerate(served.item_ids)}
+        rows = [row for row, seen in enumerate(observations) if seen.items[0] in numbers]
+        if rows := rows[:: 1 + len(rows) // _CALIBRATION_SAMPLE]:
+            firsts = [numbers[observations[row].items[0]] for row in rows]
+            items, places = np.unique(firsts, return_inverse=True)
+            scorer = subset(policies.scorer(served.policy, served.exported), items)
+            chances = scorer.expect(carousels.users[np.array(rows)])
+            self._metrics.predicted.inc(float(chances[np.arange(len(rows)), places].sum()))
+            self._metrics.observed.inc(int(carousels.clicks[rows, 0].sum()))
+
+    def count_outside(self, learner: Learner, observations: Sequence[Observation]) -> None:
+        """Count the rows of ids that were never in the catalogue, once they have been learned."""
+        catalogue, listed = learner.catalogue, learner.layout.ledger.listed
+        rows = Counter(item_id for seen in observations for item_id in seen.items[: seen.prefix])
+        for item_id in rows.keys() & catalogue.numbers.keys():
+            if listed[catalogue.numbers[item_id]]:
+                del rows[item_id]
+        self._metrics.outside.inc(rows.total())
+        if unnumbered := rows.keys() - catalogue.numbers.keys():
+            self._metrics.unlearned.inc(sum(rows[item_id] for item_id in unnumbered))
+        if (unnumbered or (rows and catalogue.active)) and self._throttle.due():
+            ((example, _),) = rows.most_common(1)
+            alike = (i for i in catalogue.active if _plain(i) == _plain(example))
+            log.warning(
+                "%d rows are of %d ids outside the catalogue, such as %r%s. These are never "
+                "served, and %d of them found no room in the model.",
+                rows.total(),
+                len(rows),
+                example,
+                next((f" (the catalogue has {item_id!r})" for item_id in alike), ""),
+                len(unnumbered),
+            )
+
+    def describe(self, model: Model, retired: int) -> None:
+        metrics = self._metrics
+        for state, count in (model.item_states() | {"retired": retired}).items():
+            metrics.items.labels(state).set(count)
+        for source in ("feature", "user", "context"):
+            metrics.columns.labels(source).set(len(model.user_columns.of(source)))
+        metrics.columns.labels("item").set(len(model.item_columns))
+        metrics.capped.set(len(model.capped))
+        for kind, name in sorted(set(model.capped) - self._capped):
+            log.warning(
+                "The %s attribute %r has more values than there is room for, so only the frequent "
+                "ones are used. See `carousel model show` and the attributes.* settings.",
+                kind,
+                name,
+            )
+        self._capped.update(model.capped)
+
+
+def _plain(item_id: str) -> str:
+    return item_id.strip().casefold()

@@ -1,0 +1,90 @@
+"""Columns of tables as attributes."""
+
+import pytest
+
+from stream import config
+from stream.errors import CarouselError
+from stream.files.database import database
+from stream.files.features import users_file
+from stream.files.users import read_items
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text):
+        (tmp_path / "table.csv").write_text(text, "utf-8")
+        return tmp_path / "table.csv"
+
+    return save
+
+
+def described(path, *names):
+    return [attributes for _, _, attributes in read_items(path, names or None).rows]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1.5", "-2", "", "NA"], [1.5, -2, None, None]),
+        (["1,5", "1.234,5"], [1.5, 1234.5]),
+        (["01067", "10115"], ["01067", "10115"]),
+        (["8|27", "11", "a | b|"], [["8", "27"], "11", ["a", "b"]]),
+        (["TRUE", "false"], [True, False]),
+        (["DE", "NA", "7"], ["DE", "NA", "7"]),
+        (["12.03.2024", "13.03.2024"], ["12.03.2024", "13.03.2024"]),
+        (["['a', 'b']", "[]"], [["a", "b"], []]),
+    ],
+)
+def test_a_column_is_read_by_what_it_holds(saved, cells, values):
+    path = saved("item_id;x\n" + "".join(f"i{n};{cell}\n" for n, cell in enumerate(cells)))
+
+    assert described(path) == [{"x": value} for value in values]
+
+
+def test_text_among_numbers_is_refused_with_a_way_on(saved):
+    path = saved("item_id,size\na,38\nb,40\nc,42\nd,XL\n")
+
+    with pytest.raises(CarouselError, match=r"line 5: size is 'XL', not a number.*size:text"):
+        read_items(path)
+    assert [row["size"] for row in described(path, "size:text")] == ["38", "40", "42", "XL"]
+
+
+def test_any_header_is_just_a_name_and_a_data_frames_index_is_none(saved):
+    path = saved(',item_id,line,"size ("")",Größe\n0,a,x,1,y\n')
+
+    assert described(path) == [{"line": "x", 'size (")': 1, "Größe": "y"}]
+
+
+def test_what_is_left_out_is_named(saved):
+    path = saved(f"item_id,text,url\na,{'x' * 300},u\nb,short,v\n")
+
+    table = read_items(path, ["text"])
+
+    assert [row[2] for row in table.rows] == [{"text": None}, {"text": "short"}]
+    assert "not used: url." in table.notes[0] and "1 cells of text" in table.notes[1]
+    with pytest.raises(CarouselError, match="no column colour"):
+        read_items(path, ["colour"])
+
+
+def test_parquet_gives_numbers_booleans_and_lists(tmp_path):
+    with database() as db:
+        query = "SELECT 7 item_id, 2.5::DOUBLE price, true sale, ['a', 'b'] tags"
+        db.sql(query).write_parquet(str(tmp_path / "items.parquet"))
+
+    assert described(tmp_path / "items.parquet") == [
+        {"price": 2.5, "sale": True, "tags": ["a", "b"]}
+    ]
+
+
+def test_a_users_file_gives_the_named_columns(saved, caplog):
+    path = str(saved("user_id,Country,email\nu,DE,u@example.org\n"))
+
+    def find(names):
+        return users_file(config.load({"users.file": path, "users.attributes": names}))("u")
+
+    assert find("country") == (None, None, {"country": "DE"})
+    assert "not used: email." in caplog.text
+    with pytest.raises(CarouselError, match="no column device"):
+        find("country,device")
+    with pytest.raises(CarouselError, match="--attributes; its columns are user_id, Country"):
+        find("")
