@@ -36,9 +36,10 @@ def serve_and_learn(pipeline):
     """Two rounds of traffic. The second has a model, and an item on trial."""
     for number, items in enumerate([["a", "b", "c", "d"], ["e"]]):
         for item_id in items:
-            pipeline.send("items", item_id=item_id, active=True)
+            pipeline.send("items", item_id=item_id, active=item_id != "d")
         for n in range(20):
             ids = {"request_id": f"r{number}-{n}", "user_id": f"u{n}", "features": [n, n % 2]}
+            ids["attributes"] = {"country": "DE"}
             pipeline.send("requests", **ids)
             pipeline.send("impressions", **ids, items=["a", "b", "c", "d"])
             pipeline.send("clicks", request_id=ids["request_id"], item_id="abcd"[n % 4])
