@@ -55,11 +55,15 @@ x-demo: &demo
     CAROUSEL_TOPICS_SNAPSHOTS: ""
     CAROUSEL_TOPICS_PROFILES: ""
     CAROUSEL_TOPICS_DEAD_LETTERS: ""
+    CAROUSEL_TOPICS_JOIN_STATE: ""
+    CAROUSEL_TOPICS_FORWARDED: ""
     CAROUSEL_USERS_FILE: ""
     CAROUSEL_UPDATE_DIRECTORY: /var/lib/carousel
     CAROUSEL_TOPICS_RETENTION: 10m
     CAROUSEL_POLICY_FEATURES: "0"
     CAROUSEL_JOIN_WINDOW: 3s
+    CAROUSEL_JOIN_WAIT: 3s
+    CAROUSEL_JOIN_HORIZON: 1m
     CAROUSEL_UPDATE_INTERVAL: 5s
 
 x-demo-service: &demo-service
@@ -112,6 +116,7 @@ services:
   joiner:
     <<: *service
     command: [joiner]
+    volumes: &joiner-volumes [*kernels, *data, join-index:/var/lib/carousel]
 
   updater:
     <<: *service
@@ -170,6 +175,7 @@ services:
   demo-joiner:
     <<: *demo-service
     command: [joiner, --resync] # its events may well expire between two runs
+    volumes: *joiner-volumes
 
   demo-updater:
     <<: *demo-service
@@ -192,6 +198,7 @@ volumes:
   kafka:
   checkpoints:
   demo-checkpoints:
+  join-index: # scratch space; the joiners' files in it have no names, and go with them
   kernels:
   prometheus:
   grafana:

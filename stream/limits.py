@@ -2,6 +2,7 @@
 
 MESSAGE_BYTES = 512 * 1024
 RECORD_BYTES = 800_000  # of what the services write, to stay under a broker's default of 1 MB
+EVENTS_PER_REQUEST = 2_000  # far past any real carousel, as when every id is "unknown"
 ID_LENGTH = 256
 SLOTS = 500
 CANDIDATES = 20_000

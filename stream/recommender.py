@@ -6,7 +6,6 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from math import inf
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -18,7 +17,7 @@ from stream.batch import sound_features
 from stream.config import recorded
 from stream.core.columns import UserColumns
 from stream.core.features import FeatureSource, flaw
-from stream.core.join import Held, Join, hold
+from stream.core.join import Events, Held, Rules, hold, match
 from stream.core.learn import Learner
 from stream.core.observation import Observation, pack
 from stream.core.rank import Responder
@@ -115,7 +114,7 @@ class Recommender:
         responses = self._responder.respond(checked, now).responses
         for response in responses:
             self._responses.pop(response.request_id, None)
-            self._responses[response.request_id] = hold(copy(response), now, "")
+            self._responses[response.request_id] = hold(copy(response), now, now, "")
         while len(self._responses) > _REMEMBERED:
             self._responses.popitem(last=False)
         return responses
@@ -151,33 +150,40 @@ class Recommender:
     ) -> tuple[list[Observation], int]:
         """Return the observations, and how many clicks were stamped outside their window."""
         _check_features(impressions, self._fixed_length(), "impressions")
-        join: Join[str] = Join(self._settings.join.window, self._settings.join.visible)
-        # An event with no timestamp is taken to be as old as the first of its carousel with one.
-        last_first: list[Impression | Click] = [*reversed(clicks), *reversed(impressions)]
-        stamps = {
-            event.request_id: events.seconds(event.timestamp)
-            for event in last_first
-            if event.timestamp is not None
+        by_request: dict[str, list[tuple[Impression | Click, str]]] = {}
+        kinds: dict[str, Sequence[Impression | Click]] = {
+            "impressions": impressions,
+            "clicks": clicks,
         }
-        now = time.time()
+        for name, given in kinds.items():
+            for at, event in enumerate(given):
+                by_request.setdefault(event.request_id, []).append((event, f"{name}[{at}]"))
+        observations, late, rules = [], 0, Rules.of(self._settings.join)
+        for request_id, found in by_request.items():
+            matched = match(self._held(found, self._responses.get(request_id)), rules)
+            for reason, detail, click in matched.rejects:
+                if reason != "late_click":
+                    raise CarouselError(
+                        f"{click.origin}: {detail}. Pass each click with its impression."
+                    )
+            observations += matched.observations
+            late += len(matched.rejects)
+        return observations, late
 
-        def stamp(event: Impression | Click) -> float:
-            given = event.timestamp
-            return stamps.get(event.request_id, now) if given is None else events.seconds(given)
-
-        for at, click in enumerate(clicks):
-            join.add_click(hold(click, stamp(click), f"clicks[{at}]"))
-        observations = []
-        for impression in impressions:
-            if response := self._responses.get(impression.request_id):
-                join.add_response(Held(response.event, stamp(impression), "", response.features))
-            if seen := join.close(hold(impression, stamp(impression), "")):
-                observations.append(seen)
-        join.expire(inf)
-        for reason, detail, place in join.rejects:
-            if reason != "late_click":
-                raise CarouselError(f"{place}: {detail}. Pass each click with its impression.")
-        return observations, len(join.rejects)
+    @staticmethod
+    def _held(
+        found: Sequence[tuple[Impression | Click, str]], response: Held[Response, str] | None
+    ) -> Events[str]:
+        """An event with no timestamp is taken to be as old as the first with one, or else new."""
+        stamps = [None if e.timestamp is None else events.seconds(e.timestamp) for e, _ in found]
+        usual = next((stamp for stamp in stamps if stamp is not None), time.time())
+        held: Events[str] = Events()
+        for (event, place), given in zip(found, stamps, strict=True):
+            stamp = usual if given is None else given
+            held.add(hold(copy(event), stamp, stamp, place))
+        if response:
+            held.add(Held(response.event, usual, usual, None, response.features))
+        return held
 
     def _warn(self, flaw: str) -> None:
         if count := self._throttle.due():

@@ -11,7 +11,6 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
-from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,7 +19,7 @@ import msgspec
 import numpy as np
 
 from stream import events
-from stream.core.join import Join, hold
+from stream.core.join import Events, Rules, hold, match
 from stream.world import browse, reference_world
 
 SLOTS, VISIBLE, FILES, CHUNK = 12, 3, 8, 10_000
@@ -84,15 +83,13 @@ def join_alone(carousels: int) -> float:
     items = [str(item) for item in range(SLOTS)]
     shown = [events.encode(events.Impression(str(n), items)) for n in range(carousels)]
     clicks = {n: events.encode(events.Click(str(n), "4")) for n in range(0, carousels, 3)}
-    join, began = Join(600, VISIBLE), time.process_time()
+    rules, began = Rules(600, VISIBLE, 86400), time.process_time()
     for number, message in enumerate(shown):
-        now = number / 100
+        held, now = Events(), number / 100
         if number in clicks:
-            join.add_click(hold(events.decode(clicks[number], events.Click), now, number))
-        join.close(hold(events.decode(message, events.Impression), now, number))
-        join.expire(now - 1200)
-        join.forget(now - 1800)
-    join.expire(inf)
+            held.add(hold(events.decode(clicks[number], events.Click), now, now, number))
+        held.add(hold(events.decode(message, events.Impression), now, now, number))
+        match(held, rules)
     return (len(shown) + len(clicks)) / (time.process_time() - began)
 
 

@@ -30,15 +30,14 @@ groups:
             than the updater. Serving goes on meanwhile.
 
       - alert: CarouselLagGrowing
-        # A joiner leaves a window of impressions in Kafka on purpose, so its lag is told in time.
+        # A busy joiner leaves impressions in Kafka until they are due, so its lag is told in time.
         expr: |
           (
             stack_service:carousel_consumer_lag_records:sum{service!="joiner"} > 500
             and deriv(stack_service:carousel_consumer_lag_records:sum[10m]) > 0
           ) or label_replace(
             stack:carousel_join_delay_seconds:max > 120
-            and deriv(stack:carousel_join_delay_seconds:max[10m]) > 0
-            unless on (stack) carousel_click_stall_seconds > 0,
+            and deriv(stack:carousel_join_delay_seconds:max[10m]) > 0,
             "service", "joiner", "", ""
           )
         for: 10m
@@ -51,7 +50,7 @@ groups:
             at the brokers.
 
       - alert: CarouselClicksSilent
-        # The joiner holds impressions once clicks stop; the second clause is for clicks that
+        # The joiner notices when 50 clicks are missing; the second clause is for clicks that
         # never began, on traffic too thin for it to be sure.
         expr: |
           max by (stack) (carousel_click_stall_seconds) > 120
@@ -64,9 +63,9 @@ groups:
         annotations:
           summary: Impressions of {{ $labels.stack }} arrive, but clicks do not.
           description: >-
-            Check the app's latest release and whatever writes the clicks topic. Joiners hold
-            impressions for join.max_stall, so that missing clicks are not learned as skips: send
-            the delayed clicks, with their own timestamps, before that has passed.
+            Check the app's latest release and whatever writes the clicks topic. Meanwhile
+            every slot is learned as a skip. Send the delayed clicks, with their own timestamps,
+            within join.horizon, and the model is corrected.
 
       - alert: CarouselCtrDrop
         # Against the day before, and only if 200 clicks were due: a fall of 30% is then no accident.
@@ -99,5 +98,4 @@ groups:
           summary: Many messages of {{ $labels.stack }} are set aside as {{ $labels.reason }}.
           description: >-
             Read a few on the dead-letters topic: each has the cause, its place and the original
-            bytes. Mend their producer. For `misplaced`, key events by request_id and use the
-            murmur2 partitioner; for `late_click`, consider a longer join.window.
+            bytes. Mend their producer. For `late_click`, consider a longer join.window.

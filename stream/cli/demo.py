@@ -69,7 +69,7 @@ def demo(
             settings = replace(settings, kafka=properties)
         broker = KafkaBroker(settings)
         settings = on_unused_topics(settings, broker)
-        topics.create(broker, settings.topics)
+        topics.create(broker, settings.topics, settings.join.horizon_s)
         context = Context(settings, broker, time.time)
         host.stop_on_signals(context.stopping)
         simulated = Traffic(context, world, Load(rate, duration, browse, seed))

@@ -18,10 +18,24 @@ from stream.kafka.broker import KafkaBroker
 def init(settings: Settings, as_json: bool) -> None:
     """Create the topics that are missing. Those that exist are left as they are."""
     broker = KafkaBroker(settings)
-    created = topics.create(broker, settings.topics)
-    found = broker.describe(topics.plan(settings.topics))
-    table = Table("topic", "partitions", "", box=None)
-    for name, topic in sorted(found.items()):
-        table.add_row(name, str(topic.partitions), "created" if name in created else "exists")
-    partitions = {name: topic.partitions for name, topic in found.items()}
-    report({"created": created, "partitions": partitions}, as_json, table)
+    horizon = settings.join.horizon_s
+    created = topics.create(broker, settings.topics, horizon)
+    found = broker.layouts(topics.plan(settings.topics))
+    table = Table("topic", "partitions", "replicas", "", box=None)
+    for name, layout in sorted(found.items()):
+        state = "created" if name in created else "exists"
+        table.add_row(name, str(layout.partitions), str(layout.replicas), state)
+    warnings = list(topics.flaws(found, settings.topics, horizon))
+    single = sum(layout.replicas == 1 for layout in found.values())
+    if single and (brokers := broker.count_brokers()) > 1:
+        warnings.append(
+            f"{single} topics have one replica on a cluster of {brokers} brokers, so one broker's "
+            f"loss stops them. Add replicas, or create them with --replication {min(brokers, 3)}."
+        )
+    result = {
+        "created": created,
+        "partitions": {name: layout.partitions for name, layout in found.items()},
+        "replicas": {name: layout.replicas for name, layout in found.items()},
+        "warnings": warnings,
+    }
+    report(result, as_json, table, *(f"Warning: {warning}" for warning in warnings))

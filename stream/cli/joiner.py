@@ -11,8 +11,13 @@ from stream.services.joiner import Joiner
 
 @click.command()
 @setting(
-    "--window", "join.window", metavar="TIME", help="How far from its impression a click may be."
+    "--window",
+    "join.window",
+    metavar="TIME",
+    help="How far from its impression a click may be stamped.",
 )
+@setting("--wait", "join.wait", metavar="TIME", help="How long an event waits to be learned.")
+@setting("--horizon", "join.horizon", metavar="TIME", help="How far apart events may arrive.")
 @setting("--visible", "join.visible", metavar="N", help="Slots visible without swiping.")
 @resync_option
 @service_options

@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from stream import limits
 from stream.config.section import DURATION, Section
+from stream.errors import CarouselError
 
 _LEGAL = r"^[A-Za-z0-9._-]{0,200}$"
 TopicName = Annotated[
@@ -41,6 +42,8 @@ class TopicSettings(Section, frozen=True):
     snapshots: TopicName = ""
     profiles: TopicName = ""
     dead_letters: TopicName = ""
+    join_state: TopicName = ""
+    forwarded: TopicName = ""
 
     def name(self, role: str) -> str:
         """The topic that plays a role, such as "clicks" or "dead_letters"."""
@@ -55,8 +58,26 @@ class JoinSettings(Section, frozen=True):
 
     window: Annotated[
         float,
-        Meta(gt=0, extra=DURATION, description="How far from its impression a click may be."),
+        Meta(
+            gt=0, extra=DURATION, description="How far from its impression a click may be stamped."
+        ),
     ] = 600
+    wait: Annotated[
+        float,
+        Meta(
+            ge=0,
+            extra=DURATION,
+            description="How long an event waits to be learned. 0 is 1m, or the window if less.",
+        ),
+    ] = 0
+    horizon: Annotated[
+        float,
+        Meta(
+            ge=0,
+            extra=DURATION,
+            description="How far apart events may arrive. 0 is 1d, or the window if more.",
+        ),
+    ] = 0
     visible: Annotated[
         int,
         Meta(
@@ -67,11 +88,26 @@ class JoinSettings(Section, frozen=True):
     ] = 3
     max_stall: Annotated[
         float,
-        Meta(gt=0, extra=DURATION, description="How long to hold impressions for silent clicks."),
+        Meta(gt=0, extra=DURATION, description="No longer used: see `join.horizon`."),
     ] = 6 * 3600
     flush_interval: Annotated[
         float, Meta(gt=0, extra=DURATION, description="The longest that rows are buffered.")
     ] = 1
+
+    @property
+    def wait_s(self) -> float:
+        return self.wait or min(60, self.window)
+
+    @property
+    def horizon_s(self) -> float:
+        return self.horizon or max(86400, self.window, self.wait)
+
+    def __post_init__(self) -> None:
+        if self.horizon_s < max(self.window, self.wait_s):
+            raise CarouselError(
+                f"join.horizon cannot be {self.horizon:g} s: it must be at least join.window "
+                f"({self.window:g} s) and join.wait ({self.wait_s:g} s)."
+            )
 
 
 class UpdateSettings(Section, frozen=True):

@@ -19,7 +19,7 @@ from stream.errors import CarouselError
 _PREFIX = "CAROUSEL_"
 _BROKERS = "kafka.bootstrap.servers"
 # The librdkafka properties that take text and have an underscore where the others have a dot.
-_UNDERSCORED = ("kafka.log_level", "kafka.enabled_events")
+_UNDERSCORED = ("kafka.log_level", "kafka.enabled_events", "kafka.oauth_cb")
 
 _SECTIONS = {section.name: section.type for section in fields(Settings) if section.name != "kafka"}
 KEYS: dict[str, FieldInfo] = {

@@ -9,6 +9,8 @@ from msgspec import Struct
 from stream.batch import EMPTY, Bools, Ints
 from stream.events import Attributes
 
+_OF_THE_USER = ("user_id", "features", "segment", "attributes", "context_items")
+
 
 class Outcome(Struct, array_like=True, frozen=True, gc=False):
     """An event on a slot that is more than a plain click, such as a purchase."""
@@ -18,7 +20,7 @@ class Outcome(Struct, array_like=True, frozen=True, gc=False):
     value: float | None = None
 
 
-class Observation(Struct, gc=False):
+class Observation(Struct, omit_defaults=True, gc=False):
     """One carousel and its clicks. It keeps the whole list, so that any feedback rule applies."""
 
     request_id: str
@@ -43,13 +45,23 @@ class Observation(Struct, gc=False):
 
 
 class Correction(Struct, gc=False):
-    """A carousel as it was learned, and as it is now. None stands for no carousel.
-
-    If both are there, they are of one user, and `before.items` is the start of `after.items`.
-    """
+    """A carousel as it was learned, and as it is now. None stands for no carousel."""
 
     before: Observation | None
     after: Observation | None
+
+    def split(self) -> list["Correction"]:
+        """Return it as corrections that a policy can take: of one user, and of a list that grew.
+
+        Any other change withdraws the carousel, and adds it anew.
+        """
+        old, new = self.before, self.after
+        if not old or not new:
+            return [self]
+        same_user = all(getattr(old, name) == getattr(new, name) for name in _OF_THE_USER)
+        if same_user and new.items[: len(old.items)] == old.items:
+            return [self]
+        return [Correction(old, None), Correction(None, new)]
 
 
 def slot_arrays(

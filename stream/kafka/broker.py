@@ -3,28 +3,27 @@
 import time
 from collections.abc import Collection, Mapping
 from contextlib import closing, suppress
-from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import (
+    AdminClient,
+    ClusterMetadata,
+    ConfigResource,
+    ResourceType,
+    TopicDescription,
+)
 from confluent_kafka.cimpl import NewTopic
 
 from stream.config import Settings
 from stream.errors import CarouselError
 from stream.kafka.properties import create, redact
 from stream.kafka.reader import KafkaReader
-from stream.kafka.transport import Topic, Unreachable, partitions_of
+from stream.kafka.transactor import KafkaTransactor
+from stream.kafka.transport import Topic, TopicPlan, Unreachable, partitions_of
 from stream.kafka.writer import KafkaWriter
 
 _TIMEOUT_S = 5
-
-
-class TopicPlan(NamedTuple):
-    """How a topic is to be created."""
-
-    partitions: int
-    replicas: int  # 0 for the broker's default
-    config: Mapping[str, str]
+_REFUSED_CONFIG = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG)
 
 
 class KafkaBroker:
@@ -35,21 +34,75 @@ class KafkaBroker:
         self._group = settings.topics.group("command")
         self._errors: list[KafkaError] = []
         ours = {"error_cb": self._errors.append, "log_level": 0}  # its errors are told by ours
-        self._admin = create(AdminClient, ours, self._properties)
+        self._admin = create(
+            AdminClient, ours | {"allow.auto.create.topics": False}, self._properties
+        )
         # librdkafka's own small broker has no admin API and no topic ids.
         self.embedded = self._connect(settings.service.connect_timeout).startswith("mockCluster")
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
+        if self.embedded:
+            return {name: Topic("", self._list_embedded(name)) for name in topics}
+        found = self._descriptions(topics).items()
+        return {name: Topic(str(topic.topic_id), len(topic.partitions)) for name, topic in found}
+
+    def layouts(self, topics: Collection[str]) -> dict[str, TopicPlan]:
+        if self.embedded:
+            return {name: TopicPlan(self._list_embedded(name), 1, {}) for name in topics}
+        found = {}
+        for name, topic in self._descriptions(topics).items():
+            config = {}
+            resource = ConfigResource(ResourceType.TOPIC, name)
+            with suppress(KafkaException):  # reading it takes an ACL of its own
+                answers = self._admin.describe_configs([resource], request_timeout=_TIMEOUT_S)
+                config = {key: entry.value for key, entry in answers[resource].result().items()}
+            replicas = min(len(partition.replicas) for partition in topic.partitions)
+            found[name] = TopicPlan(len(topic.partitions), replicas, config)
+        return found
+
+    def count_brokers(self) -> int:
+        return len(self._metadata().brokers)
+
+    def create(self, plans: Mapping[str, TopicPlan]) -> list[str]:
+        existing = self.describe(plans)
+        missing = {name: plan for name, plan in plans.items() if name not in existing}
+        for name, error in self._create(missing).items():
+            if error.code() in _REFUSED_CONFIG:  # a managed cluster may keep segments to itself
+                plan = plans[name]
+                config = {k: v for k, v in plan.config.items() if not k.startswith("segment.")}
+                if not (again := self._create({name: plan._replace(config=config)})):
+                    continue
+                error = again[name]
+            if error.code() == KafkaError._TIMED_OUT or error.retriable():
+                raise Unreachable(f"Kafka did not create {name}: {error.str()}")
+            wanted = ", ".join(f"{key}={value}" for key, value in plans[name].config.items())
+            raise CarouselError(
+                f"Kafka did not create {name}: {error.str()} To create it yourself, give it "
+                f"{plans[name].partitions} partitions and {wanted}."
+            )
+        self._wait_until_served(plans)
+        return list(missing)
+
+    def transactor(self, name: str) -> KafkaTransactor:
+        return KafkaTransactor(self._properties, name)
+
+    def reader(self, group: str, *, strict: bool = False) -> KafkaReader:
+        return KafkaReader(self._properties, group, strict)
+
+    def writer(self, *, best_effort: bool = False) -> KafkaWriter:
+        return KafkaWriter(self._properties, best_effort)
+
+    def _descriptions(self, topics: Collection[str]) -> dict[str, TopicDescription]:
         self._admin.poll(0)
         self._errors.clear()
-        if self.embedded:
-            return {name: self._describe_embedded(name) for name in topics}
+        # The question goes to the broker that was last named as controller, which may be down.
+        with suppress(Unreachable):
+            self._metadata(min(topics))
         found = {}
         asked = self._admin.describe_topics(TopicCollection([*topics]), request_timeout=_TIMEOUT_S)
         for name, answer in asked.items():
             try:
-                topic = answer.result()
-                found[name] = Topic(str(topic.topic_id), len(topic.partitions))
+                found[name] = answer.result()
             except KafkaException as failure:
                 error = failure.args[0]
                 if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
@@ -61,29 +114,26 @@ class KafkaBroker:
                     raise Unreachable(f"Kafka did not describe {name}: {error.str()}.") from None
         return found
 
-    def create(self, plans: Mapping[str, TopicPlan]) -> list[str]:
-        """Create those of the topics that are missing, wait for them, and return their names."""
-        existing = self.describe(plans)
-        missing = [name for name in plans if name not in existing]
+    def _create(self, plans: Mapping[str, TopicPlan]) -> dict[str, KafkaError]:
+        """Ask for these topics, and return why each that is not there was refused."""
         topics = [
             NewTopic(name, plan.partitions, plan.replicas or -1, config=dict(plan.config))
             for name, plan in plans.items()
-            if name in missing
         ]
+        refusals = {}
         for name, answer in self._admin.create_topics(topics).items() if topics else ():
             try:
                 answer.result()
             except KafkaException as failure:
                 if (error := failure.args[0]).code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                    raise CarouselError(f"Kafka did not create {name}: {error.str()}") from None
-        self._wait_until_served(plans)
-        return missing
+                    refusals[name] = error
+        return refusals
 
-    def reader(self, group: str, *, strict: bool = False) -> KafkaReader:
-        return KafkaReader(self._properties, group, strict)
-
-    def writer(self, *, best_effort: bool = False) -> KafkaWriter:
-        return KafkaWriter(self._properties, best_effort)
+    def _metadata(self, topic: str | None = None) -> ClusterMetadata:
+        try:
+            return self._admin.list_topics(topic, timeout=_TIMEOUT_S)
+        except KafkaException as failure:
+            raise Unreachable(f"Kafka did not list topics: {failure.args[0].str()}.") from None
 
     def _connect(self, timeout: float) -> str:
         address = self._properties["bootstrap.servers"]
@@ -120,10 +170,6 @@ class KafkaBroker:
                 time.sleep(0.05)
         raise Unreachable("Kafka created the topics, but does not serve all of them yet.")
 
-    def _describe_embedded(self, name: str) -> Topic:
-        """Return the topic's partitions, creating the topic if it is missing."""
-        try:
-            topic = self._admin.list_topics(name, timeout=_TIMEOUT_S).topics[name]
-        except KafkaException as failure:
-            raise Unreachable(f"Kafka did not describe {name}: {failure.args[0].str()}.") from None
-        return Topic("", len(topic.partitions))
+    def _list_embedded(self, name: str) -> int:
+        """Return the topic's number of partitions, creating the topic if it is missing."""
+        return len(self._metadata(name).topics[name].partitions)

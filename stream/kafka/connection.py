@@ -32,18 +32,21 @@ log = logging.getLogger("stream.client")
 
 _RETRY_S = 1
 _POLL_S = 0.1
+_PROBE_S = 1
 # Events wait out any outage. The joiner counts a repeat once, so they need no idempotence.
 _EVENTS = PRODUCER | {"acks": "all", "message.timeout.ms": 0, "queue.buffering.max.messages": 0}
 # A request is worthless once its page has gone out, so it is neither kept nor replicated first.
 _REQUESTS = PRODUCER | {"acks": 1, "message.timeout.ms": 5000, "linger.ms": 0}
 _REPLIES = {
     "enable.auto.commit": False,
+    "group.protocol": "classic",
     "auto.offset.reset": "latest",
     "fetch.wait.max.ms": 100,
     "fetch.error.backoff.ms": 50,
     "socket.nagle.disable": True,
 }
 _GONE = {
+    KafkaError._FATAL,
     KafkaError._ALL_BROKERS_DOWN,
     KafkaError._UNKNOWN_PARTITION,
     KafkaError.UNKNOWN_TOPIC_OR_PART,
@@ -137,7 +140,9 @@ class Connection:
         consumer = create(Consumer, ours, self._settings.kafka)
         try:
             # The offset is fixed before any request goes out, so that no reply can come before it.
-            (end,) = ask(consumer.offsets_for_times, [TopicPartition(name, number, OFFSET_END)])
+            (end,) = ask(
+                consumer, consumer.offsets_for_times, [TopicPartition(name, number, OFFSET_END)]
+            )
             consumer.assign([TopicPartition(name, number, end.offset)])
             self._lost = None
             self._enter(ReplyTo(name, number))
@@ -157,15 +162,26 @@ class Connection:
                 else:
                     self._on_reply(message.key() or b"", message.value() or b"")
         self._serve_reports()
-        if self._lost is not None:
-            raise KafkaException(self._lost)
+        lost, self._lost = self._lost, None
+        if lost is not None and not (
+            lost.code() == KafkaError._ALL_BROKERS_DOWN and self._answers(consumer)
+        ):
+            raise KafkaException(lost)
+
+    def _answers(self, consumer: Consumer) -> bool:
+        """librdkafka also reports all brokers down when just one address of a name refuses."""
+        try:
+            consumer.list_topics(self._settings.topics.name("replies"), timeout=_PROBE_S)
+        except KafkaException:
+            return False
+        return True
 
     def _serve_reports(self) -> None:
         self._events.poll(0)
         self._requests.poll(0)
 
     def _note(self, error: KafkaError) -> None:
-        if error.code() in _GONE or error.fatal():
+        if error.code() in _GONE:
             self._lost = error
 
     def _unreachable(self, error: KafkaError) -> Unreachable:

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
+from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 from confluent_kafka import KafkaException
@@ -79,8 +80,11 @@ def create(
     """A producer, consumer or admin client."""
     if reserved := sorted(_RESERVED & users.keys()):
         raise CarouselError(f"kafka.{reserved[0]} cannot be set: no event may be lost. Remove it.")
+    properties = {**_DEFAULTS, "logger": log, **ours, **users}
+    if "oauth_cb" in users:
+        properties["oauth_cb"] = _token_source(users["oauth_cb"])
     try:
-        return kind({**_DEFAULTS, "logger": log, **ours, **users})
+        return kind(properties)
     except (KafkaException, TypeError, ValueError) as error:
         text = error.args[0].str() if isinstance(error, KafkaException) else str(error)
         if unknown := re.search(r'No such configuration property: "(.*)"', text):
@@ -89,6 +93,15 @@ def create(
         else:
             text = f"The kafka.* settings were refused: {redact(text, users)}"
         raise CarouselError(text) from None
+
+
+def _token_source(name: str) -> object:
+    try:
+        return resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise CarouselError(
+            f"kafka.oauth_cb must name a function to import, as module:function: {error}."
+        ) from None
 
 
 def redact(text: str, users: Mapping[str, str]) -> str:

@@ -25,6 +25,7 @@ _TIMEOUT_S = 5
 _PROPERTIES = {
     "enable.auto.commit": False,
     "enable.partition.eof": True,
+    "group.protocol": "classic",  # the newer one has no `range`, and is to become the default
     "partition.assignment.strategy": "range",  # the only one that keeps topics co-partitioned
     "session.timeout.ms": 10_000,
     "heartbeat.interval.ms": 1000,
@@ -43,7 +44,9 @@ class KafkaReader:
             "group.id": group,
             "auto.offset.reset": "error" if strict else "earliest",
         }
-        self._consumer = create(Consumer, ours, properties)
+        # Whatever the settings say, the joiner's aborted records must stay unread.
+        committed = {"isolation.level": "read_committed"} if strict else {}
+        self._consumer = create(Consumer, ours, {**properties, **committed})
         self._member: Member | None = None
         self._revoked = False
         self._offered: list[Partition] | None = None
@@ -98,7 +101,6 @@ class KafkaReader:
         return self._look_up(partitions, OFFSET_END)
 
     def offsets_at(self, partitions: Collection[Partition], when: float) -> dict[Partition, int]:
-        """The first record of each partition with a Kafka timestamp from then on, or its end."""
         ends, found = self.ends(partitions), self._look_up(partitions, max(0, int(when * 1000)))
         return {p: offset if offset >= 0 else ends[p] for p, offset in found.items()}
 
@@ -117,7 +119,7 @@ class KafkaReader:
             self._paused = wanted
 
     def committed(self, partitions: Collection[Partition]) -> dict[Partition, Commit]:
-        found = ask(self._consumer.committed, _listed(partitions))
+        found = ask(self._consumer, self._consumer.committed, _listed(partitions))
         return {
             Partition(p.topic, p.partition): Commit(p.offset, p.metadata or "")
             for p in found
@@ -141,9 +143,11 @@ class KafkaReader:
             self._revoked = False
             member.revoked()
         if self._offered is not None:
-            with suppress(Unreachable):  # the offer stands, and the next poll tries again
+            try:
                 self.assign(member.assigned(self._offered))
                 self._offered = None
+            except Unreachable as error:  # the offer stands, and the next poll tries again
+                log.warning("%s Trying again.", error)
 
     def _handle(self, message: Message, error: KafkaError) -> None:
         partition = Partition(message.topic() or "", message.partition() or 0)
@@ -151,24 +155,24 @@ class KafkaReader:
             self._reached[partition] = message.offset() or 0
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             raise OffsetsLost(partition)
-        elif error.fatal() or error.code() in _REFUSALS:
+        elif error.code() in (KafkaError._FATAL, *_REFUSALS):
             raise CarouselError(f"Kafka refused to be read: {error.str()}.")
         else:
             log.warning(error.str())
 
     def _look_up(self, partitions: Collection[Partition], when: int) -> dict[Partition, int]:
         wanted = [TopicPartition(*partition, when) for partition in partitions]
-        return _offsets(ask(self._consumer.offsets_for_times, wanted))
+        return _offsets(ask(self._consumer, self._consumer.offsets_for_times, wanted))
 
 
 def ask(
-    call: Callable[..., list[TopicPartition]], partitions: list[TopicPartition]
+    consumer: Consumer, call: Callable[..., list[TopicPartition]], partitions: list[TopicPartition]
 ) -> list[TopicPartition]:
-    """A question to the broker, asked again for a while: a leader may be on its way."""
-    deadline = time.monotonic() + _TIMEOUT_S
+    """Ask the broker about partitions, and go on asking for a while: a leader may be on its way."""
+    deadline, patience = time.monotonic() + _TIMEOUT_S, 1.0
     while partitions:
         try:
-            found = call(partitions, timeout=_TIMEOUT_S)
+            found = call(partitions, timeout=patience)
             if not (errors := [p.error for p in found if p.error]):
                 return found
             error = errors[0]
@@ -179,6 +183,11 @@ def ask(
         if time.monotonic() > deadline:
             raise Unreachable(f"Kafka gave no offsets for {partitions[0].topic}: {error.str()}.")
         time.sleep(0.05)
+        patience *= 2 if patience < _TIMEOUT_S / 2 else 1  # for a slow link
+        # Left alone, librdkafka goes on for minutes believing that a partition has no leader.
+        with suppress(KafkaException):
+            for topic in {partition.topic for partition in partitions}:
+                consumer.list_topics(topic, timeout=patience)
     return []
 
 

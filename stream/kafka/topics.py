@@ -1,21 +1,21 @@
 """The topics: how each is laid out, and the checks that they are as a service needs them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from confluent_kafka import murmur2
 from msgspec.structs import replace
 
 from stream.config.services import TopicSettings
 from stream.errors import CarouselError
-from stream.kafka.broker import KafkaBroker, TopicPlan
-from stream.kafka.transport import Broker, Topic
+from stream.kafka.transport import Broker, Topic, TopicPlan
 
+JOINERS_OWN = ("join_state", "forwarded")
 # One request_id must find the same partition number in all of these.
-CO_PARTITIONED = ("requests", "responses", "impressions", "clicks", "observations")
+CO_PARTITIONED = ("requests", "responses", "impressions", "clicks", "observations", *JOINERS_OWN)
 ROLES = (*CO_PARTITIONED, "replies", "items", "snapshots", "profiles", "dead_letters")
 
 
-def plan(topics: TopicSettings) -> dict[str, TopicPlan]:
+def plan(topics: TopicSettings, horizon: float = 0) -> dict[str, TopicPlan]:
     def kept(seconds: float) -> dict[str, str]:
         return {"retention.ms": str(int(seconds * 1000))}
 
@@ -25,7 +25,9 @@ def plan(topics: TopicSettings) -> dict[str, TopicPlan]:
     hourly = events | kept(3600) | {"segment.ms": str(3_600_000)}
     compacted = daily | {"cleanup.policy": "compact", "segment.bytes": str(64 * 1024 * 1024)}
     profiles = compacted | kept(topics.profile_retention) | {"cleanup.policy": "compact,delete"}
+    state = max(1.5 * topics.retention, 2 * horizon)  # it must outlive the events that it is of
     layouts = dict.fromkeys(CO_PARTITIONED, (topics.partitions, events)) | {
+        "join_state": (topics.partitions, events | kept(state)),
         "replies": (4 * topics.partitions, hourly),  # each process of an app reads just one
         "items": (1, compacted),
         "snapshots": (1, compacted),
@@ -38,13 +40,42 @@ def plan(topics: TopicSettings) -> dict[str, TopicPlan]:
     }
 
 
-def create(broker: KafkaBroker, topics: TopicSettings) -> list[str]:
+def create(broker: Broker, topics: TopicSettings, horizon: float = 0) -> list[str]:
     """Create the missing topics, with as many partitions as those that they must match."""
     if existing := broker.describe([topics.name(role) for role in CO_PARTITIONED]):
         topics = replace(topics, partitions=max(topic.partitions for topic in existing.values()))
-    created = broker.create(plan(topics))
+    created = broker.create(plan(topics, horizon))
     require(broker, topics, CO_PARTITIONED)
     return created
+
+
+def create_joiners_own(broker: Broker, topics: TopicSettings, horizon: float) -> None:
+    """Create the joiner's topics if they are missing, laid out as the observations are."""
+    names = [topics.name(role) for role in JOINERS_OWN]
+    if len(broker.describe(names)) < len(names):
+        (like,) = broker.layouts(require(broker, topics, ["observations"])).values()
+        alike = replace(topics, partitions=like.partitions, replication=like.replicas)
+        broker.create({name: plan(alike, horizon)[name] for name in names})
+
+
+def flaws(layouts: Mapping[str, TopicPlan], topics: TopicSettings, horizon: float) -> Iterator[str]:
+    """Say which of these topics are set up to lose data, and what to do about each."""
+    wanted = plan(topics, horizon)
+    for name, (_, _, config) in layouts.items():
+        if not (policy := config.get("cleanup.policy")):
+            continue
+        right, retention = (
+            wanted[name].config["cleanup.policy"],
+            int(config.get("retention.ms", -1)),
+        )
+        expires = "delete" in policy and retention >= 0
+        mend = f"Set its cleanup.policy to {right}."
+        if right == "compact" and expires:
+            yield f"{name} deletes what has not changed for {retention / 86_400_000:g} days. {mend}"
+        elif right == "delete" and "compact" in policy:
+            yield f"{name} is compacted, which drops or refuses events. {mend}"
+        elif name == topics.name("join_state") and expires and retention < 1000 * horizon:
+            yield f"{name} keeps less than join.horizon. Raise its retention.ms."
 
 
 def require(broker: Broker, topics: TopicSettings, roles: Sequence[str]) -> dict[str, Topic]:

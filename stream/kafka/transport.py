@@ -9,6 +9,8 @@ from stream.errors import CarouselError
 
 Headers = list[tuple[str, bytes | None]]
 
+_NO_ID = "A" * 22  # sixteen zero bytes in base64
+
 
 class Partition(NamedTuple):
     """One partition of a topic."""
@@ -22,6 +24,21 @@ class Topic(NamedTuple):
 
     id: str  # which differs once a topic has been deleted and made again
     partitions: int
+
+    def was_remade_since(self, before: "Topic") -> bool:
+        """A broker before Kafka 2.8 gives all topics the id zero, until it is upgraded."""
+        return self.id != before.id and _NO_ID not in (self.id, before.id)
+
+    def differs_from(self, before: "Topic") -> bool:
+        return self.partitions != before.partitions or self.was_remade_since(before)
+
+
+class TopicPlan(NamedTuple):
+    """How a topic is laid out, or is to be."""
+
+    partitions: int
+    replicas: int  # 0 for the broker's default
+    config: Mapping[str, str]
 
 
 class Commit(NamedTuple):
@@ -43,8 +60,20 @@ class Record(Struct, gc=False):
     headers: Headers | None = None
 
 
+class Outgoing(NamedTuple):
+    """A record to write in a transaction."""
+
+    topic: str
+    partition: int
+    value: bytes
+
+
 class Unreachable(CarouselError):
     """The broker did not answer in time. It may the next time."""
+
+
+class TransactionFailed(CarouselError):
+    """The records may or may not be committed. A new `Transactor` of that name settles which."""
 
 
 class OffsetsLost(CarouselError):
@@ -87,6 +116,9 @@ class Reader(Protocol):
     def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
         """Ask the broker for the end offsets, or raise `Unreachable`."""
 
+    def offsets_at(self, partitions: Collection[Partition], when: float) -> dict[Partition, int]:
+        """Return each partition's first record with a timestamp from then on, or its end."""
+
     def lags(self) -> dict[Partition, int]:
         """Unread records as of the latest fetch, without asking the broker."""
 
@@ -118,11 +150,28 @@ class Writer(Protocol):
         """Whether all that was sent has now been acknowledged. Raises if any of it failed."""
 
 
+class Transactor(Protocol):
+    """A transactional producer. Making one fences off every earlier one of the same name."""
+
+    def write(self, records: Sequence[Outgoing]) -> None:
+        """Commit all of the records or none, or raise `TransactionFailed`."""
+
+    def close(self) -> None: ...
+
+
 class Broker(Protocol):
     """A connection to a cluster."""
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
         """Those of the topics that exist, or else `Unreachable`."""
+
+    def layouts(self, topics: Collection[str]) -> dict[str, TopicPlan]:
+        """Return how these topics are laid out, with no config where that may not be read."""
+
+    def create(self, plans: Mapping[str, TopicPlan]) -> list[str]:
+        """Create those of the topics that are missing, wait for them, and return their names."""
+
+    def transactor(self, name: str) -> Transactor: ...
 
     def reader(self, group: str, *, strict: bool = False) -> Reader:
         """A strict reader raises `OffsetsLost` where another moves on to the oldest record."""

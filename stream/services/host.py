@@ -20,6 +20,7 @@ from stream.config import Settings
 from stream.config.services import ServiceSettings
 from stream.errors import CarouselError
 from stream.kafka.broker import KafkaBroker
+from stream.kafka.transport import Unreachable
 from stream.services.loop import Context, Loop, Service
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,20 @@ def run(name: str, make: Callable[[Context], Service], settings: Settings, tied:
     if tied:
         Thread(target=_stop_with_parent, daemon=True).start()
     context = Context(settings, KafkaBroker(settings), time.time)
-    loop = Loop(service := make(context), context)
+    while not context.stopping.is_set():
+        service = None
+        try:
+            _serve(service := make(context), context)
+        except Unreachable as error:  # a broker has answered, so this is a failover or an outage
+            if service and service.ready:
+                raise
+            log.warning("%s Starting again.", error)
+            context.stopping.wait(1)
+    log.info("Stopped.")
+
+
+def _serve(service: Service, context: Context) -> None:
+    loop, settings = Loop(service, context), context.settings
     stop_on_signals(context.stopping)
     with (
         threadpool_limits(1),  # the matrices are small: more threads would only spin
@@ -47,7 +61,6 @@ def run(name: str, make: Callable[[Context], Service], settings: Settings, tied:
         ),
     ):
         loop.run()
-    log.info("Stopped.")
 
 
 def stop_on_signals(stopping: Event) -> None:

@@ -3,12 +3,14 @@
 import gc
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from threading import Event
 from typing import Protocol
 
 from stream.config import Settings
 from stream.errors import CarouselError
+from stream.kafka.topics import flaws
 from stream.kafka.transport import (
     Broker,
     Commit,
@@ -45,6 +47,7 @@ class Context:
         self.broker = broker
         self.clock = clock
         self.stopping = Event()
+        self.background: Executor = ThreadPoolExecutor(1, "admin")  # for calls that may wait
         self.writer: Writer = broker.writer()
 
     def deliver(self) -> None:
@@ -86,9 +89,11 @@ class Loop:
         self.service = service
         self.context = context
         self.turned_at = self._committed_at = self._watched_at = context.clock()
+        self._watching: Future[None] | None = None
 
     def run(self) -> None:
         try:
+            self.context.background.submit(self._warn_of_flaws)
             self.service.start(self.commit)
             gc.freeze()  # or requests would wait while a collection walks the compiler's objects
             while not self.context.stopping.is_set():
@@ -100,8 +105,7 @@ class Loop:
     def turn(self) -> None:
         records = self.service.reader.poll(_POLL_S)
         now = self.turned_at = self.context.clock()
-        if abs(now - self._watched_at) >= _WATCH_TOPICS_S:
-            self._watch_topics()
+        self._watch_topics(now)
         self.service.step(records, now)
         if abs(now - self._committed_at) >= self.service.commit_interval:
             self.commit()
@@ -113,13 +117,24 @@ class Loop:
         self.service.reader.commit(commits)
         self._committed_at = self.context.clock()
 
-    def _watch_topics(self) -> None:
+    def _watch_topics(self, now: float) -> None:
+        if not self._watching and abs(now - self._watched_at) >= _WATCH_TOPICS_S:
+            self._watching = self.context.background.submit(self._check_topics)
+        if self._watching and self._watching.done():
+            self._watching.result()
+            self._watching, self._watched_at = None, now
+
+    def _check_topics(self) -> None:
         with suppress(Unreachable):
             # A broker that is starting up lists no topics for a moment, so absence proves nothing.
             for name, topic in self.context.broker.describe(self.service.topics).items():
-                if topic != self.service.topics[name]:
+                if topic.differs_from(self.service.topics[name]):
                     raise CarouselError(
                         f"The topic {name} was made again or given more partitions. Start this "
                         "service again; if it then needs --resync, it will say so."
                     )
-        self._watched_at = self.context.clock()
+
+    def _warn_of_flaws(self) -> None:
+        settings, layouts = self.context.settings, self.context.broker.layouts(self.service.topics)
+        for flaw in flaws(layouts, settings.topics, settings.join.horizon_s):
+            log.warning("%s", flaw)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from stream.core.join.windows import INPUTS
 from stream.events import IGNORABLE
 from stream.kafka.transport import Partition
 from stream.log_throttle import LogThrottle
@@ -16,7 +15,8 @@ _MOST_LABELS = 20  # values of a label that comes from messages; later ones coun
 _LATENCIES_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _FITS_S = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300)
 _UNREADABLE = ("malformed", "invalid", "oversized", "too_deep")
-_UNJOINED = ("late_click", "late_impression", "no_impression", "item_not_shown", "clicks_silent")
+_UNJOINED = ("late_click", "late_impression", "no_impression", "item_not_shown")
+_NO_LONGER_GIVEN = ("clicks_silent", "misplaced")  # their series stay, for queries that name them
 
 
 class Metrics:
@@ -86,23 +86,27 @@ class JoinerMetrics(ServiceMetrics):
     """The joiner's metrics, CTR among them."""
 
     def __init__(self) -> None:
-        super().__init__(*_UNJOINED, "misplaced")
+        super().__init__(*_UNJOINED, "too_many_events", "corrupt", *_NO_LONGER_GIVEN)
         by = ("policy", "variant")
         self.events = self.counter("events", "Events read.", "input")
         self.misplaced = self.counter(
-            "misplaced_events", "Events on another partition than murmur2 gives.", "input"
+            "misplaced_events", "Events forwarded to the partition that murmur2 gives.", "input"
         )
-        for name in INPUTS:
+        for name in ("impressions", "clicks", "responses"):
             self.events.labels(name)
-        for name in ("impressions", "clicks"):
             self.misplaced.labels(name)
         self.carousels = self.counter("carousels", "Carousels joined.", *by)
         self.clicked = self.counter("carousels_clicked", "Carousels with a click.", *by)
         self.slots = self.counter("slots_observed", "Rows of observed prefixes.", "slot", *by)
         self.slot_clicks = self.counter("slot_clicks", "Rows with a click.", "slot", *by)
-        self.waiting = self.gauge("waiting_impressions", "Impressions read but not yet closed.")
-        self.stall = self.gauge("click_stall_seconds", "How long impressions are held for clicks.")
-        self.delay = self.gauge("join_delay_seconds", "How far the oldest open window is overdue.")
+        self.waiting = self.gauge("waiting_impressions", "Impressions read but not yet emitted.")
+        self.stall = self.gauge("click_stall_seconds", "How long clicks have been missing.")
+        self.delay = self.gauge("join_delay_seconds", "How far the oldest impression is overdue.")
+        self.corrections = self.counter("corrections", "Carousels emitted again, with a change.")
+        self.index_bytes = self.gauge("join_index_bytes", "The size of the index on local disk.")
+        self.recovering = self.gauge(
+            "recovering_partitions", "Partitions whose state is being read."
+        )
 
 
 class UpdaterMetrics(ServiceMetrics):

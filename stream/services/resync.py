@@ -9,7 +9,7 @@ log = logging.getLogger(__name__)
 
 
 def changed(name: str, before: Topic, now: Topic) -> CarouselError:
-    if before.id != now.id:
+    if now.was_remade_since(before):
         return CarouselError(
             f"The topic {name} was deleted and made again, so its unread records are gone. "
             "Start once with --resync to go on from its beginning."

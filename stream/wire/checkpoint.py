@@ -19,6 +19,8 @@ from stream.wire.frame import Array, Format, pack_arrays, unpack_arrays, version
 
 FORMAT = Format(b"CScp", 2, "checkpoint")
 
+_MOST_GAPS = 1000
+
 
 class Progress(Struct):
     """What has been learned from: places in the topics and, for a warm start, a span of logs."""
@@ -31,6 +33,16 @@ class Progress(Struct):
     # Offsets by partition, or none. The model is not published until it has reached the first.
     relearn_until: list[int] = field(default_factory=list)
     skip_newer_until: list[int] = field(default_factory=list)  # a later release's, in a rollback
+    fenced: list[int] = field(default_factory=list)  # partitions on which format 1 has ended
+    gaps: list[tuple[str, int, int]] = field(default_factory=list)  # a source's unlearned stamps
+
+    def miss(self, source: str, start: int, end: int) -> None:
+        """Note that the stamps from `start` to just before `end` were not learned."""
+        if start < end:
+            self.gaps = [*self.gaps[-_MOST_GAPS:], (source, start, end)]
+
+    def missed(self, source: str, stamp: int) -> bool:
+        return any(source == of and start <= stamp < end for of, start, end in self.gaps)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,11 +5,13 @@ import os
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from contextlib import closing, suppress
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 from uuid import uuid4
 
+from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream import config
@@ -152,10 +154,23 @@ class Deployment:
 
         return wait_for(enough, f"{at_least} {role}")[0]
 
+    def emissions(self):
+        runs = (observations.decode(record.value) for record in self.records("observations"))
+        return [emission for run in runs for emission in run.emissions]
+
     def observations(self, at_least=0):
+        """Each carousel as its corrections have left it."""
+
         def enough():
-            runs = [observations.decode(record.value) for record in self.records("observations")]
-            found = [observation for run in runs for observation in run.observations]
+            by_request = defaultdict(list)
+            for _, before, after, _ in self.emissions():
+                carousels = by_request[(after or before).request_id]
+                if before:
+                    carousels.remove(
+                        next(s for s in carousels if s == replace(before, time=s.time))
+                    )
+                carousels += [after] if after else []
+            found = [seen for carousels in by_request.values() for seen in carousels]
             return len(found) >= at_least and [found]
 
         return wait_for(enough, f"{at_least} observations")[0]

@@ -35,21 +35,30 @@ def java(main, *arguments):
 
 
 class JvmBroker:
-    """`address` takes anyone; `sasl_address` takes SASL/PLAIN with `USER` and `PASSWORD`."""
+    """`address` takes anyone; `sasl_address` takes SASL/PLAIN with `USER` and `PASSWORD`.
+
+    It is a cluster of its own, unless `controllers` has the ports of all nodes of one.
+    """
 
     USER, PASSWORD = "carousel", "only-for-tests"
 
-    def __init__(self, folder, **properties):
+    def __init__(self, folder, node=1, controllers=None, **properties):
         self.folder = Path(folder)
         self.port, sasl, controller = free_ports(3)
+        quorum = {"controller.quorum.bootstrap.servers": f"127.0.0.1:{controller}"}
+        if controllers:
+            controller = controllers[node - 1]
+            voters = (f"{n}@127.0.0.1:{port}" for n, port in enumerate(controllers, 1))
+            quorum = {"controller.quorum.voters": ",".join(voters)}
+        self.node = node
         self.address, self.sasl_address = f"127.0.0.1:{self.port}", f"127.0.0.1:{sasl}"
         self.process = None
         listeners = f"PLAINTEXT://{self.address},SASL_PLAINTEXT://{self.sasl_address}"
         login = "org.apache.kafka.common.security.plain.PlainLoginModule required"
         properties = {
             "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.bootstrap.servers": f"127.0.0.1:{controller}",
+            "node.id": node,
+            **quorum,
             "controller.listener.names": "CONTROLLER",
             "listeners": f"{listeners},CONTROLLER://127.0.0.1:{controller}",
             "listener.security.protocol.map": (
@@ -72,22 +81,35 @@ class JvmBroker:
         } | properties
         self.config = self.folder / "server.properties"
         self.config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-        cluster = ["--standalone", "-t", "Y2Fyb3VzZWwtc3RyZWFtIQ", "-c", self.config]
+        cluster = ["--standalone"] * (not controllers) + [
+            "-t",
+            "Y2Fyb3VzZWwtc3RyZWFtIQ",
+            "-c",
+            self.config,
+        ]
         storage = java("kafka.tools.StorageTool", "format", *cluster)
         done = subprocess.run(storage, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
 
-    def start(self):
+    def start(self, wait=True):
         log = self.folder / "broker.log"
         with log.open("ab") as output:
             command = java("kafka.Kafka", self.config)
             self.process = subprocess.Popen(command, stdout=output, stderr=output)
+        if wait:
+            self.wait_until_up()
 
+    def wait_until_up(self):
         def up():
-            assert self.process.poll() is None, log.read_text()
+            assert self.process.poll() is None, (self.folder / "broker.log").read_text()
             return listens(self.port)
 
         wait_for(up, "the broker to listen", timeout=180)
+
+    def stop(self):
+        """Shut down as in a rolling restart, handing the partitions over first."""
+        self.process.terminate()
+        self.process.wait(180)
 
     def kill(self):
         if self.process:

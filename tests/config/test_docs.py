@@ -18,6 +18,8 @@ READ_BY = {
     "topics": "`init`",
     "topics.prefix": "joiner, updater, ranker, client, `init`",
     "join": "joiner",
+    "join.horizon": "joiner, `init`",
+    "join.max_stall": "none",
     "join.visible": "joiner, ranker",
     "update": "updater",
     "policy": "updater",

@@ -49,8 +49,6 @@ tests:
       - { series: 'carousel_consumer_lag_records{stack="catching-up", service="updater"}', values: 9000-100x30 }
       - { series: 'carousel_consumer_lag_records{stack="well", service="joiner"}', values: 9000+900x30 }
       - { series: 'carousel_join_delay_seconds{stack="well"}', values: 0+1x30 }
-      - { series: 'carousel_join_delay_seconds{stack="holding"}', values: 0+30x30 }
-      - { series: 'carousel_click_stall_seconds{stack="holding"}', values: 60x30 }
     promql_expr_test:
       - { expr: *firing, eval_time: 10m, exp_samples: [] }
       - expr: *firing

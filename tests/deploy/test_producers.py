@@ -10,6 +10,7 @@ import pytest
 from tests.broker import jvm
 from tests.deploy.compose import program
 from tests.needs import missing
+from tests.waiting import wait_for
 
 IDS = [f"r{n}" for n in range(12)]
 STAMP = {"timestamp": int(time.time())}
@@ -53,15 +54,13 @@ def test_clicks_from_java_and_from_kcat_join_with_our_impressions(shown):
     assert joiner.metric("carousel_misplaced_events_total") == 0
 
 
-def test_clicks_that_another_partitioner_misplaces_are_reported_with_that_cause(shown):
+def test_clicks_that_another_partitioner_misplaces_are_forwarded_and_counted(shown):
     homes = {record.key.decode(): record.partition for record in shown.records("impressions")}
     strays = {name for name in IDS if crc32(name.encode()) % 2 != homes[name]}
     kcat(shown, "clicks", lines(IDS, item_id="a"))  # by default, librdkafka takes the CRC32
     joiner = shown.start("joiner")
 
-    letters = shown.messages("dead_letters", at_least=len(strays))
+    wait_for(lambda: all(seen.clicked for seen in shown.observations(len(IDS))), "every click")
 
-    assert strays and len(letters) == len(strays)
-    assert all(x["reason"] == "misplaced" and "murmur2_random" in x["detail"] for x in letters)
-    assert {seen.request_id for seen in shown.observations(len(IDS)) if not seen.clicked} == strays
+    assert strays and shown.messages("dead_letters") == []
     assert joiner.metric("carousel_misplaced_events_total", input="clicks") == len(strays)

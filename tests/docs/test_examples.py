@@ -3,7 +3,10 @@
 import json
 import re
 
+import pytest
+
 from stream import config, events
+from stream.files import checkpoints
 from tests.docs.pages import ROOT, blocks
 
 MESSAGES = {
@@ -46,3 +49,13 @@ def test_readme_client_reports_its_fallback_while_no_ranker_runs(deployment, mon
         (shown,), (clicked,) = (deployment.messages(role, 1) for role in ("impressions", "clicks"))
     assert shown["items"] == ["jazz", "soul"]
     assert (clicked["request_id"], clicked["item_id"]) == (shown["request_id"], "jazz")
+
+
+@pytest.mark.parametrize(("page", "clicks"), [("README.md", 1), ("docs/recommender.md", 400)])
+def test_recommender_examples_run_and_save_what_they_learned(page, clicks, tmp_path, monkeypatch):
+    (source,) = (text for _, text in blocks(ROOT / page) if "Recommender(" in text)
+    monkeypatch.chdir(tmp_path)
+
+    exec(source, {})
+
+    assert checkpoints.read(tmp_path / "model.checkpoint").totals == (3 * clicks, clicks)

@@ -11,16 +11,23 @@ parser = argparse.ArgumentParser(prog="make faults ARGS=", description=__doc__)
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--impressions", type=int, default=200_000)
 parser.add_argument("--faults", type=int, default=32)
+parser.add_argument("--brokers", type=int, choices=[1, 3], default=1)
 parser.add_argument(
+    "--no-protection",
     "--no-stamp-check",
     action="store_true",
-    help="break the updater, to show that the check can fail",
+    help="switch off transactions and stamps, to show that the check can fail",
 )
 options = parser.parse_args()
 
 with TemporaryDirectory(prefix="carousel-faults-") as folder:
     result = run(
-        folder, options.seed, options.impressions, options.faults, not options.no_stamp_check
+        folder,
+        options.seed,
+        options.impressions,
+        options.faults,
+        options.brokers,
+        not options.no_protection,
     )
 print(json.dumps(result))
 sys.exit(any(result[count] for count in ("lost", "duplicated", "wrong")))

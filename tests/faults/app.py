@@ -2,7 +2,8 @@
 
 import json
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from datetime import datetime
 from heapq import heappop, heappush
 from random import Random
 from threading import Event, Thread
@@ -11,12 +12,16 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 ITEMS = [f"item-{n}" for n in range(5000)]
 SLOTS, VISIBLE = 12, 3
+WINDOW = 5
 REQUEST_EVERY = 4  # impressions
 CLIENT = {"log_level": 0, "reconnect.backoff.max.ms": 200}
 
 
 class App(Thread):
-    """Sends clicks before and after their impressions, some events twice, and some for nothing."""
+    """Sends events early, late, in batches, twice, to any partition, and by clocks that are wrong.
+
+    Every click that it counts is stamped within `WINDOW` of its impression.
+    """
 
     def __init__(self, address, topic, seed, impressions, seconds):
         super().__init__(daemon=True)
@@ -46,8 +51,8 @@ class App(Thread):
         while self.impressions < self._least or not self.may_finish.is_set():
             number, now = self.impressions, started + self.impressions / self._rate
             self.impressions += 1
-            for delay, role, message in self._carousel(f"c{number}", now + 0.5):
-                heappush(due, (now + 0.5 + delay, role, message["request_id"], json.dumps(message)))
+            for event in self._as_sent(self._carousel(f"c{number}"), now + 0.5):
+                heappush(due, event)
             if number % REQUEST_EVERY == 0:
                 request = {"request_id": f"q{number}", "user_id": f"u{number % 997}"}
                 heappush(due, (now, "requests", request["request_id"], json.dumps(request)))
@@ -56,25 +61,49 @@ class App(Thread):
         self._producer.flush()
         self.finished = True
 
-    def _carousel(self, name, now):
+    def _carousel(self, name):
+        """Its events, as (seconds after it came into view, topic, message)."""
         random = self._random
         items = random.sample(ITEMS, SLOTS)
         slots = random.sample(range(SLOTS), random.choice([0, 0, 1, 1, 2]))
-        self.rows.update(items[: max([VISIBLE - 1, *slots]) + 1])
-        self.clicks.update(items[slot] for slot in slots)
-        impression = {"request_id": name, "items": items, "timestamp": now}
+        impression = {"request_id": name, "items": items, "visible": VISIBLE}
         impression |= {"user_id": f"u{random.randrange(997)}", "features": [random.random(), 1.0]}
-        for copy in range(1 + (random.random() < 0.02)):
-            yield copy, "impressions", impression
+        if random.random() < 0.1:  # the page reports the first slots, and the rest after a swipe
+            yield 0, "impressions", impression | {"items": items[:VISIBLE]}
+            impression["visible"] = random.randint(VISIBLE, SLOTS)
+            yield random.uniform(0, 0.5 * WINDOW), "impressions", impression
+        else:
+            for copy in range(1 + (random.random() < 0.02)):
+                yield copy, "impressions", impression
+        self.rows.update(items[: max([impression["visible"] - 1, *slots]) + 1])
+        self.clicks.update(items[slot] for slot in slots)
         strays = ["never shown"] * (random.random() < 0.001)
         for item in [items[slot] for slot in slots] + strays:
             for _ in range(1 + (random.random() < 0.05)):
-                delay = random.uniform(-0.5, 2)
                 yield (
-                    delay,
+                    random.uniform(-0.5, 0.9 * WINDOW),
                     "clicks",
-                    {"request_id": name, "item_id": item, "timestamp": now + delay},
+                    {"request_id": name, "item_id": item},
                 )
+
+    def _as_sent(self, events, now):
+        """The events of one carousel as (when sent, topic, key, value)."""
+        random = self._random
+        skew = random.choice([0] * 8 + [-3600, 3600])
+        sender = random.choice(["punctual"] * 5 + ["lagging", "phone", "clicks late", "scattered"])
+        for after, role, message in events:
+            sent, key = now + after, message["request_id"]
+            if sender == "lagging":
+                sent += 1.5 * WINDOW
+            elif sender == "phone":  # all that it has, every two windows
+                sent += -sent % (2 * WINDOW)
+            elif sender == "clicks late" and role == "clicks":
+                sent += 2 * WINDOW
+            elif sender == "scattered":
+                sent += random.uniform(0, 2 * WINDOW)
+            if random.random() < 0.1:
+                key = random.choice(["", f"u{random.randrange(997)}"])
+            yield sent, role, key, json.dumps(message | {"timestamp": now + after + skew})
 
     def _send(self, due, until):
         while due and due[0][0] <= until:
@@ -83,7 +112,7 @@ class App(Thread):
                 time.sleep(max(0.01, when - time.time()))
             if role == "requests":
                 self.asked[key] = time.time()
-            self._producer.produce(self._topic(role), value, key)
+            self._producer.produce(self._topic(role), value, key or None)
 
 
 class Listener(Thread):
@@ -97,6 +126,7 @@ class Listener(Thread):
         )
         self._consumer.assign([TopicPartition(topic, number, 0) for number in range(partitions)])
         self.answered = {}
+        self.ranked_at = defaultdict(list)  # by partition, by the ranker's own stamps
         self.bad = set()
         self.stop = Event()
 
@@ -107,6 +137,8 @@ class Listener(Thread):
                 if not message.error():
                     response = json.loads(message.value())
                     self.answered.setdefault(response["request_id"], time.time())
+                    stamp = datetime.fromisoformat(response["timestamp"]).timestamp()
+                    self.ranked_at[message.partition()].append(stamp)
                     if len(known.intersection(response.get("items", ()))) != SLOTS:
                         self.bad.add(response["request_id"])
         self._consumer.close()

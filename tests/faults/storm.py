@@ -1,11 +1,11 @@
-"""Two joiners, the updater and two rankers on a real broker, struck at seeded random times."""
+"""Two joiners, the updater and two rankers on real Kafka, struck at seeded random times."""
 
 import signal
 import sys
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
-from itertools import cycle, islice, pairwise
+from itertools import chain, cycle, islice, pairwise
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -15,9 +15,9 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 from stream.errors import CarouselError
 from stream.kafka.transport import partitions_of
 from tests.broker.deployment import CAROUSEL, Deployment
-from tests.broker.jvm import JvmBroker
 from tests.faults import verify
-from tests.faults.app import CLIENT, ITEMS, App, Listener
+from tests.faults.app import CLIENT, ITEMS, WINDOW, App, Listener
+from tests.faults.cluster import Cluster
 from tests.waiting import wait_for
 
 PARTITIONS = 6
@@ -25,8 +25,9 @@ SESSION_S = 3
 SECONDS_A_FAULT = 8
 SETTINGS = {
     "topics.partitions": PARTITIONS,
-    "join.window": 10,
-    "join.flush_interval": 2,
+    "join.window": WINDOW,
+    "join.wait": 2,
+    "join.flush_interval": 1,
     "update.interval": 2,
     "service.connect_timeout": 120,
     "kafka.session.timeout.ms": 1000 * SESSION_S,
@@ -45,16 +46,20 @@ FAULTS = (
     "scale ranker",
     "scale joiner",
 )
+# With three brokers, these take turns with the faults of the services. Sessions are the default's.
+CLUSTER_FAULTS = ("lose leader", "lose coordinator", "roll brokers")
+DOWN_S = 20  # for which a lost broker stays away after its partitions have new leaders
 
 
 class Storm:
-    def __init__(self, broker, deployment, random, stamp_check):
-        self.broker, self.deployment, self.random = broker, deployment, random
-        self.program = CAROUSEL if stamp_check else [sys.executable, "-m", "tests.faults.careless"]
+    def __init__(self, cluster, deployment, random, protected):
+        self.cluster, self.deployment, self.random = cluster, deployment, random
+        self.program = CAROUSEL if protected else [sys.executable, "-m", "tests.faults.careless"]
         self.running = defaultdict(list)
         self.recovery = defaultdict(list)  # by fault: seconds until all was ready again
         self.updater_outages = []
         self.own_stops = 0
+        self.broker_outages = []  # when each began, when its leaders had moved, and when it ended
 
     def start(self, service):
         self.running[service].append(self.deployment.start(service, program=self.program))
@@ -84,18 +89,44 @@ class Storm:
 
     def kill(self, service):
         if service == "broker":
-            self.broker.kill()
-            self.broker.start()
+            (broker,) = self.cluster.brokers
+            broker.kill()
+            broker.start()
             wait_for(self.broker_serves, "the broker to serve again")
         else:
             self._take(service).kill()
             time.sleep(self.random.uniform(0, 2))
             self.start(service)
 
+    def lose(self, role):
+        if role == "leader":
+            topic = self.random.choice(["requests", "responses", "join_state", "observations"])
+            broker = self.cluster.leader(self.deployment.topic(topic))
+        else:
+            service = self.random.choice(["joiner", "ranker"])
+            broker = self.cluster.coordinator(self.deployment.settings.topics.group(service))
+        began = time.time()
+        broker.kill()
+        self.cluster.wait_until_leaders_have_left(broker)
+        moved = time.time()
+        time.sleep(DOWN_S)
+        self.broker_outages.append((began, moved, time.time()))
+        broker.start()
+        self.cluster.wait_until_whole()
+
+    def roll(self, _):
+        for broker in self.cluster.brokers:
+            broker.stop()
+            broker.start()
+            self.cluster.wait_until_whole()
+
     def freeze(self, service):
         process = self.random.choice(self.running[service]).popen
         process.send_signal(signal.SIGSTOP)
-        time.sleep(SESSION_S + self.random.uniform(2, 4))
+        time.sleep(
+            int(self.deployment.flags["kafka.session.timeout.ms"]) / 1000
+            + self.random.uniform(2, 4)
+        )
         process.send_signal(signal.SIGCONT)
 
     def scale(self, service):
@@ -125,8 +156,8 @@ class Storm:
             return False
 
         stale = wait_for(all_committed, "the first commits")
-        emitted = len(deployment.records("observations"))
-        wait_for(lambda: len(deployment.records("observations")) > emitted, "more observations")
+        first = sum(commit.offset for commit in stale)
+        wait_for(lambda: sum(c.offset for c in all_committed() or ()) > first, "later commits")
         victims = self.running.pop(service)
         for process in victims:
             process.kill()
@@ -154,14 +185,11 @@ class Storm:
         return None
 
     def drain(self):
-        def joined():
-            if not self.all_ready() or self.behind("joiner", "clicks") != 0:
-                return False
-            joiners = self.running["joiner"]
-            gauges = ("carousel_waiting_impressions", "carousel_consumer_lag_records")
-            return not any(joiner.metric(gauge) for joiner in joiners for gauge in gauges)
+        def joined():  # in this order, since the first two feed the last
+            roles = ("impressions", "clicks", "forwarded")
+            return self.all_ready() and all(self.behind("joiner", role) == 0 for role in roles)
 
-        wait_for(joined, "the last windows to close", timeout=180)
+        wait_for(joined, "the last events to be joined", timeout=300)
         for joiner in self.running.pop("joiner"):
             joiner.stop()
         wait_for(
@@ -177,18 +205,29 @@ def say(text):
     print(text, file=sys.stderr, flush=True)
 
 
-def run(folder, seed, impressions, faults, stamp_check=True):
-    random, seconds = Random(seed), SECONDS_A_FAULT * faults
-    plan = random.sample(list(islice(cycle(FAULTS), faults)), faults)
+def run(folder, seed, impressions, faults, brokers=1, protected=True):
+    random, kinds, settings = Random(seed), FAULTS, SETTINGS
+    if brokers > 1:
+        of_services = [fault for fault in FAULTS if fault != "kill broker"]
+        kinds = list(chain(*zip(cycle(CLUSTER_FAULTS), of_services)))
+        settings = SETTINGS | {
+            "kafka.session.timeout.ms": 10_000,
+            "kafka.heartbeat.interval.ms": 1000,
+        }
+    seconds = SECONDS_A_FAULT * faults * brokers
+    plan = random.sample(list(islice(cycle(kinds), faults)), faults)
     times = sorted(random.uniform(0.05, 0.85) * seconds for _ in plan)
-    with JvmBroker(folder) as broker, Deployment(broker.address, folder, SETTINGS) as deployment:
+    with (
+        Cluster(folder, brokers) as cluster,
+        Deployment(cluster.address, folder, settings) as deployment,
+    ):
         deployment.init().send("items", *({"item_id": item, "active": True} for item in ITEMS))
-        storm = Storm(broker, deployment, random, stamp_check)
+        storm = Storm(cluster, deployment, random, protected)
         for service in ("joiner", "joiner", "updater", "ranker", "ranker"):
             storm.start(service)
         wait_for(storm.all_ready, "the services")
-        app = App(broker.address, deployment.topic, seed, impressions, seconds)
-        listener = Listener(broker.address, deployment.topic("responses"), PARTITIONS)
+        app = App(cluster.address, deployment.topic, seed, impressions, seconds)
+        listener = Listener(cluster.address, deployment.topic("responses"), PARTITIONS)
         started = time.time()
         app.start()
         listener.start()
@@ -205,7 +244,7 @@ def run(folder, seed, impressions, faults, stamp_check=True):
         listener.stop.set()
         listener.join()
         letters = Counter(letter["reason"] for letter in deployment.messages("dead_letters"))
-        emitted = len(deployment.observations())
+        corrections = sum(bool(emission.before) for emission in deployment.emissions())
 
     result = verify.compare(verify.learned(Path(folder, "checkpoints")), app.rows, app.clicks)
     unanswered = len(app.asked.keys() - listener.answered.keys())
@@ -219,12 +258,13 @@ def run(folder, seed, impressions, faults, stamp_check=True):
     ]
     return {
         "faults": len(plan),
+        "brokers": brokers,
         "impressions": app.impressions,
         "lost": result["lost"] + unanswered,
         "duplicated": result["duplicated"],
         "wrong": result["wrong"] + len(listener.bad),
         "rows": app.rows.total(),
-        "repeats_sent_to_updater": emitted - app.impressions,
+        "corrections": corrections,
         "requests": len(app.asked),
         "unanswered": unanswered,
         "dead_letters": letters,
@@ -232,8 +272,31 @@ def run(folder, seed, impressions, faults, stamp_check=True):
         "recovery_s": {service: _spread(times) for service, times in storm.recovery.items()},
         "answer_wait_s": _spread(waits),
         "longest_pause_of_answers_without_updater_s": round(max(pauses, default=0), 2),
+        "longest_pause_of_answers_with_a_broker_down_s": _longest_pause(
+            listener, [(began, ended) for began, _, ended in storm.broker_outages]
+        ),
+        "longest_pause_of_answers_after_leaders_moved_s": _longest_pause(
+            listener, [(moved, ended) for _, moved, ended in storm.broker_outages]
+        ),
         "seconds": round(time.time() - started),
     }
+
+
+def _longest_pause(listener, spans):
+    """For each span of time, the longest in which some one partition's ranker answered nothing."""
+    return [
+        round(
+            max(
+                later - earlier
+                for times in listener.ranked_at.values()
+                for earlier, later in pairwise(
+                    [start, *sorted(t for t in times if start < t < end), end]
+                )
+            ),
+            2,
+        )
+        for start, end in spans
+    ]
 
 
 def _spread(values):

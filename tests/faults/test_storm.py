@@ -20,14 +20,13 @@ def test_nothing_is_lost_or_learned_twice_under_kills_a_freeze_and_lost_commits(
     result = storm.run(folder, seed=0, impressions=10_000, faults=6)
 
     assert (result["lost"], result["duplicated"], result["wrong"]) == (0, 0, 0)
-    assert result["repeats_sent_to_updater"] > 0
+    assert result["corrections"] > 0
 
 
-def test_without_the_stamp_check_the_verifier_reports_duplicates(folder):
-    result = storm.run(folder, seed=0, impressions=2000, faults=1, stamp_check=False)
+def test_without_the_protection_the_verifier_reports_duplicates(folder):
+    result = storm.run(folder, seed=0, impressions=2000, faults=1, protected=False)
 
     assert result["duplicated"] > 0
-    assert result["lost"] == 0
 
 
 def test_verifier_counts_each_kind_of_difference():

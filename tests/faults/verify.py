@@ -11,7 +11,7 @@ def learned(folder):
     """From the newest checkpoint, for each item: (rows, clicks)."""
     data = max(folder.glob("*.checkpoint")).read_bytes()
     magic, version, checksum = struct.unpack_from("<4sHI", data)
-    assert (magic, version, checksum) == (b"CScp", 1, zlib.crc32(data[10:], 1))
+    assert (magic, checksum) == (b"CScp", zlib.crc32(data[10:], version))
     fields = msgspec.msgpack.decode(data[10:])
     dtype, _, packed = fields["state"]["counts"]
     assert dtype == "<i8"

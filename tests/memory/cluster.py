@@ -1,11 +1,21 @@
 """A Kafka cluster in memory, with a clock of its own, that can fail at every boundary."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import count
 
 from stream.errors import CarouselError
-from stream.kafka.transport import OffsetsLost, Partition, Record, Topic, Unreachable
+from stream.kafka.transport import (
+    OffsetsLost,
+    Partition,
+    Record,
+    Topic,
+    TopicPlan,
+    TransactionFailed,
+    Unreachable,
+)
+
+MARKER = object()  # the value of what takes an offset and is no record: a commit, or an aborted one
 
 
 class Crash(BaseException):
@@ -34,6 +44,10 @@ class Cluster:
         self.lagging = set()  # partitions whose records reach no reader for now
         self.down = False
         self.crash_chance = self.failure_chance = 0  # at a boundary; of a delivery
+        self.epochs = Counter()  # by transactional id
+        self.crashes = 0
+        self.atomic = True  # whether transactions are
+        self.configs = {}  # by topic
         self._ids = count()
 
     def create(self, name, partitions):
@@ -52,7 +66,8 @@ class Cluster:
         self.logs(topic)[partition].entries.append((self.now, key, value, headers))
 
     def values(self, topic):
-        return [entry[2] for log in self.logs(topic) for entry in log.entries[log.beginning :]]
+        entries = (entry for log in self.logs(topic) for entry in log.entries[log.beginning :])
+        return [entry[2] for entry in entries if entry[2] is not MARKER]
 
 
 class Connection:
@@ -64,6 +79,7 @@ class Connection:
 
     def boundary(self):
         if self.cluster.random.random() < self.cluster.crash_chance:
+            self.cluster.crashes += 1
             raise Crash
 
     def ask(self):
@@ -75,6 +91,18 @@ class Connection:
         self.ask()
         found = {name: self.cluster.topics[name] for name in topics if name in self.cluster.topics}
         return {name: Topic(id_, len(logs)) for name, (id_, logs) in found.items()}
+
+    def layouts(self, topics):
+        found = self.describe(topics).items()
+        return {n: TopicPlan(t.partitions, 1, self.cluster.configs.get(n, {})) for n, t in found}
+
+    def create(self, plans):
+        for name in plans.keys() - self.describe(plans).keys():
+            self.cluster.create(name, plans[name].partitions)
+
+    def transactor(self, name):
+        self.ask()
+        return Transactor(self, name)
 
     def reader(self, group, *, strict=False):
         self.readers.append(Reader(self, self.cluster.groups[group], strict))
@@ -128,6 +156,34 @@ class Writer:
             del queue[:landing]
 
 
+class Transactor:
+    def __init__(self, connection, name):
+        self._connection, self._cluster, self._name = connection, connection.cluster, name
+        self._cluster.epochs[name] += 1
+        self._epoch = self._cluster.epochs[name]
+
+    def write(self, records):
+        cluster = self._cluster
+        self._connection.boundary()
+        if cluster.down or (cluster.atomic and self._epoch != cluster.epochs[self._name]):
+            raise TransactionFailed("The producer was fenced, or the broker is down.")
+        fails = cluster.random.random() < cluster.failure_chance
+        aborted = fails and cluster.atomic and cluster.random.random() < 0.5
+        for topic, partition, value in records:
+            assert len(value) < 1_000_000
+            if not cluster.atomic:
+                self._connection.boundary()
+            cluster.append(topic, max(partition, 0), MARKER if aborted else value)
+        for topic, partition in dict.fromkeys(record[:2] for record in records):
+            cluster.append(topic, max(partition, 0), MARKER)
+        if fails:  # committed or not, the producer cannot tell
+            raise TransactionFailed("The commit timed out.")
+        self._connection.boundary()
+
+    def close(self):
+        pass
+
+
 class Reader:
     def __init__(self, connection, group, strict):
         self._connection, self._cluster = connection, connection.cluster
@@ -173,6 +229,12 @@ class Reader:
     def ends(self, partitions):
         self._connection.ask()
         return {p: len(self._cluster.log(p).entries) for p in partitions}
+
+    def offsets_at(self, partitions, when):
+        self._connection.ask()
+        logs = {p: self._cluster.log(p) for p in partitions}
+        older = {p: sum(entry[0] < when for entry in log.entries) for p, log in logs.items()}
+        return {p: max(older[p], log.beginning) for p, log in logs.items()}
 
     def lags(self):
         return {p: len(self._cluster.log(p).entries) - at for p, at in self._positions.items()}
@@ -220,4 +282,8 @@ class Reader:
             start = log.beginning
         entries = log.entries[start : start + most]
         self._positions[partition] = start + len(entries)
-        return [Record(*partition, start + n, *entry) for n, entry in enumerate(entries)]
+        return [
+            Record(*partition, start + n, *entry)
+            for n, entry in enumerate(entries)
+            if entry[2] is not MARKER
+        ]

@@ -1,9 +1,9 @@
 """The real services on the cluster in memory, each restarted when it dies."""
 
 import json
+from concurrent.futures import Executor, Future
 from contextlib import suppress
 from random import Random
-from zlib import crc32
 
 from stream import config
 from stream.errors import CarouselError
@@ -25,11 +25,20 @@ SERVICES = {
 }
 
 
+class AtOnce(Executor):
+    def submit(self, call, *arguments):
+        future = Future()
+        try:
+            future.set_result(call(*arguments))
+        except CarouselError as error:
+            future.set_exception(error)
+        return future
+
+
 class Process:
     def __init__(self, pipeline, name, options):
         self._pipeline, self.name, self._options = pipeline, name, options
         self.service = self.connection = None
-        self.deaths = 0
 
     def turn(self):
         try:
@@ -48,7 +57,6 @@ class Process:
 
     def kill(self):
         if self.connection:
-            self.deaths += 1
             self.connection.sever()
         if self.service:
             with suppress(Crash):
@@ -68,6 +76,7 @@ class Process:
         cluster = self._pipeline.cluster
         self.connection = Connection(cluster)
         context = Context(self._pipeline.settings, self.connection, lambda: cluster.now)
+        context.background = AtOnce()
         self.service = SERVICES[self.name](context, **self._options)
         self.loop = Loop(self.service, context)
         self.service.start(self.loop.commit)
@@ -101,13 +110,18 @@ class Pipeline:
     def start(self, name, **options):
         self.processes.append(process := Process(self, name, options))
         process.turn()
-        process.turn()
+        for _ in range(50):
+            process.turn()
+            if process.service and process.service.ready:
+                break
         return process
 
     def send(self, role, partition=None, **message):
         key = str(message.get("request_id", message.get("item_id"))).encode()
         if partition is None:
-            partition = crc32(key) % len(self.cluster.logs(self.topic(role)))
+            partition = topics.home_partition(
+                key.decode(), len(self.cluster.logs(self.topic(role)))
+            )
         self.cluster.append(self.topic(role), partition, json.dumps(message).encode(), key)
 
     def show(self, request_id, clicks=(), size=4, **fields):
@@ -135,9 +149,13 @@ class Pipeline:
     def reasons(self):
         return [letter["reason"] for letter in self.messages("dead_letters")]
 
-    def observations(self):
+    def emissions(self):
         runs = map(observations.decode, self.cluster.values(self.topic("observations")))
-        return [seen for run in runs for seen in run.observations]
+        return [emission for run in runs for emission in run.emissions]
+
+    def observations(self):
+        """The carousels as they were first emitted."""
+        return [emission.after for emission in self.emissions() if not emission.before]
 
     def learned(self):
         """From the newest checkpoint, for each item with a row: (rows, clicks)."""

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stream import config
-from stream.core.join import Join, hold
+from stream.core.join import Events, Rules, hold, match
 from stream.core.learn import Learner
 from stream.events import Click, Impression
 from stream.offline.simulation import Run, Scenario, Simulation, run
@@ -17,7 +17,7 @@ def simulation(world=None, seed=0, count=300, rounds=10, **flags):
 
 
 def test_it_learns_from_the_rows_that_the_joiner_gives():
-    played, join = simulation(), Join(window=10, visible=3)
+    played, rules = simulation(), Rules(window=10, visible=3, horizon=10)
     live = Learner(played.settings.learner)
     for item_id in played.world.item_ids:
         live.catalogue.set_active(item_id, True)
@@ -25,10 +25,11 @@ def test_it_learns_from_the_rows_that_the_joiner_gives():
         shown, observations = played.step().carousels, []
         for row, items in enumerate(shown.items.astype(str).tolist()):
             request_id, features = f"{number}-{row}", shown.users.features[row].tolist()
-            for slot in np.flatnonzero(shown.clicks[row]):
-                join.add_click(hold(Click(request_id, items[slot]), number, None))
-            impression = Impression(request_id, items, features=features)
-            observations.append(join.close(hold(impression, number, None)))
+            clicks = [Click(request_id, items[slot]) for slot in np.flatnonzero(shown.clicks[row])]
+            events = Events()
+            for event in (Impression(request_id, items, features=features), *clicks):
+                events.add(hold(event, number, number, None))
+            observations += match(events, rules).observations
         live.learn(live.batch(observations))
         assert live.rows.tolist() == played.learner.rows.tolist()
         assert live.clicks.tolist() == played.learner.clicks.tolist()

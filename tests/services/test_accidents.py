@@ -221,8 +221,7 @@ def test_added_partitions_stop_the_services_until_equal_and_resynced(pipeline, u
     learn(pipeline, "c", partition=0)
     learn(pipeline, "d", partition=1)
 
-    assert pipeline.learned() == rows(a="1", b="1", c="1", d="1")
-    assert pipeline.reasons()[0] == "late_impression"
+    assert pipeline.learned() == rows(a="1", b="1", c="1", d="1", parted="100")
 
 
 def test_clicks_lost_to_retention_never_become_skips(pipeline, updater):
@@ -256,7 +255,7 @@ def test_observations_lost_to_retention_stop_the_updater_until_resync(pipeline, 
 
 
 def test_retention_of_what_was_already_learned_is_no_accident(pipeline, updater):
-    for role in CO_PARTITIONED:
+    for role in set(CO_PARTITIONED) - {"join_state"}:  # which is kept for longer
         (log,) = pipeline.cluster.logs(pipeline.topic(role))
         log.beginning = len(log.entries)
     for process in pipeline.processes:

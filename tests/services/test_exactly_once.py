@@ -8,57 +8,64 @@ import pytest
 from stream.kafka.transport import Partition
 from tests.memory.pipeline import WINDOW, Pipeline
 
-SECONDS, CAROUSELS, PARTITIONS = 120, 400, 3
+SECONDS, CAROUSELS, PARTITIONS = 120, 300, 3
+HORIZON = 10 * WINDOW
 
 
 def script(random):
-    """Events as (when sent, topic, when it truly happened, how far ahead its stamp is, fields)."""
+    """Events as (when sent, topic, its stamp, its partition or None for the right one, fields)."""
     events = []
 
-    def add(role, happened, delay, **fields):
-        ahead = random.choice([3 * WINDOW, 3e7]) if may_be_future and random.random() < 0.03 else 0
-        events.append((happened + (0 if ahead else delay), role, happened, ahead, fields))
+    def add(role, happened, **fields):
+        delay = random.choice([0, 0, random.random(), random.uniform(0, 0.4 * HORIZON)])
+        partition = random.randrange(PARTITIONS) if random.random() < 0.2 else None
+        for _ in range(random.choice([1] * 9 + [2])):
+            events.append((happened + delay, role, happened, partition, fields))
+            delay += random.uniform(0, WINDOW)
 
     for number in range(CAROUSELS):
         time, name = random.uniform(0, SECONDS), f"r{number}"
         items = [f"{name}/{slot}" for slot in range(1, random.randint(2, 8))]
-        # A wrong stamp is mended only roughly, so it is given only where clicks come soon.
-        may_be_future = random.random() < 0.3 and WINDOW < time < SECONDS - WINDOW
-        reach = 0.2 if may_be_future else 0.8
-        for _ in range(random.choice([1, 1, 1, 2])):
-            add("responses", time - 1, 0, request_id=name, user_id=f"u{number % 7}", items=items)
-        if random.random() < 0.95:
-            visible = random.choice([None, 1, 2])
-            add("impressions", time, random.random(), request_id=name, items=items, visible=visible)
-            if random.random() < 0.1 and not may_be_future:
-                add("impressions", time + random.uniform(1.5, 15), 0, request_id=name, items=items)
+        add("responses", time - 1, request_id=name, user_id=f"u{number % 7}", items=items)
+        for copy in range(random.choice([0, *[1] * 12, 2, 2, 2, 3])):
+            shown = {"items": items[: random.randint(1, 8)], "visible": random.choice([None, 1, 5])}
+            add("impressions", time + copy * random.uniform(0, WINDOW), request_id=name, **shown)
         for _ in range(random.choice([0, 0, 1, 1, 2, 3])):
-            offset = WINDOW * random.uniform(-reach, reach)
-            if random.random() < 0.1 and not may_be_future:
-                offset = WINDOW * random.choice([-1.2, 1.2, 3])
+            offset = WINDOW * random.choice([random.uniform(-0.9, 0.9)] * 9 + [1.2, 3.5])
             item = random.choice([*items, *items, "never shown"])
-            add("clicks", time + offset, random.random(), request_id=name, item_id=item)
+            add("clicks", time + offset, request_id=name, item_id=item)
     return sorted(events, key=lambda event: event[0])
 
 
 def batch_join(events):
     """The rule as the docs state it, with no thought for order or memory."""
-    impressions, clicks, users = {}, defaultdict(list), {}
-    for _, role, time, _, fields in sorted(events, key=lambda event: event[2]):
-        if role == "impressions":
-            impressions.setdefault(fields["request_id"], (time, fields))
-        elif role == "clicks":
-            clicks[fields["request_id"]].append((time, fields["item_id"]))
-        else:
-            users[fields["request_id"]] = fields["user_id"]
+    by_name = defaultdict(lambda: defaultdict(list))
+    for _, role, time, _, fields in events:
+        by_name[fields["request_id"]][role].append((time, fields))
     rows, clicks_by_user = {}, Counter()
-    for name, (time, fields) in impressions.items():
-        clicked = {item for when, item in clicks[name] if abs(when - time) <= WINDOW}
-        rewards = [int(item in clicked) for item in fields["items"]]
-        while len(rewards) > (fields["visible"] or 3) and not rewards[-1]:
+    for found in by_name.values():
+        if not (shown := found["impressions"]):
+            continue
+        items = max((fields["items"] for _, fields in shown), key=len)
+        visible = max(fields["visible"] or 3 for _, fields in shown)
+        opened = [  # a plain repeat opens no window of its own
+            time
+            for time, fields in shown
+            if any(
+                all(size(other) < size(fields) for when, other in shown if when < time)
+                for size in (lambda f: len(f["items"]), lambda f: f["visible"] or 3)
+            )
+        ]
+        clicked = {
+            fields["item_id"]
+            for when, fields in found["clicks"]
+            if any(abs(when - time) <= WINDOW for time in opened)
+        }
+        rewards = [int(item in clicked) for item in items]
+        while len(rewards) > visible and not rewards[-1]:
             rewards.pop()
-        rows |= {item: (1, reward) for item, reward in zip(fields["items"], rewards, strict=False)}
-        clicks_by_user[users[name]] += sum(rewards)
+        rows |= {item: (1, reward) for item, reward in zip(items, rewards, strict=False)}
+        clicks_by_user[found["responses"][0][1]["user_id"]] += sum(rewards)
     return rows, clicks_by_user
 
 
@@ -74,7 +81,7 @@ def strike(pipeline, random):
     elif fault == "scale down" and len(joiners) > 1:
         random.choice(joiners).end(cleanly=False)
     elif fault == "lag":
-        role = random.choice(["impressions", "clicks", "responses", "observations"])
+        role = random.choice(["impressions", "clicks", "responses", "observations", "forwarded"])
         cluster.lagging.add(Partition(pipeline.topic(role), random.randrange(PARTITIONS)))
     elif fault == "catch up" and random.random() < 0.5:
         cluster.lagging.clear()
@@ -86,12 +93,12 @@ def storm(pipeline, events, random):
         pipeline.start(name)
     cluster.crash_chance = random.choice([0.001, 0.004, 0.01])
     cluster.failure_chance = 0.03
-    for sent, role, happened, ahead, fields in events:
+    for sent, role, happened, partition, fields in events:
         while cluster.now < start + 2 * WINDOW + sent:
             pipeline.run(0.25, step=0.25)
             if random.random() < 0.06:
                 strike(pipeline, random)
-        pipeline.send(role, timestamp=start + 2 * WINDOW + happened + ahead, **fields)
+        pipeline.send(role, partition, timestamp=start + 2 * WINDOW + happened, **fields)
     cluster.crash_chance = cluster.failure_chance = 0
     cluster.down, cluster.lagging = False, set()
     pipeline.run(40)
@@ -102,7 +109,14 @@ def storm(pipeline, events, random):
 def test_rows_learned_equal_a_batch_join_whatever_fails(tmp_path, seed):
     random = Random(seed)
     events = script(random)
-    pipeline = Pipeline(tmp_path, seed, PARTITIONS, update__rows=200)
+    pipeline = Pipeline(
+        tmp_path,
+        seed,
+        PARTITIONS,
+        update__rows=200,
+        join__horizon=2 * HORIZON,
+        join__wait=random.choice([1, 10]),
+    )
 
     storm(pipeline, events, random)
 
@@ -110,17 +124,31 @@ def test_rows_learned_equal_a_batch_join_whatever_fails(tmp_path, seed):
     assert pipeline.learned() == rows
     profiles = pipeline.store.latest().profiles
     assert {user: profile.clicks for user, profile in profiles.items()} == clicks_by_user
-    assert sum(process.deaths for process in pipeline.processes) > 0
+    assert any(emission.before for emission in pipeline.emissions())
+    assert pipeline.cluster.crashes > 0
 
 
-def test_the_storm_does_repeat_observations_so_that_only_the_stamps_save_it(tmp_path):
-    pipeline = Pipeline(tmp_path, 0, PARTITIONS)
+def test_without_transactions_the_same_storm_gives_other_rows(tmp_path):
+    pipeline, events = Pipeline(tmp_path, 0, PARTITIONS), script(Random(0))
+    pipeline.cluster.atomic = False
 
-    storm(pipeline, script(Random(0)), Random(0))
+    storm(pipeline, events, Random(0))
 
-    emitted = Counter(seen.request_id for seen in pipeline.observations())
-    assert max(emitted.values()) > 1
-    assert max(rows for rows, _ in pipeline.learned().values()) == 1
+    assert pipeline.learned() != batch_join(events)[0]
+
+
+def test_record_that_is_written_twice_is_learned_once(pipeline):
+    pipeline.start("joiner")
+    updater = pipeline.start("updater")
+    pipeline.show("a")
+    pipeline.settle()
+
+    for record in pipeline.cluster.values(pipeline.topic("observations")):
+        pipeline.cluster.append(pipeline.topic("observations"), 0, record)
+    pipeline.settle()
+
+    assert pipeline.learned() == {f"a/{slot}": (1, 0) for slot in (1, 2, 3)}
+    assert updater.metric("carousel_repeated_observations_total") == 1
 
 
 @pytest.mark.parametrize("seed", range(5))

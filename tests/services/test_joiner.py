@@ -1,8 +1,14 @@
-"""The joiner's rules of time, on the cluster in memory."""
+"""The joiner's rules of time, on the cluster in memory. The window and the wait are 10 s."""
+
+import base64
+import json
+from random import Random
 
 import pytest
 
 from stream.core.observation import pack
+from stream.errors import CarouselError
+from stream.kafka.topics import JOINERS_OWN
 from stream.kafka.transport import Partition
 from tests.memory.pipeline import WINDOW, Pipeline, rows
 
@@ -13,15 +19,13 @@ def joiner(pipeline):
     return pipeline.start("joiner")
 
 
-def steady(pipeline, name, count, clicks=(1,), every=0.5):
-    """Carousels one after another. Returns the rows that they should give."""
-    for number in range(count):
-        pipeline.show(f"{name}{number}", clicks, size=1)
-        pipeline.run(every, step=every)
-    return rows(**{f"{name}{number}": str(len(clicks)) for number in range(count)})
+def with_horizon(pipeline, seconds):
+    pipeline.set(join__horizon=seconds)
+    pipeline.start("updater")
+    return pipeline.start("joiner")
 
 
-def test_impression_waits_out_its_window_and_no_longer(pipeline, joiner):
+def test_impression_waits_for_its_clicks_and_no_longer(pipeline, joiner):
     pipeline.show("a")
     pipeline.run(WINDOW - 1)
     pipeline.click("a", 4)
@@ -29,38 +33,103 @@ def test_impression_waits_out_its_window_and_no_longer(pipeline, joiner):
 
     pipeline.run(8)
 
-    assert [seen.clicked for seen in pipeline.observations()] == [[3]]
+    assert [(each.before, each.after.clicked) for each in pipeline.emissions()] == [(None, [3])]
 
 
-def test_click_before_its_impression_still_counts(pipeline, joiner):
+def test_at_default_settings_a_click_is_served_within_two_minutes(tmp_path):
+    pipeline = Pipeline(tmp_path, join__window=600, update__interval=30)
+    ranker = [pipeline.start(name) for name in ("joiner", "updater", "ranker")][-1]
+    pipeline.show("a", clicks=[1])
+    pipeline.run(120)
+    assert (pipeline.learned(), ranker.metric("carousel_snapshot_version")) == (rows(a="100"), 1)
+
+    pipeline.run(300)
+    pipeline.click("a", 4)
+    pipeline.run(120)
+
+    assert (pipeline.learned(), ranker.metric("carousel_snapshot_version")) == (rows(a="1001"), 2)
+
+
+@pytest.mark.parametrize("apart", [1, 30 * WINDOW])
+def test_click_before_its_impression_still_counts(pipeline, joiner, apart):
+    happened = pipeline.cluster.now
     pipeline.click("a", 2)
-    pipeline.run(WINDOW - 1)
-    pipeline.show("a")
+    pipeline.run(apart)
+    pipeline.show("a", timestamp=happened)
     pipeline.settle()
 
-    assert pipeline.learned() == rows(a="010")
-    assert pipeline.reasons() == []
+    assert (pipeline.learned(), pipeline.reasons()) == (rows(a="010"), [])
 
 
-def test_clicks_that_cannot_count_are_dead_lettered_with_the_reason(pipeline, joiner):
-    shown_at = pipeline.cluster.now
+@pytest.mark.parametrize("restart", [False, True])
+def test_late_click_corrects_the_model_the_profile_and_the_ctr(pipeline, joiner, restart):
+    shown_at, by = pipeline.cluster.now, {"policy": "none", "variant": "none"}
+    pipeline.show("a", user_id="u")
+    pipeline.settle()
+    assert pipeline.learned() == rows(a="000")
+    if restart:
+        joiner.kill()
+
+    pipeline.click("a", 4, 4, timestamp=shown_at + 1)
+    pipeline.settle()
+
+    assert pipeline.learned() == rows(a="0001")
+    assert pipeline.store.latest().profiles["u"].clicks == 1
+    assert joiner.metric("carousel_carousels_total", **by) == (not restart)
+    assert joiner.metric("carousel_carousels_clicked_total", **by) == 1
+    assert joiner.metric("carousel_slots_observed_total", slot="1", **by) == (not restart)
+    assert joiner.metric("carousel_slots_observed_total", slot="4", **by) == 1
+    assert joiner.metric("carousel_slot_clicks_total", slot="4", **by) == 1
+
+
+@pytest.mark.parametrize("after", [1, 1.5 * WINDOW, 20 * WINDOW])
+def test_impression_sent_again_after_a_swipe_is_merged(pipeline, joiner, after):
+    pipeline.show("a", size=3)
+    pipeline.run(after)
+    pipeline.click("a", 5)
+    pipeline.run(1)
+    pipeline.send("impressions", request_id="a", items=[f"a/{n}" for n in range(1, 9)], visible=6)
+    pipeline.settle()
+
+    assert (pipeline.learned(), pipeline.reasons()) == (rows(a="000010"), [])
+
+
+def test_clicks_that_cannot_count_are_dead_lettered_once_with_the_reason(pipeline):
+    joiner = with_horizon(pipeline, 10 * WINDOW)
     pipeline.show("a", clicks=[1, 9])
     pipeline.click("nobody", 1)
     pipeline.run(1.6 * WINDOW)
-    pipeline.click("a", 1, 2, timestamp=shown_at)  # a harmless repeat, and one that comes too late
     pipeline.click("a", 3)
     pipeline.settle()
+    assert pipeline.reasons() == ["item_not_shown", "late_click"]
+
+    for _ in range(4):
+        joiner.kill()
+        pipeline.settle()
 
     assert pipeline.learned() == rows(a="100")
-    assert sorted(pipeline.reasons()) == [
-        "item_not_shown",
-        "late_click",
-        "late_click",
-        "no_impression",
-    ]
+    assert pipeline.reasons() == ["item_not_shown", "late_click", "no_impression"]
+    original = base64.b64decode(pipeline.messages("dead_letters")[-1]["original"])
+    assert json.loads(original) == {"request_id": "nobody", "item_id": "nobody/1"}
 
 
-def test_impression_repeated_within_two_windows_counts_once_even_across_a_restart(pipeline, joiner):
+def test_events_after_the_horizon_are_dead_lettered_as_late_and_teach_no_skips(pipeline):
+    with_horizon(pipeline, 5 * WINDOW)
+    happened = pipeline.cluster.now
+    pipeline.show("shown")
+    pipeline.click("clicked", 1)
+    pipeline.run(10 * WINDOW)
+
+    pipeline.click("shown", 1, timestamp=happened)
+    pipeline.show("shown", timestamp=happened)
+    pipeline.show("clicked", timestamp=happened)
+    pipeline.run(10 * WINDOW)
+
+    assert pipeline.learned() == rows(shown="000")
+    assert pipeline.reasons() == ["no_impression", *["late_impression"] * 2, "late_click"]
+
+
+def test_id_that_is_shown_anew_two_windows_later_is_another_carousel(pipeline, joiner):
     pipeline.show("a")
     pipeline.run(1.8 * WINDOW)
     joiner.kill()
@@ -73,10 +142,12 @@ def test_impression_repeated_within_two_windows_counts_once_even_across_a_restar
     assert pipeline.learned()["a/1"] == (2, 1)
 
 
-def test_impression_of_ids_alone_takes_the_rest_from_its_response(pipeline, joiner):
+@pytest.mark.parametrize("viewed_after", [0, 50 * WINDOW])
+def test_impression_of_ids_alone_takes_the_rest_from_its_response(pipeline, joiner, viewed_after):
     served = {"user_id": "u", "features": [1, 2], "policy": "p", "propensities": [0.5, 0.25]}
     for name in "abc":
         pipeline.send("responses", request_id=name, items=["x", "y"], segment=7, **served)
+    pipeline.run(viewed_after)
     pipeline.send("impressions", request_id="a", items=["x"])
     pipeline.send("impressions", request_id="b", items=["y", "x"])
     pipeline.send("impressions", request_id="c", items=["x", "y"], features=[3, 4])
@@ -85,190 +156,163 @@ def test_impression_of_ids_alone_takes_the_rest_from_its_response(pipeline, join
     prefix, reordered, own = pipeline.observations()
     assert (prefix.user_id, prefix.features, prefix.segment) == ("u", pack([1, 2]), "7")
     assert (prefix.policy, prefix.propensities) == ("p", [0.5])
-    assert (reordered.features, reordered.policy, reordered.propensities) == (
-        pack([1, 2]),
-        None,
-        None,
-    )
-    assert own.features == pack([3, 4])
+    assert (reordered.features, reordered.policy) == (pack([1, 2]), None)
+    assert (reordered.propensities, own.features) == (None, pack([3, 4]))
 
 
-@pytest.mark.parametrize("trouble", ["unread clicks", "no broker"])
-def test_no_window_closes_while_its_clicks_cannot_be_read(pipeline, joiner, trouble):
-    cluster = pipeline.cluster
-    pipeline.show("a")
+def test_response_that_comes_after_its_carousel_was_learned_gives_it_its_user(pipeline, joiner):
+    pipeline.show("a", clicks=[1], size=1)
+    pipeline.settle()
+    pipeline.send("responses", request_id="a", items=["a/1"], user_id="u")
+    pipeline.settle()
+
+    assert pipeline.learned() == rows(a="1")
+    assert pipeline.store.latest().profiles["u"].clicks == 1
+
+
+@pytest.mark.parametrize("trouble", ["unread clicks", "no broker", "no joiner"])
+def test_nothing_is_emitted_or_expires_while_clicks_are_not_read(pipeline, trouble):
+    joiner, cluster = with_horizon(pipeline, 5 * WINDOW), pipeline.cluster
+    happened = cluster.now
+    pipeline.show("learned")
+    pipeline.run(2 * WINDOW)
+    pipeline.show("waiting")
     pipeline.run(3)
     cluster.lagging = {Partition(pipeline.topic("clicks"), 0)}
     cluster.down = trouble == "no broker"
-    pipeline.click("a", 2)
+    if trouble == "no joiner":
+        joiner.end()
+    pipeline.click("learned", 1, timestamp=happened)
+    pipeline.click("waiting", 2)
     pipeline.run(20 * WINDOW)
+    assert len(pipeline.emissions()) == 1
+
     cluster.lagging, cluster.down = set(), False
+    pipeline.start("joiner")
     pipeline.settle()
 
-    assert pipeline.learned() == rows(a="010")
+    assert (pipeline.learned(), pipeline.reasons()) == (rows(learned="100", waiting="010"), [])
 
 
 @pytest.mark.parametrize("role", ["impressions", "clicks"])
-@pytest.mark.parametrize("place", [0, 1, 30])
-@pytest.mark.parametrize("ahead", [3600, 1e9])
-def test_future_stamp_in_a_backfill_neither_closes_windows_nor_blocks(
-    pipeline, joiner, role, place, ahead
-):
-    yesterday = pipeline.cluster.now - 86400
-
-    def stamp(of, number):
-        return yesterday + number + ahead * (of == role and number == place)
-
-    for number in range(60):
-        name = f"r{number}"
-        pipeline.send(
-            "impressions",
-            request_id=name,
-            items=[f"{name}/1"],
-            timestamp=stamp("impressions", number),
-        )
-    pipeline.run(1)
-    for number in range(60):
-        pipeline.click(f"r{number}", 1, timestamp=stamp("clicks", number))
-        pipeline.run(0.1, step=0.1)
+@pytest.mark.parametrize("stamp", ["0001-01-01T00:00:00Z", 0, "2099-01-01T00:00:00Z"])
+def test_stamp_that_cannot_be_true_gives_way_to_arrival(pipeline, joiner, role, stamp):
+    began = pipeline.cluster.now
+    for name in "abc":
+        odd = {"timestamp": stamp} if name == "a" else {}
+        shown, clicked = (odd, {}) if role == "impressions" else ({}, odd)
+        pipeline.show(name, size=1, **shown)
+        pipeline.click(name, 1, **clicked)
     pipeline.settle()
 
-    assert pipeline.learned() == rows(**{f"r{number}": "1" for number in range(60)})
+    assert (pipeline.learned(), pipeline.reasons()) == (rows(a="1", b="1", c="1"), [])
+    assert all(0 <= seen.time - began < WINDOW for seen in pipeline.observations())
 
 
-def test_backfill_of_a_day_is_learned_in_moments_and_in_little_memory(pipeline, monkeypatch):
-    monkeypatch.setattr("stream.core.join.windows._MOST_WAITING", 100)
-    pipeline.set(join__window=600)
+def test_backlog_is_joined_whole_in_little_memory(pipeline, monkeypatch):
+    monkeypatch.setattr("stream.services.joiner.service._ROOM_BYTES", 100_000)
     yesterday, expected = pipeline.cluster.now - 90_000, {}
-    for number in range(8640):
+    for number in range(6000):
         pipeline.show(f"r{number}", [1][: number % 2], size=1, timestamp=yesterday + 10 * number)
         expected |= rows(**{f"r{number}": str(number % 2)})
     pipeline.start("updater")
     joiner, most_waiting = pipeline.start("joiner"), 0
 
-    for _ in range(200):
-        pipeline.run(0.25, step=0.25)
+    for _ in range(100):
+        pipeline.run(0.5)
         most_waiting = max(most_waiting, joiner.metric("carousel_waiting_impressions"))
 
-    assert len(pipeline.observations()) > 8640 - 100  # all but about the last window
-    assert most_waiting <= 100 + 1000  # the cap, and one fetch
-    pipeline.run(1400, step=2)
+    assert 0 < most_waiting <= 200
     assert pipeline.learned() == expected
 
 
-def test_backfill_behind_live_events_is_refused_and_never_learned_as_skips(pipeline, joiner):
-    live = steady(pipeline, "live", 20)
-    yesterday = pipeline.cluster.now - 86400
-    pipeline.show("old", timestamp=yesterday)
-    pipeline.run(3 * WINDOW)
-    pipeline.click("old", 1, timestamp=yesterday)
+def test_backfill_behind_live_events_is_learned(pipeline):
+    with_horizon(pipeline, 5 * WINDOW)
+    pipeline.show("live")
+    pipeline.run(10 * WINDOW)
+
+    pipeline.show("old", clicks=[2], timestamp=pipeline.cluster.now - 86400)
     pipeline.settle()
 
-    assert pipeline.learned() == live
-    assert pipeline.reasons() == ["late_impression", "no_impression"]
+    assert pipeline.learned() == rows(live="000", old="010")
 
 
-def test_whole_pipeline_late_by_an_hour_loses_nothing(pipeline, joiner):
-    expected = steady(pipeline, "before", 20)
-    stopped_at = pipeline.cluster.now
-    pipeline.run(3600, step=2)
-    for number in range(50):
-        pipeline.show(f"r{number}", size=1, timestamp=stopped_at + number)
-    pipeline.run(2)
-    for number in range(50):
-        pipeline.click(f"r{number}", 1, timestamp=stopped_at + number)
+def test_clicks_that_stop_are_reported_and_count_when_they_come(pipeline, joiner):
+    stopped_at, names = pipeline.cluster.now, [f"r{number}" for number in range(600)]
+    for name in names[:300]:
+        pipeline.show(name, clicks=[1], size=1)
+    pipeline.run(5)
+    for name in names[300:]:
+        pipeline.show(name, size=1, timestamp=stopped_at)
+    pipeline.run(20 * WINDOW)
+    assert joiner.metric("carousel_click_stall_seconds") > 19 * WINDOW
+
+    for name in names[300:]:
+        pipeline.click(name, 1, timestamp=stopped_at)
     pipeline.settle()
 
-    assert pipeline.learned() == expected | rows(**{f"r{number}": "1" for number in range(50)})
+    assert pipeline.learned() == rows(**dict.fromkeys(names, "1"))
+    assert joiner.metric("carousel_click_stall_seconds") == 0
 
 
-def test_backlogs_that_producers_send_one_after_another_after_an_outage_all_join(pipeline, joiner):
-    expected = steady(pipeline, "before", 20)
-    began, pipeline.cluster.down = pipeline.cluster.now, True
-    pipeline.run(600)
-    pipeline.cluster.down = False
-
-    # Each web worker kept its own impressions, and the clicks on the other's.
-    for worker in (0, 1):
-        for number in range(600):
-            if number % 2 == worker:
-                pipeline.show(f"r{number}", size=1, timestamp=began + number)
-            else:
-                pipeline.click(f"r{number}", 1, timestamp=began + number)
-        pipeline.run(3)
+def test_events_on_any_partition_are_forwarded_home_and_counted(tmp_path):
+    pipeline, random = Pipeline(tmp_path, partitions=6), Random(0)
+    joiners = [pipeline.start("joiner") for _ in range(2)]
+    pipeline.start("updater")
+    for number in range(60):
+        name = f"r{number}"
+        pipeline.send("responses", random.randrange(6), request_id=name, items=["x"], user_id="u")
+        pipeline.send("impressions", random.randrange(6), request_id=name, items=[f"{name}/1"])
+        pipeline.click(name, 1, partition=random.randrange(6))
     pipeline.settle()
 
-    assert pipeline.learned() == expected | rows(**{f"r{number}": "1" for number in range(600)})
-    assert pipeline.reasons() == []
+    assert pipeline.learned() == rows(**{f"r{number}": "1" for number in range(60)})
+    assert (pipeline.store.latest().profiles["u"].clicks, pipeline.reasons()) == (60, [])
+    assert sum(j.metric("carousel_misplaced_events_total", input="clicks") for j in joiners) > 30
+    assert len(pipeline.messages("clicks")) == 60  # the app's own topics are never written to
 
 
-def test_impressions_late_by_an_hour_are_not_learned_without_their_clicks(pipeline, joiner):
-    expected = steady(pipeline, "before", 20)
-    stopped_at = pipeline.cluster.now
-    pipeline.click("a", 1)
-    pipeline.run(3600, step=2)
-    pipeline.show("a", timestamp=stopped_at)
+@pytest.mark.parametrize(
+    "flood",
+    [[{"item_id": n} for n in range(2001)], [{"items": [f"{n:250}"] * 500} for n in range(7)]],
+)
+def test_one_request_id_with_too_many_events_is_refused_and_stops_nothing(pipeline, joiner, flood):
+    for fields in flood:
+        pipeline.send("clicks" if "item_id" in fields else "impressions", request_id="?", **fields)
+    pipeline.show("a")
     pipeline.settle()
 
-    assert pipeline.learned() == expected
-    assert pipeline.reasons() == ["no_impression", "late_impression"]
+    assert pipeline.learned() == rows(a="000")
+    assert pipeline.reasons() == ["too_many_events"] * len(flood)
 
 
-class TestClickProducerDownForAnHour:
-    """A carousel every two seconds, each one clicked, under the default window of ten minutes."""
+def test_joiner_creates_its_own_topics_like_the_observations(tmp_path):
+    pipeline = Pipeline(tmp_path, partitions=3)
+    for role in JOINERS_OWN:
+        del pipeline.cluster.topics[pipeline.topic(role)]
+    pipeline.set(topics__partitions=6)
 
-    @pytest.fixture
-    def pipeline(self, tmp_path):
-        return Pipeline(tmp_path, join__window=600, update__interval=600, join__flush_interval=20)
-
-    def outage(self, pipeline):
-        pipeline.start("updater")
-        self.joiner = pipeline.start("joiner")
-        self.before = steady(pipeline, "before", 100, every=2)
-        self.began = pipeline.cluster.now
-        steady(pipeline, "during", 900, clicks=(), every=2)
-        self.joiner.kill()
-        steady(pipeline, "later", 900, clicks=(), every=2)
-        self.unreported = [f"{name}{n}" for name in ("during", "later") for n in range(900)]
-
-    def test_impressions_are_held_until_their_clicks_come(self, pipeline):
-        self.outage(pipeline)
-        assert self.joiner.metric("carousel_click_stall_seconds") > 1500
-
-        for number, name in enumerate(self.unreported):
-            pipeline.click(name, 1, timestamp=self.began + 2 * number)
-        pipeline.run(1500, step=2)
-
-        assert pipeline.learned() == self.before | rows(**dict.fromkeys(self.unreported, "1"))
-        assert self.joiner.metric("carousel_click_stall_seconds") == 0
-
-    def test_impressions_are_dropped_if_clicks_go_on_without_theirs(self, pipeline):
-        self.outage(pipeline)
-
-        after = steady(pipeline, "after", 100, every=2)
-        pipeline.run(1500, step=2)
-
-        assert pipeline.learned() == self.before | after
-        assert pipeline.reasons() == ["clicks_silent"] * 1800
-
-    def test_impressions_are_dropped_after_max_stall(self, pipeline):
-        pipeline.set(join__max_stall=300)
-        self.outage(pipeline)
-
-        pipeline.run(4000, step=2)
-
-        assert pipeline.learned() == self.before
-        assert pipeline.reasons() == ["clicks_silent"] * 1800
-
-
-def test_click_that_another_partitioner_misplaced_is_reported_as_such(tmp_path):
-    pipeline = Pipeline(tmp_path, partitions=6)
     pipeline.start("joiner")
-    home = 3  # Java's murmur2 of "abc", modulo 6
-    pipeline.send("impressions", partition=home, request_id="abc", items=["x"])
-    pipeline.send("clicks", partition=home + 1, request_id="abc", item_id="x")
+
+    assert [len(pipeline.cluster.logs(pipeline.topic(role))) for role in JOINERS_OWN] == [3, 3]
+
+
+def test_lost_changelog_stops_the_joiner_until_resync(pipeline, joiner):
+    pipeline.show("a")
+    pipeline.settle()
+    pipeline.show("b")
+    pipeline.run(3)
+    joiner.end()
+    pipeline.cluster.create(pipeline.topic("join_state"), 1)
+
+    with pytest.raises(CarouselError, match=r"lost the joiner's state.*--resync"):
+        pipeline.start("joiner")
+    pipeline.start("joiner", resync=True)
     pipeline.settle()
 
-    (letter,) = pipeline.messages("dead_letters")
-    assert letter["reason"] == "misplaced"
-    assert "murmur2_random" in letter["detail"]
+    assert pipeline.learned() == rows(a="000", b="000")
+
+
+def test_horizon_below_the_window_is_refused(pipeline):
+    with pytest.raises(CarouselError, match=r"join\.horizon cannot be 5 s.*join\.window"):
+        pipeline.set(join__horizon=5)

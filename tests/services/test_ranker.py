@@ -4,7 +4,9 @@ import gc
 import json
 import tracemalloc
 from collections import Counter
+from concurrent.futures import Future
 from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -269,3 +271,24 @@ def test_memory_stays_flat_over_ten_times_the_users_that_are_kept(pipeline):
 
     assert growth(pipeline, crowd, 2, 12) < 150_000  # 30 bytes a user; a profile has about 200
     assert len(ranker.service.loader.profiles.by_user) == 500
+
+
+def test_answers_go_on_while_the_broker_is_slow_to_describe_topics(pipeline):
+    ranker, asked = pipeline.start("ranker"), []
+    context = ranker.loop.context
+    at_once = context.background
+    context.background = SimpleNamespace(
+        submit=lambda *call: asked.append((future := Future(), call)) or future
+    )
+    reply_to = {"topic": pipeline.topic("replies"), "partition": 1}
+
+    pipeline.send("requests", request_id="waits", user_id="u", reply_to=reply_to)
+    assert answer(pipeline, request_id="passes")["request_id"] == "passes"
+    assert [
+        commit.offset for commit in pipeline.cluster.groups["carousel.ranker"].commits.values()
+    ] == [0]
+
+    for future, call in asked:
+        future.set_result(at_once.submit(*call).result())
+    pipeline.run(1)
+    assert [reply["request_id"] for reply in pipeline.messages("replies")] == ["waits"]

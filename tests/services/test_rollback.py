@@ -132,6 +132,26 @@ class TestAfterTwoCarousels:
         learn(pipeline, "g")
         assert 2 not in pipeline.store.versions()
 
+    def test_a_restored_model_learns_the_whole_of_a_carousel_that_it_never_saw(self, pipeline):
+        stop(pipeline, "updater")
+        pipeline.start("updater", restore="1")
+        for name in "ab":
+            pipeline.send("impressions", request_id=name, items=[f"{name}/1", f"{name}/2"])
+        pipeline.settle()
+
+        assert pipeline.learned() == rows(a="10", b="10")
+
+    def test_a_fresh_model_learns_the_whole_of_a_carousel_that_retention_took(self, pipeline):
+        stop(pipeline, "updater")
+        (log,) = pipeline.cluster.logs(pipeline.topic("observations"))
+        log.beginning = len(log.entries)
+        pipeline.start("updater", fresh=True)
+        for items in (["a/1", "a/2"], ["a/1", "a/2", "a/3"]):
+            pipeline.send("impressions", request_id="a", items=items)
+            pipeline.settle()
+
+        assert pipeline.learned() == rows(a="100")
+
     def test_a_plain_restart_protects_nothing(self, pipeline):
         stop(pipeline, "updater")
         pipeline.start("updater")

@@ -4,6 +4,7 @@ The services are driven only by their command lines, variables and metrics.
 """
 
 import pytest
+from confluent_kafka.admin import AdminClient
 
 from tests.broker.deployment import QUICK, Deployment
 from tests.faults import verify
@@ -53,6 +54,31 @@ def test_upgrade_under_traffic_learns_every_row_and_click_exactly_once(kafka, tm
         }
         check_every_request_was_answered(deployment, traffic)
         assert ranker.is_ready()
+
+        ranker.stop()
+        go_back(deployment, old)
+
+
+def go_back(deployment, old):
+    """As the docs say for the first release: it then learns on from the model that it left."""
+    folder = deployment.folder / "checkpoints"
+    (kept,) = (c for c in deployment.json("model", "list")["checkpoints"] if c["protected"])
+    for path in folder.glob("*.checkpoint"):
+        if int(path.stem) > kept["version"]:
+            path.unlink()
+    names = [deployment.topic(role) for role in ("observations", "snapshots", "join_state")]
+    admin = AdminClient({"bootstrap.servers": deployment.address})
+    for deletion in admin.delete_topics(names).values():
+        deletion.result()
+    wait_for(lambda: not deployment.broker.describe(names), "the topics to be gone")
+    assert deployment.start("init", program=old.program).popen.wait(120) == 0
+
+    deployment.start("joiner", program=old.program)
+    deployment.start("updater", "--resync", program=old.program)
+    deployment.send("impressions", {"request_id": "back", "items": ["after-going-back"]})
+
+    wait_for(lambda: "after-going-back" in verify.learned(folder), "the old services to learn")
+    assert sum(rows for rows, _ in verify.learned(folder).values()) == kept["rows"] + 1
 
 
 def wait_until_each_has_worked(running):

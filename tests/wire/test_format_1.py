@@ -13,12 +13,8 @@ import pytest
 
 from stream import config, policies
 from stream.batch import Users
-from stream.core.join.silence import Silence
-from stream.core.join.windows import INPUTS, Marks
 from stream.core.observation import Observation, pack
 from stream.files import checkpoints
-from stream.kafka.transport import Commit, Partition, Topic
-from stream.services.joiner import recovery
 from stream.wire import observations, profiles, snapshots
 from stream.wire.checkpoint import Progress
 from stream.wire.frame import NewerFormat
@@ -35,13 +31,6 @@ def snapshot(data):
     assembler = snapshots.Assembler()
     assembler.add(data)
     return assembler.newest
-
-
-def resume(metadata):
-    inputs = {role: Partition(role, 0) for role in INPUTS}
-    everywhere = [dict.fromkeys(inputs.values(), at) for at in (Commit(5, metadata), 0, 100)]
-    topics = {role: Topic(f"{role}-id", 2) for role in INPUTS}
-    return recovery.resume(inputs, topics, recovery.Offsets(*everywhere), False, 0)
 
 
 def test_checkpoint():
@@ -95,16 +84,7 @@ def test_observations():
 
     found = observations.decode((GOLDEN / "observations").read_bytes())
 
-    assert found == observations.Stamped("source-id", 1, [20, 21], [first, second])
-
-
-def test_joiners_commit():
-    read = {"impressions": 30, "clicks": 9, "responses": 31}
-
-    found = resume((GOLDEN / "commit.json").read_text())
-
-    assert found.marks == Marks(21, read, {"clicks": 8}, 1_700_000_000, Silence(20, 5, 2))
-    assert found.starts == dict.fromkeys(INPUTS, 5)
+    assert found == ("source-id", 1, [(20, None, first, None), (21, None, second, None)], 1)
 
 
 def as_format_99(name):
@@ -128,8 +108,3 @@ def test_newer_checkpoint_is_refused_and_not_passed_over_for_an_older_one(tmp_pa
 
     with pytest.raises(NewerFormat, match=r"2\.checkpoint: .*format 99.*Upgrade"):
         store.latest()
-
-
-def test_newer_commit_is_refused():
-    with pytest.raises(NewerFormat, match=r"format 2.*Upgrade"):
-        resume('{"format": 2}')

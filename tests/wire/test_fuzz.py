@@ -108,5 +108,5 @@ def test_any_message_is_read_or_refused_and_either_can_be_written_out(kind):
         outcomes.add("read")
         events.encode(message)
         if kind in (events.Impression, events.Response, events.Click):
-            hold(message, events.seconds(message.timestamp or 0), None)
+            hold(message, events.seconds(message.timestamp or 0), 0, None)
     assert outcomes == {"read", "invalid", "malformed"}

@@ -3,8 +3,9 @@ import pytest
 
 from stream import limits
 from stream.core.model import Model
-from stream.core.observation import Observation, pack
+from stream.core.observation import Observation, Outcome, pack
 from stream.wire import observations, snapshots
+from stream.wire.observations import Emission
 
 
 def snapshot(version, chunks):
@@ -31,13 +32,17 @@ def test_many_observations_are_split_into_records_that_a_broker_takes():
         Observation(f"r{n}", n, ["a", "b"], [1], 1, features=pack([n] * 1000)) for n in range(700)
     ]
 
-    records = list(observations.encode(observations.Stamped("id", 3, range(700), rows)))
+    emissions = [Emission(n, None, row) for n, row in enumerate(rows)]
+    emissions[300] = Emission(300, rows[0], rows[300], (0, 7))
+    emissions[699] = Emission(699, rows[1], None, (1, 1))
+    rows[5].outcomes, rows[5].attributes = [Outcome(1, "purchase", 9.5)], {"country": "DE"}
+
+    records = list(observations.encode("id", 3, emissions))
 
     runs = [observations.decode(record) for record in records]
     assert len(records) > 1
     assert max(map(len, records)) <= limits.RECORD_BYTES
-    assert [row for run in runs for row in run.observations] == rows
-    assert [offset for run in runs for offset in run.offsets] == list(range(700))
+    assert [emission for run in runs for emission in run.emissions] == emissions
 
 
 @pytest.mark.parametrize("written", [1, 2])

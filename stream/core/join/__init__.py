@@ -1,5 +1,6 @@
 """Matches impressions with their clicks and responses."""
 
-from stream.core.join.matching import Held, Join, Reject, hold
+from stream.core.join.held import Events, Held, hold
+from stream.core.join.matching import Matched, Reject, Rules, match
 
-__all__ = ["Held", "Join", "Reject", "hold"]
+__all__ = ["Events", "Held", "Matched", "Reject", "Rules", "hold", "match"]

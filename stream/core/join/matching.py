@@ -1,32 +1,31 @@
-"""Which clicks and which response belong to an impression.
+"""Makes observations of the events of one request id, whatever the order in which they came.
 
-The driver decides when: it adds clicks and responses as they come, closes an impression once all
-of its window has been added, and expires what no impression can claim any more.
+The joiner, `replay` and `Recommender` all match through `match`. The joiner also calls it to
+recall what it emitted earlier, so a release may not change what stored events give.
 """
 
-from collections import OrderedDict, deque
 from collections.abc import Sequence
-from sys import intern
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple
 
-from msgspec import Struct
-
-from stream.core.observation import Observation, pack
+from stream import limits
+from stream.config.services import JoinSettings
+from stream.core.join.held import Events, Held, Origin
+from stream.core.observation import Observation
 from stream.events import Click, Impression, Response
 
-Event = TypeVar("Event", Impression, Click, Response)
-Origin = TypeVar("Origin")  # where the driver found an event, for naming it in a reject
+Copies = list[Held[Impression, Any]]  # the impressions of one carousel, the earliest first
 
 
-class Held(Struct, Generic[Event, Origin], gc=False):
-    """An event while the join holds it."""
+class Rules(NamedTuple):
+    """The settings that decide a match."""
 
-    event: Event
-    time: float
-    origin: Origin
-    features: bytes | None = None
-    settled: bool = False  # used or rejected, and so never needed again
-    missed: bool = False  # its impression came, but at another time
+    window: float
+    visible: int
+    horizon: float
+
+    @classmethod
+    def of(cls, settings: JoinSettings) -> "Rules":
+        return cls(settings.window, settings.visible, settings.horizon_s)
 
 
 class Reject(NamedTuple, Generic[Origin]):
@@ -34,157 +33,175 @@ class Reject(NamedTuple, Generic[Origin]):
 
     reason: str
     detail: str
-    origin: Origin
+    held: Held[Any, Origin]
 
 
-class _Closed(Struct, gc=False):
-    """What is remembered of a closed impression, to know its repeats."""
+class Matched(NamedTuple, Generic[Origin]):
+    """The carousels of a request id, the earliest first, and the clicks that count for none."""
 
-    time: float
-    clicked: Sequence[str]
-
-
-def hold(event: Event, time: float, origin: Origin) -> Held[Event, Origin]:
-    """Take an event over, and shrink it: a whole window of them may be in memory."""
-    if isinstance(event, Click):
-        return Held(event, time, origin)
-    features, event.features = pack(event.features), None
-    event.items = [*map(intern, event.items or ())]
-    return Held(event, time, origin, features)
+    observations: list[Observation]
+    rejects: list[Reject[Origin]]
 
 
-class Join(Generic[Origin]):
-    """Matches the events that it has been given, by request id and by their stamps."""
+def match(events: Events[Origin], rules: Rules) -> Matched[Origin]:
+    if events.inherited:
+        events = _with_inherited(events)
+    carousels = _group(events.impressions, rules)
+    observations = [_observe(copies, events.responses, rules) for copies in carousels]
+    openers, rejects = [_with_news(copies, rules) for copies in carousels if events.clicks], []
+    for click in events.clicks:
+        item_id = click.event.item_id
+        near = _near(click, openers, rules.window)
+        if holding := [observations[at] for at in near if item_id in observations[at].items]:
+            seen = holding[0]
+            seen.clicked = sorted({*seen.clicked, seen.items.index(item_id)})
+        else:
+            reason, why = _why_unmatched(click, bool(carousels), bool(near), rules)
+            detail = f"click on {item_id!r} in {click.event.request_id!r}: {why}"
+            rejects.append(Reject(reason, detail, click))
+    return Matched(observations, rejects)
 
-    def __init__(self, window: float, visible: int) -> None:
-        self.window = window
-        self.visible = visible
-        self.rejects: list[Reject[Origin]] = []  # for the driver to take
-        # Oldest first; after `expire`, the first of each is the oldest that is still needed.
-        self.clicks: deque[Held[Click, Origin]] = deque()
-        self.responses: deque[Held[Response, Origin]] = deque()
-        self._closed: OrderedDict[str, _Closed] = OrderedDict()
-        self._clicks: dict[str, list[Held[Click, Origin]]] = {}
-        self._responses: dict[str, list[Held[Response, Origin]]] = {}
 
-    def add_click(self, click: Held[Click, Origin]) -> None:
-        closed = self._closed.get(click.event.request_id)
-        if closed and self._near(click.time, closed.time):
-            if click.event.item_id not in closed.clicked:
-                self._reject(click, "late_click", "it arrived after its window had closed")
-            return
-        click.missed = closed is not None
-        self.clicks.append(click)
-        self._clicks.setdefault(click.event.request_id, []).append(click)
+def _group(impressions: Copies, rules: Rules) -> list[Copies]:
+    """Divide impressions into carousels. An id that is shown anew two windows later is another."""
+    if len(impressions) == 1:
+        return [impressions]
+    carousels: list[Copies] = []
+    for held in sorted(impressions, key=lambda h: (h.time, len(h.event.items), h.event.items)):
+        if carousels and _continues(held, carousels[-1], rules):
+            carousels[-1].append(held)
+        else:
+            carousels.append([held])
+    return carousels
 
-    def add_response(self, response: Held[Response, Origin]) -> None:
-        if response.event.items:
-            self.responses.append(response)
-            self._responses.setdefault(response.event.request_id, []).append(response)
 
-    def is_clicked(self, impression: Held[Impression, Origin]) -> bool:
-        return impression.event.request_id in self._clicks
+def _continues(held: Held[Impression, Any], copies: Copies, rules: Rules) -> bool:
+    last = copies[-1]
+    if min(held.time - last.time, abs(held.stamp - last.stamp)) <= 2 * rules.window:
+        return True
+    items = _merged_items(copies)
+    swiped = _with_news([*copies, held], rules)[-1] is held
+    return swiped and held.event.items[: len(items)] == items
 
-    def close(self, impression: Held[Impression, Origin]) -> Observation | None:
-        """The impression with its clicks, or None if it repeats one within two windows."""
-        shown, time = impression.event, impression.time
-        earlier = self._closed.pop(shown.request_id, None)
-        if earlier and abs(time - earlier.time) <= 2 * self.window:
-            self._closed[shown.request_id] = _Closed(time, earlier.clicked)
-            return None
-        slots = self._claim_clicks(impression)
-        clicked = [shown.items[slot] for slot in slots] or ()
-        self._closed[shown.request_id] = _Closed(time, clicked)
-        observation = Observation(
-            request_id=shown.request_id,
-            time=time,
-            items=shown.items,
-            clicked=slots,
-            visible=min(shown.visible or self.visible, len(shown.items)),
-            user_id=shown.user_id or None,
-            features=impression.features,
-            segment=shown.segment,
-            variant=shown.variant,
-            propensities=shown.propensities,
-            attributes=shown.attributes,
-            context_items=shown.context_items,
+
+def _with_news(copies: Copies, rules: Rules) -> Copies:
+    """Return the copies that open a window: the first, and each that shows more than before."""
+    if len(copies) == 1:
+        return copies
+    found, visible = [], 0
+    known: set[str] = set()
+    for copy in copies:
+        seen = copy.event.visible or rules.visible
+        if seen > visible or not known.issuperset(copy.event.items):
+            found.append(copy)
+            known.update(copy.event.items)
+            visible = max(visible, seen)
+    return found
+
+
+def _merged_items(copies: Copies) -> list[str]:
+    """Return the first list, and then the items that later ones add."""
+    items = copies[0].event.items
+    if len(copies) > 1:
+        known = set(items)
+        added = (item for copy in copies for item in copy.event.items if item not in known)
+        items = [*items, *dict.fromkeys(added)][: limits.SLOTS]
+    return items
+
+
+def _observe(copies: Copies, responses: Sequence[Held[Response, Any]], rules: Rules) -> Observation:
+    """Return the carousel with no clicks. What its impressions leave out, its response gives."""
+    first, items = copies[0], _merged_items(copies)
+    sources: list[Held[Any, Any]] = [*copies]
+    usual = rules.visible
+    seen = Observation(first.event.request_id, first.time, items, [], usual)
+    if response := _response(first, items, responses, rules.horizon):
+        sources.append(response)
+        usual = response.event.visible or usual
+        if (response.event.items or [])[: len(items)] == items:
+            seen.policy = response.event.policy
+    seen.visible = min(max([copy.event.visible or usual for copy in copies]), len(items))
+    for source in reversed(sources):  # so that the earliest that gives a field wins
+        event = source.event
+        seen.features = source.features or seen.features
+        seen.user_id = event.user_id or seen.user_id
+        if event.segment is not None:
+            seen.segment = event.segment
+        if event.attributes is not None:
+            seen.attributes = event.attributes
+        if event.context_items is not None:
+            seen.context_items = event.context_items
+        if source is not response and event.variant is not None:
+            seen.variant = event.variant
+        if event.propensities and _covers(event, seen, is_response=source is response):
+            seen.propensities = list(event.propensities[: len(items)])
+    return seen
+
+
+def _covers(event: Impression | Response, seen: Observation, is_response: bool) -> bool:
+    """Whether an event's propensities are those of this list, and of all its visible slots."""
+    listed = event.items or []
+    length = len(seen.items) if is_response else len(listed)
+    return listed[:length] == seen.items[:length] and len(event.propensities or ()) >= seen.visible
+
+
+def _response(
+    first: Held[Impression, Any],
+    items: list[str],
+    responses: Sequence[Held[Response, Any]],
+    horizon: float,
+) -> Held[Response, Any] | None:
+    """A request can be answered twice. The answer that was shown, or else the nearest, is meant."""
+    found = [r for r in responses if r.event.items and abs(r.arrival - first.arrival) <= horizon]
+    if len(found) > 1:
+        found.sort(
+            key=lambda r: ((r.event.items or [])[: len(items)] != items, abs(r.time - first.time))
         )
-        self._claim_response(observation, shown.visible)
-        if observation.propensities is not None:
-            chances = observation.propensities[: len(shown.items)]
-            observation.propensities = chances if len(chances) >= observation.visible else None
-        return observation
-
-    def expire(self, before: float) -> float:
-        """Let go of clicks and responses stamped before a time. Returns the newest such click's."""
-        newest = float("-inf")
-        while self.clicks and (self.clicks[0].settled or self.clicks[0].time < before):
-            click = self.clicks.popleft()
-            if not click.settled:
-                newest = max(newest, click.time)
-                _release(self._clicks, click)
-                if click.missed:
-                    self._reject(click, "late_click", "it is stamped outside its window")
-                else:
-                    self._reject(click, "no_impression", "no impression has its request_id")
-        while self.responses and (self.responses[0].settled or self.responses[0].time < before):
-            if not (response := self.responses.popleft()).settled:
-                _release(self._responses, response)
-        return newest
-
-    def forget(self, before: float) -> None:
-        """Stop watching for repeats of the impressions stamped before a time."""
-        while self._closed and next(iter(self._closed.values())).time < before:
-            self._closed.popitem(last=False)
-
-    def _claim_clicks(self, impression: Held[Impression, Origin]) -> list[int]:
-        shown, slots = impression.event, set()
-        for click in tuple(self._clicks.get(shown.request_id, ())):
-            if not self._near(click.time, impression.time):
-                click.missed = True
-                continue
-            _release(self._clicks, click)
-            if click.event.item_id in shown.items:
-                slots.add(shown.items.index(click.event.item_id))
-            else:
-                self._reject(click, "item_not_shown", "its impression does not hold that item")
-        return sorted(slots)
-
-    def _claim_response(self, observation: Observation, visible: int | None) -> None:
-        held = self._responses.get(observation.request_id, ())
-        responses = [response for response in held if self._near(response.time, observation.time)]
-        if not responses:
-            return
-        # A request can be answered twice, with two lists; the one that was shown is the one meant.
-        length = len(observation.items)
-        shown = [r for r in responses if (r.event.items or [])[:length] == observation.items]
-        response = (shown or responses)[0]
-        observation.user_id = observation.user_id or response.event.user_id
-        observation.features = observation.features or response.features
-        if observation.segment is None:
-            observation.segment = response.event.segment
-        if observation.attributes is None:
-            observation.attributes = response.event.attributes
-        if observation.context_items is None:
-            observation.context_items = response.event.context_items
-        if visible is None and response.event.visible:
-            observation.visible = min(response.event.visible, length)
-        if shown:
-            observation.policy = response.event.policy
-            observation.propensities = observation.propensities or response.event.propensities
-        for response in responses:
-            _release(self._responses, response)
-
-    def _near(self, time: float, other: float) -> bool:
-        return abs(time - other) <= self.window
-
-    def _reject(self, click: Held[Click, Origin], reason: str, why: str) -> None:
-        detail = f"click on {click.event.item_id!r} in {click.event.request_id!r}: {why}"
-        self.rejects.append(Reject(reason, detail, click.origin))
+    return found[0] if found else None
 
 
-def _release(index: dict[str, list[Held[Event, Origin]]], held: Held[Event, Origin]) -> None:
-    held.settled, held.features = True, None
-    request_id = held.event.request_id
-    if others := [other for other in index.pop(request_id) if other is not held]:
-        index[request_id] = others
+def _near(click: Held[Click, Any], carousels: Sequence[Copies], window: float) -> list[int]:
+    """Return the carousels that have an impression within a window of the click, nearest first."""
+    if not carousels:
+        return []
+    # A click long before its impression cannot be true either.
+    time = click.arrival if click.time < carousels[0][0].time - window else click.time
+
+    def distance(shown: Held[Impression, Any]) -> float:
+        by_stamps = abs(click.stamp - shown.stamp)
+        if time == click.stamp and shown.time == shown.stamp:
+            return by_stamps
+        return min(by_stamps, abs(time - shown.time), abs(click.arrival - shown.arrival))
+
+    distances = sorted((min(map(distance, copies)), at) for at, copies in enumerate(carousels))
+    return [at for apart, at in distances if apart <= window]
+
+
+def _why_unmatched(
+    click: Held[Click, Any], shown: bool, near: bool, rules: Rules
+) -> tuple[str, str]:
+    if near:
+        return "item_not_shown", "its impression does not hold that item"
+    if shown:
+        return "late_click", "it is stamped outside its window"
+    if click.arrival - click.time > rules.horizon:
+        return "late_click", "it arrived after join.horizon"
+    return "no_impression", "no impression has its request_id, within join.horizon"
+
+
+def _with_inherited(events: Events[Origin]) -> Events[Origin]:
+    """Return the events, after others that stand for the inherited observations."""
+    made: Events[Origin] = Events()
+    for seen in events.inherited:
+        name, items, time = seen.request_id, list(seen.items), seen.time
+        shown = Impression(name, items, seen.user_id, None, seen.visible, seen.variant)
+        shown.segment, shown.propensities = seen.segment, seen.propensities
+        made.add(Held(shown, time, time, None, seen.features))
+        made.add(Held(Response(name, None, items, seen.policy), time, time, None))
+        for slot in seen.clicked:
+            made.add(Held(Click(name, items[slot]), time, time, None))
+    return Events(
+        made.impressions + events.impressions,
+        made.clicks + events.clicks,
+        made.responses + events.responses,
+    )

@@ -10,9 +10,9 @@ from math import inf
 
 import msgspec
 
-from stream import events
+from stream import events, limits
 from stream.config.services import JoinSettings
-from stream.core.join import Held, Join
+from stream.core.join import Events, Held, Rules, match
 from stream.core.learn.catalogue import Catalogue
 from stream.core.observation import Observation
 from stream.errors import BadMessage
@@ -25,7 +25,6 @@ SortRow = tuple[str | float, str | float, str | float, bytes]
 
 HOLE = ""  # in place of an item, where a table has no row for a slot
 
-_EVENTS_PER_REQUEST = 2_000  # far past any real carousel, as when every id is "unknown"
 _ORDER = {Impression: 0, SlotRows: 0, Response: 1, Click: 2}
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -43,13 +42,15 @@ class LogJoin:
         self.repeats = 0
         self.untimed = 0  # carousels of which no event has a timestamp
         self.span = inf, -inf  # the first and last times of the others
-        self._join: Join[Origin] = Join(settings.window, settings.visible)
+        self._rules = Rules.of(settings)
         self._rejects = rejects
         self._place = place
 
     def by_request(self, entries: Iterable[Entry]) -> Iterator[SortRow]:
         """The records to sort for `by_time`."""
         for entry in entries:
+            if entry.time is not None and entry.time < 0:  # such as Go's zero time
+                entry.time = None
             event, time = entry.event, inf if entry.time is None else entry.time
             try:
                 yield event.request_id, _ORDER[type(event)], time, _encode(entry)
@@ -62,10 +63,10 @@ class LogJoin:
         for request_id, group in groupby(entries, lambda entry: entry.event.request_id):
             held: list[Entry] = []
             for entry in group:
-                if len(held) < _EVENTS_PER_REQUEST:
+                if len(held) < limits.EVENTS_PER_REQUEST:
                     held.append(entry)
                 else:
-                    detail = f"{request_id!r} has more than {_EVENTS_PER_REQUEST:,} events"
+                    detail = f"{request_id!r} has more than {limits.EVENTS_PER_REQUEST:,} events"
                     self._reject("too_many_events", detail, (entry.file, entry.line))
             # An event with no timestamp is taken to be as old as its carousel.
             time = next((entry.time for entry in held if entry.time is not None), None)
@@ -78,38 +79,29 @@ class LogJoin:
                     yield seen.time, request_id, 0, _encode(seen)
 
     def _observe(self, entries: list[Entry], default: float) -> list[tuple[Observation, Origin]]:
-        join = self._join
-        impressions: list[Held[events.Impression, Origin]] = []
+        held: Events[Origin] = Events()
         rows: list[list[Entry]] = []  # a table's, by carousel
         for entry in entries:
-            event, origin = entry.event, (entry.file, entry.line)
             time = entry.time = default if entry.time is None else entry.time
-            if isinstance(event, Impression):
-                impressions.append(Held(event, time, origin, entry.features))
-            elif isinstance(event, Click):
-                join.add_click(Held(event, time, origin))
-            elif isinstance(event, Response):
-                join.add_response(Held(event, time, origin, entry.features))
-            elif rows and abs(time - (rows[-1][-1].time or 0)) <= 2 * join.window:
+            if not isinstance(entry.event, SlotRows):
+                # A log does not say when an event arrived, so its stamp stands for that too.
+                held.add(Held(entry.event, time, time, (entry.file, entry.line), entry.features))
+            elif rows and abs(time - (rows[-1][-1].time or 0)) <= 2 * self._rules.window:
                 rows[-1].append(entry)
             else:
                 rows.append([entry])
-        impressions += map(self._assemble, rows)
-        observed = []
-        for impression in sorted(impressions, key=lambda held: held.time):
-            seen = join.close(impression)
-            if seen is None:
-                self.repeats += 1
-            elif self._number_items(seen, impression.origin):
-                observed.append((seen, impression.origin))
-        join.expire(inf)
-        join.forget(inf)
-        while join.rejects:
-            self._reject(*join.rejects.pop())
-        return observed
+        for carousel in rows:
+            self._assemble(carousel, held)
+        observations, rejects = match(held, self._rules)
+        self.repeats += len(held.impressions) - len(observations)
+        for reason, detail, click in reversed(rejects):
+            self._reject(reason, detail, click.origin or (0, 0))
+        origins = {shown.time: shown.origin or (0, 0) for shown in reversed(held.impressions)}
+        observed = [(seen, origins[seen.time]) for seen in observations]
+        return [(seen, origin) for seen, origin in observed if self._number_items(seen, origin)]
 
-    def _assemble(self, entries: list[Entry]) -> Held[events.Impression, Origin]:
-        """The impression that a table's rows make. Their clicks go to the join."""
+    def _assemble(self, entries: list[Entry], held: Events[Origin]) -> None:
+        """Add the impression and the clicks that a table's rows make."""
         first, time = entries[0], entries[0].time or 0.0
         shown = events.Impression(first.event.request_id, [])
         items: dict[int, str] = {}
@@ -136,14 +128,14 @@ class LogJoin:
                 chances[slot.position] = chances.get(slot.position) or slot.propensity
                 if slot.clicked:
                     click = events.Click(rows.request_id, slot.item_id)
-                    self._join.add_click(Held(click, time, origin))
+                    held.add(Held(click, time, time, origin))
         self.repeats += repeated
         positions = range(1, max(items) + 1)
         shown.items = [items.get(position, HOLE) for position in positions]
         if any(chances.values()):
             given = [chances.get(position, 1.0) or 0.0 for position in positions]
             shown.propensities = given[: given.index(0)] if 0 in given else given
-        return Held(shown, time, (first.file, first.line), features)
+        held.add(Held(shown, time, time, (first.file, first.line), features))
 
     def _number_items(self, seen: Observation, origin: Origin) -> bool:
         try:

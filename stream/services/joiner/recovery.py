@@ -1,108 +1,161 @@
-"""The joiner's only durable state: its committed offsets, and the marks stored beside them."""
+"""Takes a partition over: fences its last owner, reads its changelog, and finds where to go on."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple, Self
+from math import inf, nextafter
+from uuid import uuid4
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
-from stream.core.join.windows import Marks
-from stream.kafka.transport import Commit, OffsetsLost, Partition, Reader, Topic
+from stream.errors import BadMessage, CarouselError
+from stream.kafka.transport import Commit, OffsetsLost, Partition, Reader, Record, Topic
+from stream.services.joiner import changelog
+from stream.services.joiner.changelog import Inheritance, Progress
+from stream.services.joiner.index import Index
+from stream.services.loop import Context
 from stream.services.resync import changed, go_on_or_stop
 from stream.wire.frame import NewerFormat
 
-FORMAT = 1  # of the commit metadata
+APPS_INPUTS = ("impressions", "clicks", "responses")
+INPUTS = (*APPS_INPUTS, "forwarded")
+
+_CLOCK_SKEW_S = 3600  # allowed for between a joiner and the timestamps of its records
 
 
-class _Versioned(Struct):
-    """The part of commit metadata that every format has."""
+class _Marks(Struct):
+    """What a joiner of the first release had done, beyond its committed offsets."""
 
-    format: int
-
-
-class _Bookmark(_Versioned):
-    """The metadata of a commit."""
-
-    topics: dict[str, Topic]  # by input
-    marks: Marks
+    closed: int = -1  # the offset of the last impression joined
+    horizon: float = -inf  # clicks stamped before it may be gone
 
 
-class Offsets(NamedTuple):
-    """The committed, first and end offsets of some partitions."""
+class _Metadata(Struct, omit_defaults=True):
+    """The metadata of a commit. The first release takes one with no `format` for none at all."""
 
-    committed: Mapping[Partition, Commit]
-    beginnings: Mapping[Partition, int]
-    ends: Mapping[Partition, int]
-
-    @classmethod
-    def fetch(cls, reader: Reader, partitions: Collection[Partition]) -> Self:
-        return cls(
-            reader.committed(partitions), reader.beginnings(partitions), reader.ends(partitions)
-        )
+    expired_until: float | None = None  # the changelog need not be read from before then
+    format: int = 0  # these three are the first release's
+    topics: dict[str, Topic] = field(default_factory=dict)
+    marks: _Marks = field(default_factory=_Marks)
 
 
-class Resume(NamedTuple):
-    """Where one partition number's inputs are read from."""
-
-    starts: dict[str, int]
-    marks: Marks
-    clicks_lost: bool  # some before the start are gone, though their impressions may not be
+def commit_metadata(progress: Progress) -> str:
+    return msgspec.json.encode({"expired_until": max(progress.expired_until, 0)}).decode()
 
 
-def commits(
-    inputs: Mapping[str, Partition], topics: dict[str, Topic], needed: dict[str, int], marks: Marks
-) -> dict[Partition, Commit]:
-    # On every input, because deleting a topic deletes its commits.
-    metadata = msgspec.json.encode(_Bookmark(FORMAT, topics, marks)).decode()
-    return {partition: Commit(needed[role], metadata) for role, partition in inputs.items()}
+class Recovery:
+    """One partition number, from its assignment until its changelog has been read."""
 
+    def __init__(self, context: Context, reader: Reader, number: int) -> None:
+        names = context.settings.topics
+        self.number = number
+        self.partitions = {
+            role: Partition(names.name(role), number)
+            for role in (*INPUTS, "observations", "join_state")
+        }
+        # From here on no earlier owner can write, so the changelog's end is final.
+        self.transactor = context.broker.transactor(f"{names.group('joiner')}.{number}")
+        self._context, self._reader = context, reader
+        self._commits = reader.committed([self.partitions[role] for role in INPUTS])
+        self._metadata = _read_metadata(list(self._commits.values()))
+        self._expired_until = (self._metadata and self._metadata.expired_until) or 0
+        self.changelog = log = self.partitions["join_state"]
+        self._end = reader.ends([log])[log]
+        if self._expired_until:
+            self.position = reader.offsets_at([log], self._expired_until - _CLOCK_SKEW_S)[log]
+        else:
+            self.position = reader.beginnings([log])[log]
+        self.index = Index(context.settings.join.horizon_s)
+        self._progress: Progress | None = None
+        self._damage: CarouselError | None = None
 
-def resume(
-    inputs: Mapping[str, Partition],
-    topics: Mapping[str, Topic],
-    found: Offsets,
-    resync: bool,
-    horizon_now: float,
-) -> Resume:
-    """Where to go on with one partition number. What is amiss stops it, unless `resync` is set.
+    @property
+    def done(self) -> bool:
+        return self.position >= self._end
 
-    `horizon_now` is the horizon that leaves every impression up to now unlearned.
-    """
-    bookmark = _read([found.committed[p] for p in inputs.values() if p in found.committed])
-    marks = bookmark.marks if bookmark else Marks()
-    starts, lost = {}, set()
-    for role, partition in inputs.items():
-        beginning, end = found.beginnings[partition], found.ends[partition]
-        start = found.committed.get(partition, Commit(beginning)).offset
-        before, now = bookmark.topics[role] if bookmark else topics[role], topics[role]
-        # Impressions that were closed are read again only to know their repeats.
-        needed = max(start, marks.closed + 1) if role == "impressions" else start
-        remade = before.id != now.id or max(start, marks.read.get(role, 0)) > end
-        if before != now:
-            go_on_or_stop(changed(partition.topic, before, now), resync)
-        elif remade or beginning > needed:
-            go_on_or_stop(OffsetsLost(partition), resync)
-        if before.partitions != now.partitions:
-            marks.horizon = max(marks.horizon, horizon_now)
-        if remade:
-            start, marks.read[role], marks.backlog[role] = beginning, 0, 0
-            marks.closed = -1 if role == "impressions" else marks.closed
-        if remade or beginning > needed or (not bookmark and 0 < start < end):
-            lost.add(role)
-        starts[role] = max(start, beginning)
-    return Resume(starts, marks, "clicks" in lost)
+    def read(self, records: Sequence[Record]) -> None:
+        for record in records:
+            self.position = record.offset + 1
+            try:
+                change = changelog.decode(record.value or b"")
+            except BadMessage as error:
+                self._damage = CarouselError(
+                    f"{record.topic}[{record.partition}] at {record.offset} is {error}. Start "
+                    "once with --resync to go on without it."
+                )
+                continue
+            self._progress = change.progress or self._progress
+            if change.time >= self._expired_until:
+                self.index.put(change.entries, change.time)
 
+    def finish(self, topics: Mapping[str, Topic], resync: bool) -> Progress:
+        """Return the progress to go on from. What is amiss stops it, unless `resync` is set."""
+        if self._damage:
+            go_on_or_stop(self._damage, resync)
+        partitions = [self.partitions[role] for role in (*INPUTS, "observations")]
+        beginnings, ends = self._reader.beginnings(partitions), self._reader.ends(partitions)
+        progress = self._progress or self._first_progress(beginnings, ends, resync)
+        for role, start in progress.settled.items():
+            partition, now = self.partitions[role], topics[role]
+            before, beginning = progress.topics.get(role, now), beginnings[partition]
+            remade = now.was_remade_since(before) or start > ends[partition]
+            if now.differs_from(before):
+                go_on_or_stop(changed(partition.topic, before, now), resync)
+            elif remade or beginning > start:
+                go_on_or_stop(OffsetsLost(partition), resync)
+            if remade or before.partitions != now.partitions:  # each event's home may have moved
+                progress.read.pop(role, None)
+            progress.clicks_lost |= role == "clicks" and (remade or beginning > start)
+            progress.settled[role] = beginning if remade else max(start, beginning)
+        progress.topics = {role: topics[role] for role in progress.settled}
+        # Those that had expired have been reported.
+        while self.index.expire(nextafter(progress.expired_until, inf))[1] is not None:
+            pass
+        return progress
 
-def _read(commits: list[Commit]) -> _Bookmark | None:
-    """None where an operator has reset any of the offsets, as the marks then no longer fit them."""
-    if not commits or not all(commit.metadata for commit in commits):
-        return None
-    with suppress(msgspec.DecodeError):
-        if (version := msgspec.json.decode(commits[0].metadata, type=_Versioned).format) > FORMAT:
-            raise NewerFormat(
-                f"The joiner's offsets have format {version}, and this release reads up to format "
-                f"{FORMAT}. Upgrade carousel-stream."
+    def close(self) -> None:
+        self.transactor.close()
+        self.index.close()
+
+    def _first_progress(
+        self, beginnings: Mapping[Partition, int], ends: Mapping[Partition, int], resync: bool
+    ) -> Progress:
+        """With no changelog, start at the committed offsets, which may be the first release's."""
+        metadata = self._metadata
+        if metadata and metadata.expired_until is not None:
+            problem = CarouselError(
+                f"{self.changelog.topic} has lost the joiner's state, so a late click would not "
+                "find its carousel. Start once with --resync to go on without it."
             )
-        return msgspec.json.decode(commits[0].metadata, type=_Bookmark)
+            go_on_or_stop(problem, resync)
+        starts = {
+            role: self._commits.get(partition, Commit(beginnings[partition])).offset
+            for role, partition in self.partitions.items()
+            if role != "join_state"
+        }
+        progress = Progress(uuid4().hex, {}, starts)
+        if metadata and metadata.format:
+            marks, window = metadata.marks, self._context.settings.join.window
+            progress.topics = metadata.topics
+            starts["impressions"] = max(starts["impressions"], marks.closed + 1)
+            progress.forget(-inf, marks.horizon + window)
+        elif not metadata:
+            clicks = self.partitions["clicks"]
+            progress.clicks_lost = 0 < starts["clicks"] < ends[clicks]
+        progress.inheritance = Inheritance(starts["impressions"])
+        return progress
+
+
+def _read_metadata(commits: list[Commit]) -> _Metadata | None:
+    """Return None where an operator has reset any offset, as the metadata then does not fit."""
+    metadata = [commit.metadata for commit in commits]
+    if metadata and all(metadata):
+        with suppress(msgspec.DecodeError):
+            found = msgspec.json.decode(metadata[0], type=_Metadata)
+            if found.format > 1:
+                raise NewerFormat(
+                    f"The joiner's offsets have format {found.format}, and this release reads up "
+                    "to format 1. Upgrade carousel-stream."
+                )
+            return found
     return None

@@ -1,218 +1,186 @@
-"""The joiner: impressions, clicks and responses in, stamped observations out."""
+"""The joiner: impressions, clicks and responses in; observations and corrections out."""
 
 import logging
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from math import inf
 
-from stream import events
-from stream.core.join import Reject, hold
-from stream.core.join.windows import INPUTS, Windows
-from stream.core.observation import Observation
-from stream.errors import BadMessage
 from stream.kafka import topics
-from stream.kafka.transport import Commit, Partition, Record, Unreachable
+from stream.kafka.transport import Commit, Partition, Record, TransactionFailed, Unreachable
+from stream.log_throttle import LogThrottle
 from stream.services.dead_letters import DeadLetters
-from stream.services.joiner import recovery
+from stream.services.joiner.monitoring import Monitor
+from stream.services.joiner.recovery import APPS_INPUTS, INPUTS, Recovery
+from stream.services.joiner.task import Task
 from stream.services.loop import Context, Service
-from stream.services.metrics import FewLabels, JoinerMetrics
-from stream.wire import observations
+from stream.services.metrics import JoinerMetrics
 
 log = logging.getLogger(__name__)
 
-_FLUSH_CAROUSELS = 1000
-_LEAST_OUTAGE_S = 4
-_RECONNECT_S = 30  # that producers are given after an outage, to send what they kept
-_COUNTED_SLOTS = 50  # deeper slots get no series of their own
-
-
-@dataclass
-class _Task:
-    """One partition number of all the inputs."""
-
-    number: int
-    inputs: dict[str, Partition]
-    windows: Windows[Record]
-    buffer: list[tuple[int, Observation]] = field(default_factory=list)
-    paused: set[str] = field(default_factory=set)
+_ROOM_BYTES = 96 * 2**20  # for waiting impressions, and as much again for clicks and responses
 
 
 class Joiner(Service):
-    """Joins the partitions that its consumer group gives it."""
+    """Joins the partition numbers that its consumer group gives it.
+
+    Each is first a `Recovery` and then a `Task`, and starts over if a transaction fails.
+    """
 
     metrics: JoinerMetrics
 
     def __init__(self, context: Context, resync: bool = False) -> None:
-        settings = context.settings
-        roles = [*INPUTS, "observations", "dead_letters"]
-        self.topics = topics.require(context.broker, settings.topics, roles)
-        self.reader = context.broker.reader(settings.topics.group("joiner"), strict=True)
+        settings, names = context.settings, context.settings.topics
+        topics.require(context.broker, names, [*APPS_INPUTS, "observations", "dead_letters"])
+        topics.create_joiners_own(context.broker, names, settings.join.horizon_s)
+        roles = [*INPUTS, "observations", "join_state", "dead_letters"]
+        self.topics = topics.require(context.broker, names, roles)
+        self.reader = context.broker.reader(names.group("joiner"), strict=True)
         self.metrics = JoinerMetrics()
         self.commit_interval = settings.join.flush_interval
         self.ready = False
-        self._context = context
-        self._resync = resync
-        self._roles = {settings.topics.name(role): role for role in INPUTS}
-        self._inputs = {role: self.topics[name] for name, role in self._roles.items()}
+        self._context, self._resync = context, resync
+        self._roles = {names.name(role): role for role in roles}
         self._dead_letters = DeadLetters(context, self.metrics)
-        self._tasks: dict[int, _Task] = {}
-        self._check_interval = min(0.25, settings.join.window / 4)
-        self._checked_at = self._settled_at = -inf
-        self._answered_at = inf  # when the broker last did
-        self._stalled = False
-        self._misplaced: Counter[str] = Counter()
-        self._policy_label, self._variant_label = FewLabels(), FewLabels()
+        self._monitor, self._throttle = Monitor(self.metrics), LogThrottle()
+        self._numbers: list[int] | None = None  # None in the midst of a rebalance
+        self._recoveries: dict[int, Recovery] = {}
+        self._tasks: dict[int, Task] = {}
+        self._reading: set[Partition] = set()
+        self._check_interval = min(1, settings.join.wait_s / 4)
+        self._checked_at = -inf
 
     def start(self, leaving: Callable[[], None]) -> None:
-        self.reader.subscribe(list(self._roles), self, leaving)
+        names = self._context.settings.topics
+        self.reader.subscribe([names.name(role) for role in APPS_INPUTS], self, leaving)
 
     def assigned(self, partitions: Sequence[Partition]) -> Mapping[Partition, int]:
-        groups = {
-            number: {role: Partition(name, number) for name, role in self._roles.items()}
-            for number in sorted({partition.number for partition in partitions})
-        }
-        everything = [partition for inputs in groups.values() for partition in inputs.values()]
-        found = recovery.Offsets.fetch(self.reader, everything)
-        join = self._context.settings.join
-        horizon_now = self._context.clock() - join.window
-        starts: dict[Partition, int] = {}
-        self._tasks = {}
-        for number, inputs in groups.items():
-            resume = recovery.resume(inputs, self._inputs, found, self._resync, horizon_now)
-            self._tasks[number] = _Task(number, inputs, Windows(join, *resume))
-            starts |= {inputs[role]: offset for role, offset in resume.starts.items()}
-        log.info("Joining partitions %s.", list(groups))
-        self.ready = True
+        """A partition that stays keeps its state. Had another owned it meanwhile, it is fenced."""
+        self._numbers = sorted({partition.number for partition in partitions})
+        for number in {*self._recoveries, *self._tasks} - {*self._numbers}:
+            self._drop(number)
+        log.info("Joining partitions %s.", self._numbers)
+        self._reading = set(starts := self._positions())
         return starts
 
     def revoked(self) -> None:
-        self._tasks = {}  # whoever comes next rebuilds it all, as after a crash
+        self._numbers = None
 
     def step(self, records: Sequence[Record], now: float) -> None:
-        for record in records:
-            self._read(record, now)
-        for topic, count in Counter(record.topic for record in records).items():
-            self.metrics.events.labels(self._roles[topic]).inc(count)
-        if self._tasks and abs(now - self._checked_at) >= self._check_interval:
+        if self._numbers is None:
+            return
+        self._read(records, now)
+        if abs(now - self._checked_at) >= self._check_interval:
             self._check(now)
-        for task in self._tasks.values():
-            closed, rejects = task.windows.advance(now)
-            task.buffer += closed
-            for reject in rejects:
-                self._reject(reject)
-            if len(task.buffer) >= _FLUSH_CAROUSELS:
-                self._emit(task)
-            task.paused = set(task.windows.ahead(task.paused))
-        self.reader.pause([task.inputs[r] for task in self._tasks.values() for r in task.paused])
+        room, paused = _ROOM_BYTES / max(len(self._numbers), 1), []
+        for number, task in list(self._tasks.items()):
+            with self._dropped_on_failure(number):
+                task.advance(now, room)
+                if task.intake.waiting.impression_bytes > room:
+                    paused.append(task.partitions["impressions"])
+        self._follow()
+        if self._recoveries or len(self._tasks) < len(self._numbers):
+            self._recover(self._numbers, now)
+            self._follow()
+        self.ready |= len(self._tasks) == len(self._numbers)
+        self.reader.pause([partition for partition in paused if partition in self._reading])
 
     def flush(self, final: bool) -> Mapping[Partition, Commit]:
         commits: dict[Partition, Commit] = {}
-        for task in self._tasks.values():
-            self._emit(task)
-            if state := task.windows.recovery():
-                commits |= recovery.commits(task.inputs, self._inputs, *state)
-        self._show_state()
+        now = self._context.clock()
+        for number, task in list(self._tasks.items()) if self._numbers is not None else ():
+            with self._dropped_on_failure(number):
+                task.commit(now)
+                commits |= task.commits()
+        self._show_state(now)
         return commits
 
     def close(self) -> None:
+        for number in [*self._recoveries, *self._tasks]:
+            self._drop(number)
         self.reader.close()
 
-    def _read(self, record: Record, now: float) -> None:
-        role, windows = self._roles[record.topic], self._tasks[record.partition].windows
-        windows.watermarks[role].position = record.offset + 1
-        data = record.value or b""
-        record.key = record.headers = None  # a record is held only for the sake of a dead letter
-        try:
-            if role == "impressions":
-                shown = events.decode(data, events.Impression, self.metrics.ignore)
-                self._note_place(role, shown.request_id, record)
-                windows.add_impression(hold(shown, _time(shown, record), record), now)
-            elif role == "clicks":
-                click = events.decode(data, events.Click, self.metrics.ignore)
-                self._note_place(role, click.request_id, record)
-                windows.add_click(hold(click, _time(click, record), record), now)
-            else:
-                response = events.decode(data, events.Response)
-                record.value = None
-                windows.add_response(hold(response, _time(response, record), record), now)
-        except BadMessage as error:
-            if not windows.is_repeat(role, record.offset):
-                self._dead_letters.send(record, error.reason, error.detail)
-
-    def _note_place(self, role: str, request_id: str, record: Record) -> None:
-        if topics.home_partition(request_id, self._inputs[role].partitions) != record.partition:
-            self._misplaced[role] += 1
-            self.metrics.misplaced.labels(role).inc()
-
-    def _reject(self, reject: Reject[Record]) -> None:
-        reason, detail, record = reject
-        if reason == "no_impression" and self._misplaced:
-            # Any partitioner will do if all producers share it, so only a failed join is reported.
-            click = events.decode(record.value or b"", events.Click)
-            home = topics.home_partition(click.request_id, self._inputs["clicks"].partitions)
-            if home != record.partition or self._misplaced["impressions"]:
-                culprit = "this click" if home != record.partition else "some impressions"
-                reason = "misplaced"
-                detail += (
-                    f" on partition {record.partition}; another partitioner than murmur2 placed "
-                    f"{culprit}. Key every event by request_id, with partitioner=murmur2_random."
-                )
-        self._dead_letters.send(record, reason, detail)
+    def _read(self, records: Sequence[Record], now: float) -> None:
+        by_partition = defaultdict(list)
+        for record in records:
+            by_partition[self._roles[record.topic], record.partition].append(record)
+        counts = dict.fromkeys(APPS_INPUTS, 0)
+        for (role, number), run in by_partition.items():
+            if role == "join_state" and number in self._recoveries:
+                self._recoveries[number].read(run)
+            elif number in self._tasks:
+                self._tasks[number].intake.read(role, run, now)
+                if role in counts:
+                    counts[role] += len(run)
+                    self.metrics.events.labels(role).inc(len(run))
+        self._monitor.watch_clicks(counts["impressions"], counts["clicks"], now)
 
     def _check(self, now: float) -> None:
-        positions = self.reader.positions()
-        try:
-            ends = self.reader.ends(positions)
-        except Unreachable as error:
-            log.warning("%s No window closes until it does.", error)
-            ends = {}
-        window = self._context.settings.join.window
-        if now - self._answered_at > max(window / 2, _LEAST_OUTAGE_S):
-            self._settled_at = now + min(window / 2, _RECONNECT_S)
-        self._answered_at = now if ends else min(self._answered_at, now)
-        for task in self._tasks.values():
-            for role, watermark in task.windows.watermarks.items():
-                watermark.position = max(watermark.position, positions[task.inputs[role]])
-            by_role = {role: ends[partition] for role, partition in task.inputs.items() if ends}
-            task.windows.check(by_role or None, now, unsettled=now < self._settled_at)
         self._checked_at = now
-
-    def _emit(self, task: _Task) -> None:
-        if not task.buffer:
+        try:
+            ends = self.reader.ends([p for task in self._tasks.values() for p in task.positions()])
+        except Unreachable as error:
+            self._warn(f"{error} Nothing is emitted until it does.")
             return
-        offsets, rows = zip(*task.buffer, strict=True)
-        stamped = observations.Stamped(self._inputs["impressions"].id, task.number, offsets, rows)
-        topic = self._context.settings.topics.name("observations")
-        for record in observations.encode(stamped):
-            self._context.writer.send(topic, record, partition=task.number)
-        self._count(rows)
-        task.buffer = []
+        positions = self.reader.positions()
+        for task in self._tasks.values():
+            task.check(positions, ends, now)
 
-    def _count(self, rows: Sequence[Observation]) -> None:
-        shapes = Counter((row.policy, row.variant, row.prefix, (*row.clicked,)) for row in rows)
-        for (policy, variant, prefix, clicked), count in shapes.items():
-            by = self._policy_label(policy), self._variant_label(variant)
-            self.metrics.carousels.labels(*by).inc(count)
-            self.metrics.clicked.labels(*by).inc(count * bool(clicked))
-            for slot in range(min(prefix, _COUNTED_SLOTS)):
-                self.metrics.slots.labels(slot + 1, *by).inc(count)
-                self.metrics.slot_clicks.labels(slot + 1, *by).inc(count * (slot in clicked))
+    def _recover(self, numbers: Sequence[int], now: float) -> None:
+        """Start on the partitions that have no state, and join those that have all of theirs."""
+        positions, settings = self.reader.positions(), self._context.settings
+        by_role = {role: self.topics[name] for name, role in self._roles.items()}
+        try:
+            for number in numbers:
+                if number in self._tasks:
+                    continue
+                if (recovery := self._recoveries.get(number)) is None:
+                    recovery = self._recoveries[number] = Recovery(
+                        self._context, self.reader, number
+                    )
+                else:  # past transaction markers, which are not records
+                    recovery.position = positions.get(recovery.changelog, recovery.position)
+                if recovery.done:
+                    progress = recovery.finish(by_role, self._resync)
+                    task = Task(recovery, progress, settings, self._dead_letters, self._monitor)
+                    self._tasks[number], self._checked_at = task, -inf
+                    del self._recoveries[number]
+                    with self._dropped_on_failure(number):
+                        task.commit(now)
+        except Unreachable as error:
+            self._warn(f"{error} Trying again.")
 
-    def _show_state(self) -> None:
-        windows = [task.windows for task in self._tasks.values()]
-        due_at = self._context.clock() - self._context.settings.join.window
-        delays = [due_at - each.waiting[0].time for each in windows if each.waiting]
-        self.metrics.waiting.set(sum(len(each.waiting) for each in windows))
-        stalled_s = max((each.stalled_s for each in windows), default=0)
-        if stalled_s and not self._stalled:
-            log.warning(
-                "Impressions go on but clicks have stopped. Holding them until clicks come."
-            )
-        self._stalled = bool(stalled_s)
-        self.metrics.stall.set(stalled_s)
-        self.metrics.delay.set(max([0, *delays]))
+    def _positions(self) -> dict[Partition, int]:
+        positions = {each.changelog: each.position for each in self._recoveries.values()}
+        for task in self._tasks.values():
+            positions |= task.positions()
+        return positions
 
+    def _follow(self) -> None:
+        """Make the reader read just what the recoveries and tasks need."""
+        if (positions := self._positions()).keys() != self._reading:
+            self.reader.assign(positions)
+            self._reading = set(positions)
 
-def _time(event: events.Impression | events.Click | events.Response, record: Record) -> float:
-    return record.time if event.timestamp is None else events.seconds(event.timestamp)
+    @contextmanager
+    def _dropped_on_failure(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except TransactionFailed as error:
+            self._warn(f"{error} Partition {number} starts over from its changelog.")
+            self._drop(number)
+
+    def _drop(self, number: int) -> None:
+        (self._tasks.pop(number, None) or self._recoveries.pop(number)).close()
+
+    def _warn(self, message: str) -> None:
+        if self._throttle.due(message.partition(":")[0]):
+            log.warning("%s", message)
+
+    def _show_state(self, now: float) -> None:
+        tasks, metrics = self._tasks.values(), self.metrics
+        due = min((task.intake.waiting.next_impression_due() for task in tasks), default=inf)
+        metrics.waiting.set(sum(task.intake.waiting.impressions for task in tasks))
+        metrics.delay.set(max(0, now - due))
+        metrics.index_bytes.set(sum(task.index.size for task in tasks))
+        metrics.recovering.set(len(self._numbers or ()) - len(tasks) if self._numbers else 0)

@@ -20,6 +20,7 @@ from stream.services.ranker.replies import Replies
 
 log = logging.getLogger(__name__)
 
+_MOST_PARKED = 1000  # requests; any more are answered without the look-up
 _MOST_COPIED = 64 * 1024  # bytes of key and headers, so that a response always fits in a record
 
 
@@ -45,6 +46,7 @@ class RankerService(Service):
         self._replies = Replies(context)
         self._monitor = Monitor(self.metrics)
         self._answered: dict[int, int] = {}  # the next offset, by partition
+        self._parked: list[Record] = []  # until the topic that `reply_to` names has been looked up
         self._threaded = threaded
         self._following: Future[None] | None = None
         self._closing = Event()
@@ -64,13 +66,14 @@ class RankerService(Service):
         return starts
 
     def revoked(self) -> None:
-        self._answered = {}
+        self._answered, self._parked = {}, []
 
     def step(self, records: Sequence[Record], now: float) -> None:
         if self._following and self._following.done():
             self._following.result()  # raises what ended it
         sources, requests = [], []
-        for record in records:
+        parked, self._parked = self._parked, []
+        for record in [*parked, *records]:
             if request := self._read(record, now):
                 sources.append(record)
                 requests.append(request)
@@ -87,7 +90,8 @@ class RankerService(Service):
         self._replies.flush(5 if final else 0)
         self._monitor.report(self._context.clock())
         topic = self._context.settings.topics.name("requests")
-        return {Partition(topic, number): Commit(at) for number, at in self._answered.items()}
+        offsets = self._answered | {r.partition: r.offset for r in reversed(self._parked)}
+        return {Partition(topic, number): Commit(at) for number, at in offsets.items()}
 
     def close(self) -> None:
         self._closing.set()
@@ -103,8 +107,10 @@ class RankerService(Service):
     def _read(self, record: Record, now: float) -> Request | None:
         try:
             request = events.decode(record.value or b"", Request, self.metrics.ignore)
-            if request.reply_to:
-                self._replies.check(request.reply_to, now)
+            unknown = request.reply_to and not self._replies.check(request.reply_to, now)
+            if unknown and len(self._parked) < _MOST_PARKED:
+                self._parked.append(record)
+                return None
         except BadMessage as error:
             self._dead_letters.send(record, error.reason, error.detail)
             self._refuse(record, error, now)

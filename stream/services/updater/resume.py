@@ -45,7 +45,7 @@ def choose_checkpoint(
         older = checkpoints.read(_find(store, start.restore))
         if (current := _set_aside(store, "before --restore")) is None:
             return Choice(older, behind=True)
-        restored = replace(older, profiles=current.profiles, progress=current.progress)
+        restored = replace(older, profiles=current.profiles, progress=_skipped_to(older, current))
         return Choice(restored, behind=False)
     if (current := store.latest()) is None:
         if published or store.versions():
@@ -59,6 +59,17 @@ def choose_checkpoint(
     if (current.format, current.settings) != (FORMAT.version, record(settings)):
         store.protect(current.version, "before an upgrade or a change of settings")
     return Choice(current, current.version < published or bool(current.progress.relearn_until))
+
+
+def _skipped_to(older: Checkpoint, current: Checkpoint) -> Progress:
+    """Return the current progress, with all that the older model has not learned as gaps."""
+    progress = current.progress
+    progress.gaps = older.progress.gaps
+    for source, stamps in progress.stamps.items():
+        for partition, highest in stamps.items():
+            learned = older.progress.stamps.get(source, {}).get(partition, -1)
+            progress.miss(source, learned + 1, highest + 1)
+    return progress
 
 
 def _set_aside(store: CheckpointStore, reason: str) -> Checkpoint | None:
@@ -82,9 +93,10 @@ def align(progress: Progress, name: str, topic: Topic, reader: Reader, resync: b
     partitions = partitions_of({name: topic})
     beginnings, ends = reader.beginnings(partitions), reader.ends(partitions)
     saved = progress.offsets
-    if saved and (before := Topic(progress.topic_id, len(saved))) != topic:
+    if saved and topic.differs_from(before := Topic(progress.topic_id, len(saved))):
         go_on_or_stop(changed(name, before, topic), resync)
-        saved = saved if before.id == topic.id else []
+        if topic.was_remade_since(before):
+            saved, progress.fenced = [], []
     progress.topic_id, progress.offsets = topic.id, [beginnings[p] for p in partitions]
     for number, offset in enumerate(saved[: topic.partitions]):
         partition = Partition(name, number)

@@ -1,7 +1,6 @@
 """The updater: observations in, each learned exactly once; checkpoints and snapshots out."""
 
 import logging
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import ge
 from pathlib import Path
@@ -21,6 +20,7 @@ from stream.services.features import feature_source
 from stream.services.loop import Context, Service
 from stream.services.metrics import UpdaterMetrics
 from stream.services.updater import resume
+from stream.services.updater.buffer import Buffer
 from stream.services.updater.catalogue import CatalogueReader
 from stream.services.updater.monitoring import Monitor
 from stream.services.updater.publisher import Publisher
@@ -56,8 +56,7 @@ class Updater(Service):
         self._dead_letters = DeadLetters(context, self.metrics)
         self._progress = Progress()
         self._saved_offsets: list[int] = []
-        self._buffer: list[Observation] = []
-        self._rows = 0
+        self._buffer = Buffer(self._progress)
         self._due = np.inf
         self._throttle = LogThrottle()
         self._monitor = Monitor(self.metrics)
@@ -89,7 +88,7 @@ class Updater(Service):
                 self._read_observations(record)
             elif self._items.follow(record) and self._publisher.model:
                 self._catalogue_due = min(self._catalogue_due, now + self._settle_s)
-            if self._rows >= update.rows:
+            if self._buffer.rows >= update.rows:
                 self._update()
         for (topic, number), position in self.reader.positions().items():
             if topic == self._input:  # past transaction markers, which are not records
@@ -123,6 +122,7 @@ class Updater(Service):
         if checkpoint:
             self.learner, self._progress = checkpoint.learner(settings.learner), checkpoint.progress
         self._publisher.version = max([published, *self._store.versions()])
+        self._buffer = Buffer(self._progress)
         progress, topic = self._progress, self.topics[self._input]
         ends = resume.align(progress, self._input, topic, self.reader, start.resync)
         # With no snapshot to replace, even half of a model is better than none.
@@ -155,34 +155,27 @@ class Updater(Service):
             if count := self._throttle.due():
                 log.warning("Not learning a later release's records (%d so far).", count)
             return
-        fresh = self._unseen(stamped)
-        if logged := self._progress.logged:  # the logs may well have been exported from here
-            fresh = [seen for seen in fresh if not logged[0] <= seen.time <= logged[1]]
-        self.metrics.repeats.inc(len(stamped.observations) - len(fresh))
-        self._buffer += fresh
-        self._rows += sum(observation.prefix for observation in fresh)
-
-    def _unseen(self, stamped: observations.Stamped) -> Sequence[Observation]:
-        """Joiners leave no gaps, so a stamp that is not above the highest so far is a repeat."""
-        stamps = self._progress.stamps.setdefault(stamped.source, {})
-        highest = stamps.get(stamped.partition, -1)
-        stamps[stamped.partition] = max([highest, *stamped.offsets[-1:]])
-        return stamped.observations[bisect_right(stamped.offsets, highest) :]
+        self.metrics.repeats.inc(self._buffer.add(record.partition, stamped))
 
     def _update(self) -> None:
         self._publish(self._learn())
 
     def _learn(self) -> list[str]:
         """Empty the buffer into the model. Return the users whose profile changed."""
+        learner, buffer = self.learner, self._buffer
+        rows, clicks = max(buffer.rows, 0), max(buffer.clicks, 0)
+        new, corrections = buffer.take()
         with self.metrics.fit.time():
-            self._features.complete_observations(self._buffer, self.learner.columns)
-            carousels = self.learner.batch(self._buffer)
-            self._monitor.calibrate(self._publisher.model, self._buffer, carousels)
-            changed_users = self.learner.learn(carousels)
-        self._monitor.count_outside(self.learner, self._buffer)
-        self.metrics.rows.inc(self._rows)
-        self.metrics.clicks.inc(int(carousels.clicks.sum()))
-        self._buffer, self._rows = [], 0
+            corrected = [seen for each in corrections for seen in (each.before, each.after) if seen]
+            self._features.complete_observations(new + corrected, learner.columns)
+            carousels = learner.batch(new)
+            self._monitor.calibrate(self._publisher.model, new, carousels)
+            changed_users = learner.learn(carousels)
+            if corrections:
+                changed_users += learner.correct(*learner.correction_batch(corrections))
+        self._monitor.count_outside(learner, new)
+        self.metrics.rows.inc(rows)
+        self.metrics.clicks.inc(clicks)
         return changed_users
 
     def _publish(self, changed_users: Iterable[str]) -> None:
