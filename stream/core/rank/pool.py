@@ -1,5 +1,6 @@
 """The items that some lists are chosen from, so that ranking costs by their number."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -8,6 +9,9 @@ import numpy as np
 
 from stream.batch import Bools, Floats, Ints, Users
 from stream.policies.protocol import Scorer, Scores, Selective
+
+_TILE = 1024  # items
+_LEAST_TILED = 8 * _TILE
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,19 @@ class Pool:
         on_trial = np.flatnonzero(self.trial)
         return on_trial, np.cumsum(self.trial[on_trial])
 
+    def tiles(self, width: int) -> list[Scorer]:
+        """Return the scorer in runs of items, if there are many and each has a draw of its own.
+
+        A policy that draws for itself may tie a request's items together, as ε-greedy does.
+        """
+        if self.learned < _LEAST_TILED or not isinstance(self.scorer, Selective):
+            return []
+        first, *others = np.split(np.arange(self.learned), range(_TILE, self.learned, _TILE))
+        tile, nobody = self.scorer.subset(first), Users.unpack([None], [None], width)
+        if tile.score(nobody, np.random.default_rng(0)).variance is None:
+            return []
+        return [tile, *map(self.scorer.subset, others)]
+
     def narrowed(self, places: Ints) -> Self:
         """Return the pool of the items at these places, which ascend."""
         if len(places) == len(self):
@@ -40,6 +57,11 @@ class Pool:
         if scorer and len(learned) < self.learned:
             scorer = subset(scorer, learned) if len(learned) else None
         return type(self)(self.items[places], scorer, self.tail[places], self.trial[learned])
+
+    def among(self, lists: Sequence[Ints]) -> Self:
+        """Return the pool of the items that are in any of these lists."""
+        items = np.sort(np.concatenate(lists))
+        return self.narrowed(self.places(items[np.diff(items, prepend=-1) > 0]))
 
     def places(self, items: Ints) -> Ints:
         """Return the places of those of these items that are in the pool."""

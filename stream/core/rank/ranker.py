@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -10,17 +11,20 @@ from stream.batch import EMPTY, Bools, Floats, Ints, Users
 from stream.config.ranking import XquadSettings
 from stream.config.schema import RankerSettings
 from stream.core.model import Model
+from stream.core.rank.exploring import fill_at_random, try_new_items
 from stream.core.rank.pool import Pool, subset
+from stream.core.rank.tiles import top_k_of_tiles
 from stream.core.rank.top_k import top_k
 from stream.diversity import Budget, xquad
 from stream.policies.protocol import Scorer, Scores
 
 _CHUNK_SCORES = 256 * 1024  # scores made at a time, so that they are still in cache when drawn
 _CHUNK_ROWS = 32  # but no fewer requests, or reading the model would be most of the work
+_LEAST_TILED_ROWS, _TILED_ROWS = 24, 256  # requests at a time, where items are scored in tiles
 _LONG_LIST = 100
 # Requests with candidates are scored on those alone, where these are a small part of many items.
 _MANY_ITEMS = 2_000
-_SMALL_PART = 0.25
+_SMALL_PART = 0.05
 _GROUP_SCORES = 32 * 1024  # such requests share one pool until it takes so many scores
 _KEPT_BYTES = 16 * 2**20
 
@@ -85,7 +89,10 @@ class Ranker:
             trial / max(trial.sum(), 1),
         )
         self._pool = everything.narrowed(np.flatnonzero(self.active))
-        self._chunk = max(_CHUNK_ROWS, _CHUNK_SCORES // max(len(self._pool), 1))
+        self._tiles = self._pool.tiles(model.width if model else 0)
+        self._chunk = max(
+            _TILED_ROWS if self._tiles else _CHUNK_ROWS, _CHUNK_SCORES // max(len(self._pool), 1)
+        )
 
     def rank(self, batch: RequestBatch) -> Ranked:
         sizes = np.empty(len(batch.users), np.int64)
@@ -112,7 +119,7 @@ class Ranker:
             r: self._numbered(batch.candidates[r]) for r in batch.candidates.keys() & {*rows}
         }
         if len(candidates) == len(rows) > 0:
-            pool = pool.narrowed(pool.places(np.unique(np.concatenate([*candidates.values()]))))
+            pool = pool.among([*candidates.values()])
         served = ranked.items[rows, : len(pool)]
         if not pool.scorer or not served.size:
             return np.zeros(len(rows))
@@ -140,8 +147,7 @@ class Ranker:
             for start in range(0, len(rows), self._chunk):
                 yield pool, rows[start : start + self._chunk]
             for group in _groups(np.flatnonzero(alike & narrow).tolist(), candidates):
-                wanted = np.unique(np.concatenate([candidates[row] for row in group]))
-                yield pool.narrowed(pool.places(wanted)), np.array(group)
+                yield pool.among([candidates[row] for row in group]), np.array(group)
 
     def _rank_chunk(
         self,
@@ -154,15 +160,17 @@ class Ranker:
         allowed, masks = self._allowed(pool, batch, candidates, rows)
         if pool.scorer:
             lists = self._choose(pool, batch, rows, allowed, masks, sizes)
-            self._try_new_items(pool, batch, rows, lists, allowed, masks)
+            if len(pool.trials[0]):
+                visible = [batch.visible.get(row, self._settings.visible) for row in rows.tolist()]
+                try_new_items(lists, pool, np.array(visible), allowed, masks, self._rng)
         else:
             lists = np.full((len(rows), sizes.max()), EMPTY, np.int32)
-        self._fill_at_random(lists, allowed, masks, sizes, first=pool.learned)
+        fill_at_random(lists, allowed, masks, sizes, pool.learned, self._rng)
         propensities = {}
         if share := self._settings.rank.control_share:
             control = np.flatnonzero(self._rng.random(len(rows)) < share)
             uniform = np.full_like(lists[control], EMPTY)
-            self._fill_at_random(uniform, allowed, masks[control], sizes[control], first=0)
+            fill_at_random(uniform, allowed, masks[control], sizes[control], 0, self._rng)
             lists[control] = uniform
             for place in control.tolist():
                 choices = np.count_nonzero(allowed[masks[place]])
@@ -173,9 +181,8 @@ class Ranker:
         return Ranked(lists, propensities)
 
     def _numbered(self, item_ids: Iterable[str]) -> Ints:
-        numbers = np.array([self.numbers.get(item_id, EMPTY) for item_id in item_ids], np.int32)
-        known: Ints = numbers[numbers != EMPTY]
-        return known
+        numbers = np.fromiter(map(self.numbers.get, item_ids, repeat(EMPTY)), np.int32)
+        return np.sort(numbers[numbers != EMPTY])
 
     def _allowed(
         self, pool: Pool, batch: RequestBatch, candidates: Mapping[int, Ints], rows: Ints
@@ -204,13 +211,12 @@ class Ranker:
         settings, budget, scorer = self._settings.xquad, self.budget, pool.scorer
         assert scorer is not None
         users = batch.users if len(rows) == len(batch.users) else batch.users[rows]
-        scores = scorer.score(users, self._rng)
         if settings.kind == "off" or not (
             settings.budget if settings.weight == "auto" else settings.weight
         ):
-            return top_k(scores, allowed, masks, sizes, self._rng)[0]
+            return self._best(pool, users, allowed, masks, sizes)[0]
         depths, preferences = np.maximum(sizes, settings.candidates), batch.tail_preference[rows]
-        best, drawn = top_k(scores, allowed, masks, depths, self._rng)
+        best, drawn, logits = self._best(pool, users, allowed, masks, depths)
         if not self._measured:  # not when it is built, which another thread may do
             budget.renew()
             self._measured = True
@@ -222,57 +228,24 @@ class Ranker:
                 pool.tail,
                 preferences[some],
                 sizes[some],
-                scores.logits,
+                logits,
                 lambda items: subset(scorer, items).expect(users[some]),
                 self._attention,
             )
-        return xquad(
-            best, drawn, pool.tail, preferences, sizes, settings, scores.logits, budget.weight
-        )
+        return xquad(best, drawn, pool.tail, preferences, sizes, settings, logits, budget.weight)
 
-    def _try_new_items(
-        self,
-        pool: Pool,
-        batch: RequestBatch,
-        requests: Ints,
-        lists: Ints,
-        allowed: Bools,
-        masks: Ints,
-    ) -> None:
-        """Move at most one item on trial into each list's last visible slot."""
-        on_trial, edges = pool.trials
-        if not len(on_trial):
-            return
-        picks = np.searchsorted(edges, self._rng.random(len(lists)), side="right")
-        rows = np.flatnonzero(picks < len(on_trial))
-        newcomers, before = on_trial[picks[rows], None], lists[rows]
-        lengths = np.count_nonzero(before != EMPTY, axis=1, keepdims=True)
-        visible = [
-            batch.visible.get(row, self._settings.visible) for row in requests[rows].tolist()
-        ]
-        slot = np.minimum(np.array(visible, int)[:, None], lengths) - 1
-        # The items from that slot on move down, as far as its old place or the end of the list.
-        present = before == newcomers
-        vacated = np.where(present.any(1)[:, None], present.argmax(1)[:, None], lengths - 1)
-        columns = np.arange(lists.shape[1])
-        moved = (slot <= columns) & (columns <= vacated) & allowed[masks[rows, None], newcomers]
-        after = np.where(columns == slot, newcomers, np.roll(before, 1, axis=1))
-        lists[rows] = np.where(moved, after, before)
-
-    def _fill_at_random(
-        self, lists: Ints, allowed: Bools, masks: Ints, sizes: Ints, first: int
-    ) -> None:
-        """Fill the free slots uniformly from the allowed items at place `first` and up."""
-        if not (choices := allowed.shape[1] - first):
-            return
-        lengths = np.count_nonzero(lists != EMPTY, axis=1)
-        short = np.flatnonzero(lengths < sizes)
-        if len(short):
-            draws = Scores(self._rng.random((len(short), choices), np.float32))
-            free = (sizes - lengths)[short]
-            drawn, _ = top_k(draws, allowed[:, first:], masks[short], free, self._rng)
-            rows, columns = np.nonzero(drawn != EMPTY)
-            lists[short[rows], lengths[short[rows]] + columns] = first + drawn[rows, columns]
+    def _best(
+        self, pool: Pool, users: Users, allowed: Bools, masks: Ints, depths: Ints
+    ) -> tuple[Ints, Floats, bool]:
+        """Return the best items, their drawn scores, and whether those are logits."""
+        rng = self._rng
+        assert pool.scorer is not None
+        if self._tiles and pool is self._pool and len(users) >= _LEAST_TILED_ROWS:
+            tiles = (tile.score(users, rng) for tile in self._tiles)
+            first = next(tiles)
+            return *top_k_of_tiles(chain([first], tiles), allowed, masks, depths, rng), first.logits
+        scores = pool.scorer.score(users, rng)
+        return *top_k(scores, allowed, masks, depths, rng), scores.logits
 
 
 def _groups(rows: list[int], candidates: Mapping[int, Ints]) -> Iterator[list[int]]:
@@ -293,8 +266,8 @@ def warm_up() -> None:
     # Once glibc has seen a block this large freed, it keeps smaller ones for reuse. Otherwise each
     # batch's scores get fresh pages from the system, which costs more than computing them.
     np.empty(_KEPT_BYTES, np.uint8)
+    rng = np.random.default_rng(0)
     ones, scores = np.ones(1, np.int64), np.ones((1, 1), np.float32)
-    best, drawn = top_k(
-        Scores(scores, scores), np.ones((1, 1), bool), ones - 1, ones, np.random.default_rng(0)
-    )
+    best, drawn = top_k(Scores(scores, scores), np.ones((1, 1), bool), ones - 1, ones, rng)
+    top_k_of_tiles([Scores(scores, scores)], np.ones((1, 1), bool), ones - 1, ones, rng)
     xquad(best, drawn, np.ones(1, bool), np.ones(1), ones, XquadSettings(), weights=0)

@@ -18,7 +18,7 @@ from stream.policies.protocol import Scores
 
 _BARRED = -(2**31)  # the key of an item that may not be served, below that of every score
 _LARGEST = np.finfo(np.float32).max
-_NO_ENTRY = -(2**63)
+NO_ENTRY = -(2**63)
 _SLACK = 20  # sorting a few more items than are needed is cheaper than finding the exact floor
 _NO_VARIANCE = np.zeros((0, 0), np.float32)
 
@@ -36,22 +36,27 @@ def top_k(
     entries = np.empty((len(depths), deepest + _SLACK), np.int64)
     _select(
         entries,
-        _plain(scores.mean),
-        _NO_VARIANCE if scores.variance is None else _plain(scores.variance),
+        plain(scores.mean),
+        _NO_VARIANCE if scores.variance is None else plain(scores.variance),
         np.ascontiguousarray(allowed),
         masks,
         depths,
         item_mask,
         np.uint64(rng.bit_generator.random_raw()),
     )
+    return best_first(entries, depths, item_mask)
+
+
+def best_first(entries: Ints, depths: Ints, item_mask: int) -> tuple[Ints, Floats]:
+    """Return the items and the scores of each request's best entries."""
     entries.sort()
-    items = np.empty((len(depths), deepest), np.int32)
-    drawn = np.empty((len(depths), deepest))
+    items = np.empty((len(depths), max(depths.tolist())), np.int32)
+    drawn = np.empty(items.shape)
     _unpack(items, drawn, entries, depths, item_mask)
     return items, drawn
 
 
-def _plain(scores: Floats) -> Floats:
+def plain(scores: Floats) -> Floats:
     """As the one type of array that the kernel is compiled for."""
     scores = np.ascontiguousarray(scores, np.float32)
     return scores if scores.flags.writeable else scores.copy()
@@ -83,22 +88,22 @@ def _select(
             for item in range(count):
                 noise[item] *= math.sqrt(max(variance[request, item], np.float32(0)))
         for item in range(count):
-            key = _key(mean[request, item] + noise[item])
+            key = key_of(mean[request, item] + noise[item])
             keys[item] = key if mask[item] else np.int32(_BARRED)
         floor = _floor(keys, depths[request], room)
-        size = _gather(pool, keys, floor)
+        size = gather(pool, keys, floor)
         if size > room:  # too many tie at the floor, so chance fills the places left
             for item in range(padded):
                 draw = np.int32(random_bits(~tie_seed, item) >> np.uint64(34))
                 certain = 2**30 if keys[item] > floor else _BARRED
                 tied_keys[item] = draw if keys[item] == floor else certain
-            size = min(room, _gather(pool, tied_keys, _floor(tied_keys, depths[request], room)))
+            size = min(room, gather(pool, tied_keys, _floor(tied_keys, depths[request], room)))
         for place in range(size):
             item = pool[place]
             tie_breaker = np.int64(random_bits(tie_seed, place) >> np.uint64(32)) & ~item_mask
             entries[request, place] = np.int64(keys[np.uint32(item)]) << 32 | tie_breaker | item
         for place in range(size, room):
-            entries[request, place] = _NO_ENTRY
+            entries[request, place] = NO_ENTRY
 
 
 @compiled
@@ -115,7 +120,7 @@ def _floor(keys: Ints, least: int, most: int) -> np.int64:
     halvings = 0
     while missed - reached > 1:
         # Halving the range of scores is quick as a rule; halving that of keys ends in 32 steps.
-        middle = np.int64(_key(_score(reached) / 2 + _score(missed) / 2))
+        middle = np.int64(key_of(score_of(reached) / 2 + score_of(missed) / 2))
         if halvings >= 8 or not reached < middle < missed:
             middle = (reached + missed) // 2
         halvings += 1
@@ -132,7 +137,7 @@ def _floor(keys: Ints, least: int, most: int) -> np.int64:
 
 
 @compiled
-def _gather(pool: Ints, keys: Ints, floor: int) -> np.int64:
+def gather(pool: Ints, keys: Ints, floor: int) -> np.int64:
     """List the items that reach the floor, found 64 at a time as the bits of a word."""
     size = np.uint64(0)
     for start in range(0, len(keys), 64):
@@ -154,18 +159,18 @@ def _unpack(items: Ints, scores: Floats, entries: Ints, depths: Ints, item_mask:
         depth = depths[request]
         for place in range(items.shape[1]):
             entry = entries[request, np.uint64(last - place)]
-            kept = (place < depth) & (entry != _NO_ENTRY)
+            kept = (place < depth) & (entry != NO_ENTRY)
             items[request, place] = entry & item_mask if kept else EMPTY
-            scores[request, place] = _score(entry >> 32)
+            scores[request, place] = score_of(entry >> 32)
 
 
 @inlined
-def _key(score: Any) -> Any:
+def key_of(score: Any) -> Any:
     """Floats order as their bits do, but backwards below zero. NaN counts as the lowest."""
     bits = np.float32(min(score, _LARGEST) if score > -_LARGEST else -_LARGEST).view(np.int32)
     return np.int32(bits if bits >= 0 else _BARRED - bits)
 
 
 @inlined
-def _score(key: Any) -> Any:
+def score_of(key: Any) -> Any:
     return np.int32(key if key >= 0 else _BARRED - key).view(np.float32)

@@ -200,3 +200,23 @@ def test_requests_with_candidates_score_no_other_items(monkeypatch):
     assert served(serving, batch) == ["adn", "cde", "", ""]
     assert serving.estimated_regret(batch, serving.rank(batch), [0, 1]) == pytest.approx([0, 0])
     assert set(scored) == {4}  # a, c, d and e
+
+
+def test_a_large_catalogue_scored_in_tiles_gives_the_same_lists(monkeypatch):
+    def exact(self, users, rng):
+        scored.append(len(self.chances))
+        return Scores(self.expect(users), np.zeros((len(users), len(self.chances))))
+
+    def subset(self, items):
+        return Fixed("", {"chances": self.chances[items]})
+
+    scored = []
+    monkeypatch.setattr(Fixed, "score", exact)
+    monkeypatch.setattr(Fixed, "subset", subset, raising=False)
+    chances = {}
+    for item in "cadbe":
+        chances |= {f"{item}{number}": 0.01 for number in range(2_000)} | {item: CHANCES[item]}
+    serving = ranker(chances, active={*chances, "new"} - {"d"})
+
+    assert served(serving, requests(30, 3, exclude={29: ["b"]})) == ["abc"] * 29 + ["ace"]
+    assert max(scored) < 2_000

@@ -3,15 +3,23 @@ import pytest
 from scipy import stats
 
 from stream.batch import EMPTY
+from stream.core.rank.tiles import _bound, _deviate, top_k_of_tiles
 from stream.core.rank.top_k import top_k
 from stream.policies.protocol import Scores
 
 
-def best_of_all(scores, depth, seed=0):
+def best_of_all(scores, depth, seed=0, choose=top_k):
     requests, count = scores.mean.shape
     zeros = np.zeros(requests, np.int64)
     rng = np.random.default_rng(seed)
-    return top_k(scores, np.ones((1, count), bool), zeros, zeros + depth, rng)
+    return choose(scores, np.ones((1, count), bool), zeros, zeros + depth, rng)
+
+
+def in_tiles(scores, allowed, masks, depths, rng):
+    variance = np.zeros_like(scores.mean) if scores.variance is None else scores.variance
+    runs = [slice(at, at + 100) for at in range(0, scores.mean.shape[1], 100)]
+    tiles = (Scores(scores.mean[:, run], variance[:, run]) for run in runs)
+    return top_k_of_tiles(tiles, allowed, masks, depths, rng)
 
 
 def repeated(row, times):
@@ -30,12 +38,13 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("count", [1, 5, 63, 64, 65, 862])
-def test_the_shortlist_is_the_top_of_a_plain_sort(shape, count):
+@pytest.mark.parametrize("choose", [top_k, in_tiles])
+def test_the_shortlist_is_the_top_of_a_plain_sort(shape, count, choose):
     rng = np.random.default_rng(count)
     mean = np.clip(SHAPES[shape](rng, (40, count)), -1e38, 1e38).astype(np.float32)
     allowed = rng.random((4, count)) < np.array([[1], [0.5], [0.05], [0]])
     rules, depths = rng.integers(0, 4, 40), rng.choice([0, 1, 12, 100], 40)
-    items, scores = top_k(Scores(mean), allowed, rules, depths, rng)
+    items, scores = choose(Scores(mean), allowed, rules, depths, rng)
     for row in range(40):
         expected = sorted(mean[row, allowed[rules[row]]], reverse=True)[: depths[row]]
         chosen = items[row, : len(expected)]
@@ -46,11 +55,28 @@ def test_the_shortlist_is_the_top_of_a_plain_sort(shape, count):
 
 
 @pytest.mark.parametrize("tied", [4, 300])
-def test_tied_items_are_equally_likely_in_every_place(tied):
-    items, _ = best_of_all(Scores(repeated([0] * tied + [1, -1], 9_000)), 3)
+@pytest.mark.parametrize("choose", [top_k, in_tiles])
+def test_tied_items_are_equally_likely_in_every_place(tied, choose):
+    items, _ = best_of_all(Scores(repeated([0] * tied + [1, -1], 9_000)), 3, choose=choose)
     assert (items[:, 0] == tied).all()
     for place in (1, 2):
         assert stats.chisquare(np.bincount(items[:, place], minlength=tied)).pvalue > 0.001
+
+
+def test_draws_in_tiles_are_independent_with_the_given_variance():
+    scores = Scores(np.zeros((2_000, 300), np.float32), np.full((2_000, 300), 4, np.float32))
+    items, drawn = best_of_all(scores, 2, choose=in_tiles)
+    assert stats.kstest(drawn[:, 0], lambda x: stats.norm.cdf(x / 2) ** 300).pvalue > 0.001
+    assert stats.chisquare(np.bincount(items[:, 0] // 100)).pvalue > 0.001
+    assert (drawn[:, 0] > drawn[:, 1]).all()
+
+
+def test_the_table_gives_normal_quantiles_and_the_bound_holds():
+    spread = np.geomspace(1, 2**31, 300).astype(np.uint32)
+    for bits in [np.uint32(0), *spread, *~spread, np.uint32(2**32 - 1)]:
+        z = stats.norm.isf((int(bits) + 0.5) / 2**32)
+        assert _deviate(bits) == pytest.approx(z, abs=1e-5)
+        assert _bound(np.uint16(bits >> 16)) >= max(z, 0) ** 2
 
 
 def test_zeros_of_either_sign_tie():
