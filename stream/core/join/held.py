@@ -1,6 +1,5 @@
 """Events as the join holds them. The joiner's changelog stores these, so only add fields."""
 
-from sys import intern
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, field
@@ -55,10 +54,9 @@ class Events(Struct, Generic[Origin], array_like=True, gc=False):
 
 
 def hold(event: Event, stamp: float, arrival: float, origin: Origin | None) -> Held[Event, Origin]:
-    """Take an event over, and shrink it: a minute of them may be in memory."""
+    """Take an event over. Its features are packed, as a minute of them may be in memory."""
     event.timestamp = None
     if isinstance(event, Click):
         return Held(event, stamp, arrival, origin)
     features, event.features = pack(event.features), None
-    event.items = [*map(intern, event.items or ())]
     return Held(event, stamp, arrival, origin, features)

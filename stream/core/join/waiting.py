@@ -10,7 +10,7 @@ from msgspec import Struct
 from stream.core.join.held import Events, Held, Origin
 from stream.events import Impression, Response
 
-_OVERHEAD = 1000  # bytes that an event takes in memory beside those of its record
+_OVERHEAD = 1500  # bytes that an event takes in memory beside those of its record
 _MOST_TAKEN = 5000  # request ids at a time
 
 

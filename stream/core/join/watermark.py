@@ -27,12 +27,12 @@ class Watermarks:
         else:
             self._checks.append(_Check(ends, now, now))
 
-    def arrival(self, name: str, offset: int, now: float) -> float:
-        """Return when a record that is being read was first known to be there."""
-        checks = self._checks
-        if not checks or offset >= checks[-1].ends[name]:
-            return now
-        return checks[bisect_left(checks, True, key=lambda check: check.ends[name] > offset)].first
+    def arrival(self, name: str, offset: int, now: float) -> tuple[float, float]:
+        """Return when a record was first known to be there, and before what offset that holds."""
+        at = bisect_left(self._checks, True, key=lambda check: check.ends[name] > offset)
+        if at == len(self._checks):
+            return now, inf
+        return self._checks[at].first, self._checks[at].ends[name]
 
     def watermark(self, positions: Mapping[str, int]) -> float:
         """Return a time by which no record had arrived that is at or past these positions."""

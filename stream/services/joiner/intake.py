@@ -50,7 +50,7 @@ class Intake:
 
     def read(self, role: str, records: Sequence[Record], now: float) -> None:
         """Take the next records of one input."""
-        read_before = self._progress.read.get(role, 0)
+        read_before, arrival, arrived_before = self._progress.read.get(role, 0), now, 0.0
         for record in records:
             if role not in self.positions:
                 return
@@ -60,7 +60,8 @@ class Intake:
                 if role == "observations":
                     self._inherit(record, now)
                     continue
-                arrival = self.watermarks.arrival(role, record.offset, now)
+                if record.offset >= arrived_before:
+                    arrival, arrived_before = self.watermarks.arrival(role, record.offset, now)
                 if role == "forwarded":
                     self._take_forwarded(record, arrival, is_new)
                 else:

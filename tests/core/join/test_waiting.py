@@ -43,7 +43,7 @@ def test_when_memory_is_short_responses_leave_early_and_without_their_impression
     for offset, name in enumerate("ab"):
         queue(waiting, Response(name, items=["x"]), offset, arrival=0)
 
-    assert sizes(waiting.take_due(-inf, room=1500)) == {"a": (0, 0, 1)}
+    assert sizes(waiting.take_due(-inf, room=2000)) == {"a": (0, 0, 1)}
     assert waiting.impressions == 1
 
 
@@ -56,7 +56,7 @@ def test_watermark_is_the_last_time_whose_ends_have_all_been_reached():
     assert marks.watermark({"a": 4, "b": 3}) == 11
     assert marks.watermark({"a": 5, "b": 2}) == 12
     assert marks.watermark({"b": 3}) == 13
-    assert [marks.arrival("a", offset, now=99) for offset in (1, 2, 5)] == [10, 12, 99]
+    assert [marks.arrival("a", at, now=99) for at in (1, 2, 5)] == [(10, 2), (12, 5), (99, inf)]
 
     marks.forget({"a": 5, "b": 2})
     assert marks.watermark({"a": 5, "b": 2}) == 12
