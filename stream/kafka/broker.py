@@ -39,6 +39,8 @@ class KafkaBroker:
         )
         # librdkafka's own small broker has no admin API and no topic ids.
         self.embedded = self._connect(settings.service.connect_timeout).startswith("mockCluster")
+        if self.embedded:  # where asking for a topic is the only way to create it
+            self._admin = create(AdminClient, ours, self._properties)
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
         if self.embedded:
