@@ -99,3 +99,29 @@ groups:
           description: >-
             Read a few on the dead-letters topic: each has the cause, its place and the original
             bytes. Mend their producer. For `late_click`, consider a longer join.window.
+
+      - alert: CarouselUnknownItems
+        # With no catalogue, the model is learning from another recommender, and every id is outside.
+        expr: |
+          sum by (stack) (rate(carousel_outside_rows_total[10m]))
+            > 0.1 * sum by (stack) (rate(carousel_rows_learned_total[10m]))
+          and on (stack) carousel_model_items{state="active"} > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: Impressions of {{ $labels.stack }} hold many ids that are not in the catalogue.
+          description: >-
+            The updater's log names one. Such ids are never served, and their clicks teach nothing
+            about the items that are. Make the app's ids equal the catalogue's, or load the items.
+
+      - alert: CarouselBadFeatures
+        expr: |
+          sum by (stack) (rate(carousel_bad_features_total{service="ranker"}[5m]))
+            > 0.05 * sum by (stack) (rate(carousel_requests_total[5m]))
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Many requests of {{ $labels.stack }} have features that cannot be used whole.
+          description: >-
+            A ranker's log says why. Mend the app if they are not finite. A new length is accepted
+            once a fifth of the carousels have it, unless policy.features is set.

@@ -20,7 +20,7 @@ class PolicySettings(Section, frozen=True):
         Meta(
             ge=0,
             le=limits.FEATURES,
-            description="Features of a user. 0 takes the commonest length among the first seen.",
+            description="Features of a user. 0 follows the lengths that are sent.",
         ),
     ] = 0
     half_life: Annotated[

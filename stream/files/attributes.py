@@ -19,7 +19,7 @@ _AS_TEXT = ":text"  # after a name, for codes that look like numbers
 _NUMBER = re.compile(r"[-+−]?(\d{0,15}|\d{1,3}([\s.,]\d{3}){1,4})([.,]\d+)?(?<=\d)([eE][-+]?\d+)?")
 _CODE = re.compile(r"0\d+|.*\|.*")  # a leading zero, or a list
 _GAPS = {"NA", "NaN", "nan", "NULL", "null", r"\N"}
-_MOSTLY = 0.75  # of a column's cells are numbers, so the rest are mistakes
+_UNITS = "$€£¥% \u00a0"  # with these a cell is meant as a number, and is refused as one
 _SAMPLE = 1_000  # cells
 
 
@@ -106,7 +106,7 @@ class AttributeColumns:
             name
             for name, cells in found.items()
             if not any(map(_CODE.fullmatch, cells))
-            and sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= _MOSTLY * len(cells)
+            and 2 * sum(bool(_NUMBER.fullmatch(cell.strip(_UNITS))) for cell in cells) > len(cells)
         }
 
 

@@ -109,3 +109,33 @@ tests:
         eval_time: 13m
         exp_samples:
           - { labels: '{alertname="CarouselDeadLetterBurst", stack="burst", reason="malformed"}', value: 1 }
+
+  - name: ids outside the catalogue alert only if there is one, and they are many
+    interval: 1m
+    input_series:
+      - { series: 'carousel_outside_rows_total{stack="misspelt"}', values: 0+50x40 }
+      - { series: 'carousel_rows_learned_total{stack="misspelt"}', values: 0+100x40 }
+      - { series: 'carousel_model_items{stack="misspelt", state="active"}', values: 9x40 }
+      - { series: 'carousel_outside_rows_total{stack="warming-up"}', values: 0+100x40 }
+      - { series: 'carousel_rows_learned_total{stack="warming-up"}', values: 0+100x40 }
+      - { series: 'carousel_model_items{stack="warming-up", state="active"}', values: 0x40 }
+      - { series: 'carousel_outside_rows_total{stack="well"}', values: 0+1x40 }
+      - { series: 'carousel_rows_learned_total{stack="well"}', values: 0+100x40 }
+      - { series: 'carousel_model_items{stack="well", state="active"}', values: 9x40 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 25m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 35m
+        exp_samples: [{ labels: '{alertname="CarouselUnknownItems", stack="misspelt"}', value: 1 }]
+
+  - name: bad features alert if they last, and not while a new length is being accepted
+    interval: 1m
+    input_series:
+      - { series: 'carousel_bad_features_total{stack="broken", service="ranker"}', values: 0+50x20 }
+      - { series: 'carousel_requests_total{stack="broken"}', values: 0+100x20 }
+      - { series: 'carousel_bad_features_total{stack="grown", service="ranker"}', values: 0 100 200x18 }
+      - { series: 'carousel_requests_total{stack="grown"}', values: 0+100x20 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="CarouselBadFeatures", stack="broken"}', value: 1 }]

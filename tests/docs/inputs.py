@@ -43,6 +43,7 @@ FILES = {
         "user_id,item_id,score", [(n, item, -k) for n in _USERS for k, item in enumerate(ITEMS)]
     ),
     "users.csv": _table("segment,dim_0,dim_1", [(n % 2, n / 10, n % 3) for n in _USERS]),
+    "people.csv": _table("user_id,country,age", [(n, "DE", 20 + n) for n in _USERS]),
     "playlist_features.csv": _table("dim_0,dim_1,dim_2", [(n / 20, -0.5, -2) for n in range(20)]),
     "ml-latest-small/ratings.csv": _table("userId,movieId,rating", [(1, 1, 4)]),
     "obd/bts/men/men.csv": _table(

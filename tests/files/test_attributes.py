@@ -47,6 +47,8 @@ def test_text_among_numbers_is_refused_with_a_way_on(saved):
     with pytest.raises(CarouselError, match=r"line 5: size is 'XL', not a number.*size:text"):
         read_items(path)
     assert [row["size"] for row in described(path, "size:text")] == ["38", "40", "42", "XL"]
+    with pytest.raises(CarouselError, match=r"line 2: price is '\$9.50', not a number"):
+        read_items(saved("item_id,price\na,$9.50\n"))
 
 
 def test_any_header_is_just_a_name_and_a_data_frames_index_is_none(saved):

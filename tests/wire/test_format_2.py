@@ -1,0 +1,81 @@
+"""Checkpoints and snapshots of format 2 open, whole, in every release. They are never written anew.
+
+The item "gone" was clicked once, and retired. The id x was skipped once, and is in no catalogue.
+Then d was removed. In 200 carousels of a and b, Germans, who had seen the jazz item c, clicked a,
+and the French, who had seen the rock item d, clicked b. Each had one feature and a session's id.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from stream import Recommender, config
+from stream.core.profiles import Profiles
+from stream.core.rank import Responder
+from stream.events import Request
+from stream.files import checkpoints
+from tests.wire import test_format_1 as format_1
+
+GOLDEN = Path(__file__).parent / "format-2"
+PLAIN = config.load({"xquad.kind": "off"})
+
+
+def favourites(model, *requests):
+    """The item that each request most often gets first."""
+    responder = Responder(PLAIN.ranker, model, {"a", "b"}, Profiles(1), np.random.default_rng(0))
+    lists = (responder.respond([request] * 25, 0).responses for request in requests)
+    return [max("ab", key=[each.items[0] for each in responses].count) for responses in lists]
+
+
+def saved_model():
+    return checkpoints.read(GOLDEN / "checkpoint").learner(PLAIN.learner).model()
+
+
+def served_model():
+    return format_1.snapshot((GOLDEN / "snapshot").read_bytes()).model
+
+
+@pytest.mark.parametrize("read", [saved_model, served_model])
+def test_model(read):
+    model = read()
+
+    assert list(model.item_ids) == ["a", "b", "c", "d", "x"]
+    assert model.item_states() == {"active": 3, "removed": 1, "outside": 1}
+    assert [column.value for column in model.item_columns] == ["jazz", "rock"]
+    assert (model.width, list(model.capped)) == (5, [("user", "session")])
+    countries = (Request("r", attributes={"country": name}) for name in ("DE", "FR"))
+    contexts = (Request("r", context_items=[name]) for name in "cd")
+    assert favourites(model, *countries, *contexts) == ["a", "b", "a", "b"]
+
+
+def test_numbers():
+    saved = checkpoints.read(GOLDEN / "checkpoint")
+    served = format_1.snapshot((GOLDEN / "snapshot").read_bytes())
+
+    assert (saved.format, saved.version, saved.totals) == (2, 7, (402, 201))
+    assert (served.version, served.checkpoint, served.rows, served.clicks) == (8, 7, 402, 201)
+    assert (saved.settings["items.retire_after"], saved.settings["xquad.lambda"]) == (10, "auto")
+
+
+def test_a_checkpoint_of_either_format_goes_on_with_a_new_attribute(tmp_path):
+    shown = [
+        {"request_id": n, "items": ["a"], "attributes": {"os": "ios"}, "timestamp": 1_700_000_022}
+        for n in range(10)
+    ]
+    for folder, width, rows in ((format_1.GOLDEN, 2, 80), (GOLDEN, 5, 402)):
+        loaded = Recommender.load(folder / "checkpoint")
+        loaded.learn(shown)
+        loaded.save(tmp_path / "model")
+
+        saved = checkpoints.read(tmp_path / "model")
+        assert (saved.width, saved.totals[0]) == (width + 1, rows + 10)
+
+
+def test_a_snapshot_of_format_1_serves_requests_with_the_new_fields():
+    model = format_1.snapshot((format_1.GOLDEN / "snapshot").read_bytes()).model
+    new = {"attributes": {"country": "DE"}, "context_items": ["c"], "visible": 1}
+
+    requests = (Request("r", features=[sign, 1], **new) for sign in (1, -1))
+
+    assert favourites(model, *requests) == ["a", "b"]
