@@ -1,7 +1,21 @@
 """Simulated users and how they browse."""
 
-from stream.world.browsing import Browsing, browse
-from stream.world.generated import reference_world, small_world
-from stream.world.truth import Reward, World, value
+from stream.world.browsing import Browsing, browse, expected_clicks
+from stream.world.fixed_list import best_fixed_list
+from stream.world.generated import reference_world, shop_world, small_world
+from stream.world.truth import BaseWorld, Reward, TableWorld, World, value
 
-__all__ = ["Browsing", "Reward", "World", "browse", "reference_world", "small_world", "value"]
+__all__ = [
+    "BaseWorld",
+    "Browsing",
+    "Reward",
+    "TableWorld",
+    "World",
+    "best_fixed_list",
+    "browse",
+    "expected_clicks",
+    "reference_world",
+    "shop_world",
+    "small_world",
+    "value",
+]

@@ -1,9 +1,12 @@
 """Worlds made from a seed, so that nothing has to be downloaded."""
 
 import numpy as np
+from scipy.special import expit
 
 from stream.batch import Floats, Ints, Users, segment_key
-from stream.world.truth import World
+from stream.world.truth import TableWorld, World
+
+_SHOPPERS = {"country": 5, "device": 3, "age": 4, "member": 2}  # each attribute's values
 
 
 def reference_world(seed: int = 0) -> World:
@@ -36,6 +39,36 @@ def small_world(seed: int = 0) -> World:
     features = (features + rng.standard_normal(features.shape)) / np.sqrt(2)
     weights = 1.5 * _directions(rng, items, width)
     return _world(features, segments, np.column_stack([weights, rng.normal(-2.5, 0.5, items)]))
+
+
+def shop_world(seed: int = 0) -> TableWorld:
+    """3,000 items in 20 categories, and 4,000 users with four attributes and no features.
+
+    Clicks are few. An item has an appeal of its own, as has its category, and each of a user's
+    values likes some categories more than others.
+    """
+    from scipy.sparse import csr_array
+
+    rng, items, users, sizes = np.random.default_rng(seed), 3_000, 4_000, [*_SHOPPERS.values()]
+    categories = rng.integers(20, size=items)
+    logits = -4.55 + rng.normal(0, 0.6, items) + rng.normal(0, 0.5, 20)[categories]
+    values = np.indices(sizes).reshape(len(sizes), -1)  # (attributes, tastes)
+    for size, own in zip(sizes, values, strict=True):
+        logits = logits + rng.normal(0, 0.3, (size, 20))[own][:, categories]
+    tastes = rng.integers(values.shape[1], size=users)
+    world = TableWorld(
+        Users(np.zeros((users, 0), np.float32), np.zeros(users, bool), np.zeros(users, np.int64)),
+        [str(user) for user in range(users)],
+        [str(item) for item in range(items)],
+        csr_array(0.3 * expit(logits)),
+        tastes=tastes,
+    )
+    world.item_attributes = [{"category": f"category-{number}"} for number in categories]
+    world.user_attributes = [
+        {name: f"{name}-{number}" for name, number in zip(_SHOPPERS, own, strict=True)}
+        for own in values.T[tastes]
+    ]
+    return world
 
 
 def _directions(rng: np.random.Generator, count: int, width: int) -> Floats:

@@ -1,18 +1,18 @@
 """A policy among simulated users: the services' own ranking and learning, driven from arrays."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
 
-from stream.batch import Carousels
+from stream.batch import EMPTY, Carousels, Ints
 from stream.config import Settings
 from stream.core.learn import Learner
 from stream.core.rank import Responder
 from stream.diversity import Exposure
-from stream.world import Browsing, Reward, World, browse, value
+from stream.world import BaseWorld, Browsing, Reward, browse, expected_clicks, value
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,11 +26,12 @@ class Scenario:
 
 
 class Round(NamedTuple):
-    """What one round showed, earned and lost."""
+    """What one round showed, earned and lost. The figures are sums over its users."""
 
     carousels: Carousels
-    reward: float  # expected from the true probabilities, summed over users
+    reward: float  # expected from the true probabilities
     regret: float
+    expected_clicks: float  # the same, allowing for how users browse
 
 
 class Simulation:
@@ -39,38 +40,66 @@ class Simulation:
     Between rounds, the world may be replaced and the learner's catalogue edited.
     """
 
-    def __init__(self, world: World, settings: Settings, scenario: Scenario, seed: int) -> None:
+    def __init__(self, world: BaseWorld, settings: Settings, scenario: Scenario, seed: int) -> None:
         policy = structs.replace(settings.policy, features=world.users.features.shape[1])
         self.world = world
         self.settings = structs.replace(settings, policy=policy)
         self.scenario = scenario
         self.round = 0
         self.learner = Learner(self.settings.learner, seed)
-        for item_id in world.item_ids:
-            self.learner.catalogue.set_active(item_id, True)
+        self._stock(np.flatnonzero(world.active(1)), True)
         # With a stream each, every policy meets the same users under the same seed.
         self._arrivals, self._draws, self._browsing = np.random.default_rng(seed).spawn(3)
 
     def step(self) -> Round:
+        played = self.play()
+        self.learner.learn(played.carousels)
+        return played
+
+    def play(self) -> Round:
+        """Play the next round, without learning from it."""
         world, settings, scenario, learner = self.world, self.settings, self.scenario, self.learner
+        self._begin_round()
         count, size = scenario.users_per_round, min(settings.rank.size, len(world.item_ids))
         visible = min(settings.join.visible, size)
         rows = self._arrivals.integers(len(world.users), size=count)
-        users, user_ids = world.users[rows], [world.user_ids[row] for row in rows.tolist()]
-        active, diverse = learner.catalogue.active, settings.xquad.kind != "off"
+        # Only xQuAD reads profiles, and keeping them is a sixth of the work.
+        user_ids: list[str | None] = [None] * count
+        if settings.xquad.kind != "off":
+            user_ids = [world.user_ids[row] for row in rows.tolist()]
+        users, active = world.users[rows], learner.catalogue.active
         responder = Responder(
             settings.ranker, learner.model(), active, learner.profiles, self._draws
         )
         items = responder.ranker.rank(responder.batch(users, user_ids, size)).items
-        chances = world.chances(rows, items)
+        chances = world.chances(rows, self.in_world(items))
         clicks = browse(scenario.browse, chances, visible, self._browsing)
-        self.round += 1
         times = np.full(count, float(self.round))
-        carousels = Carousels(users, user_ids, items, clicks, np.full(count, visible), times)
-        # Only xQuAD reads profiles, and keeping them is a sixth of the work.
-        learner.learn(carousels if diverse else replace(carousels, user_ids=[None] * count))
-        values, best = value(chances, scenario.reward), world.best(rows, size, scenario.reward)
-        return Round(carousels, float(values.sum()), float(np.maximum(best - values, 0).sum()))
+        values = value(chances, scenario.reward)
+        best = world.best(rows, size, scenario.reward, self.round)
+        return Round(
+            Carousels(users, user_ids, items, clicks, np.full(count, visible), times),
+            float(values.sum()),
+            float(np.maximum(best - values, 0).sum()),
+            float(expected_clicks(scenario.browse, chances, visible).sum()),
+        )
+
+    def in_world(self, items: Ints) -> Ints:
+        """Return the world's numbers of these items of the learner's."""
+        numbers = {item_id: number for number, item_id in enumerate(self.world.item_ids)}
+        return np.array([*(numbers[item_id] for item_id in self.learner.catalogue.ids), EMPTY])[
+            items
+        ]
+
+    def _begin_round(self) -> None:
+        self.round += 1
+        before, now = self.world.active(max(self.round - 1, 1)), self.world.active(self.round)
+        self._stock(np.flatnonzero(before & ~now), False)
+        self._stock(np.flatnonzero(now & ~before), True)
+
+    def _stock(self, items: Ints, active: bool) -> None:
+        for item in items.tolist():
+            self.learner.catalogue.set_active(self.world.item_ids[item], active)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,11 +114,13 @@ def run(simulation: Simulation, advance: Callable[[], None] = lambda: None) -> R
     """Play every round. `ctr_last` and the exposure metrics are those of the last fifth."""
     rounds, learner = simulation.scenario.rounds, simulation.learner
     regret, reward, clicked, exposure = [], 0.0, [], Exposure()
+    expected = 0.0
     settled = rounds - max(1, rounds // 5)
     for number in range(rounds):
         played = simulation.step()
         regret.append(played.regret)
         reward += played.reward
+        expected += played.expected_clicks / len(played.carousels)
         clicked.append(played.carousels.clicks.any(axis=1).mean())
         if number >= settled:
             exposure.add(played.carousels.items)
@@ -97,6 +128,7 @@ def run(simulation: Simulation, advance: Callable[[], None] = lambda: None) -> R
     measures = {
         "reward": reward,
         "clicks": float(learner.clicks.sum()),
+        "expected_clicks": expected / rounds,
         "ctr": float(np.mean(clicked)),
         "ctr_last": float(np.mean(clicked[settled:])),
         **exposure.metrics(learner.clicks, learner.model().tail),
