@@ -7,7 +7,7 @@ from msgspec import Meta
 from stream import limits
 from stream.config.section import DURATION, Section
 
-FeedbackRule = Literal["prefix", "first-click", "all", "examination"]
+FeedbackRule = Literal["prefix", "first-click", "all", "examination", "attention"]
 
 
 class PolicySettings(Section, frozen=True):

@@ -5,11 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from stream.batch import Arrays, Bools, Floats, Ints, Users
+from stream.batch import Arrays, Bools, Floats, Users
 from stream.compiling import compiled_sums
 
-REACH = 100  # standard deviations, past which a value is taken for a fault and clipped
-_SETTLED = 100  # users after which a feature's spread is trusted to judge the next values
+_SAMPLE = 512  # users by whom each column's usual range is judged
+_TRUSTED = 20  # values off the sample's median, after which no single one can set that range
+_REACH = 8  # typical distances from the median, past which a value is clipped
+_DOUBTFUL_REACH = 100  # standard deviations, while the sample cannot be trusted
+_MEMORY = 1_000_000  # users; the sample follows about this many of the latest
+_LEAST_COUNT = 1_000
 _LEAST_SPREAD = 1e-18
 
 
@@ -19,14 +23,15 @@ class Units:
 
     centre: Floats  # (width,), float32
     gain: Floats  # (width,), float32
+    bounds: Floats  # (2, width), float32: the least and the greatest z
 
     def standardise(self, users: Users) -> Floats:
         """(users, width + 1), float32, with a last column of ones for the bias."""
         z = np.ones((len(users), len(self.centre) + 1), np.float32)
         scaled = (users.features - self.centre) * self.gain
-        scaled *= users.known[:, None]
+        np.minimum(np.maximum(scaled, self.bounds[0], out=scaled), self.bounds[1], out=scaled)
         scaled[np.isnan(scaled)] = 0
-        np.minimum(np.maximum(scaled, -REACH, out=scaled), REACH, out=z[:, :-1])
+        np.multiply(scaled, users.known[:, None], out=z[:, :-1])
         return z
 
     def is_near(self, other: Self) -> bool:
@@ -34,17 +39,19 @@ class Units:
         return bool((moved < 0.1).all()) and np.allclose(self.gain, other.gain, rtol=0.1, atol=0)
 
     def arrays(self) -> Arrays:
-        return {"centre": self.centre, "gain": self.gain}
+        return {"centre": self.centre, "gain": self.gain, "bounds": self.bounds}
 
     @classmethod
     def of(cls, arrays: Arrays) -> Self:
-        return cls(arrays["centre"], arrays["gain"])
+        wide = np.outer([-1, 1], np.full(len(arrays["gain"]), _DOUBTFUL_REACH)).astype(np.float32)
+        return cls(arrays["centre"], arrays["gain"], arrays.get("bounds", wide))
 
 
 class Moments:
-    """The running mean and variance of each column, about an origin that never moves.
+    """The running mean and variance of each column, after clipping to its usual range.
 
-    The origin is a typical first value, so that a large offset costs no precision.
+    That range comes from quantiles of a sample of the users, which a few wild values cannot move.
+    Values are kept about an origin, the first median, so that a large offset costs no precision.
     """
 
     def __init__(self, width: int) -> None:
@@ -53,26 +60,37 @@ class Moments:
         self.mean = np.zeros(width)
         self.variance = np.zeros(width)
         self.indicators = np.zeros(width, bool)
+        self.median = np.zeros(width)  # about the origin
+        self.typical = np.zeros(width)  # distance from the median; near 1 standard deviation
+        self.reach = np.full(width, np.inf)  # from the median, at which values are clipped
+        self.sample = np.zeros((0, width), np.float32)
+        self.offered = 0.0  # users who could have entered the sample
 
     def widen(self, indicators: Bools) -> None:
-        for name in ("count", "origin", "mean", "variance"):
-            setattr(self, name, np.append(getattr(self, name), np.zeros(len(indicators))))
+        added = len(indicators)
+        for name in ("count", "origin", "mean", "variance", "median", "typical", "reach"):
+            setattr(self, name, np.append(getattr(self, name), np.zeros(added)))
         self.indicators = np.append(self.indicators, indicators)
+        self.typical[self.indicators] = self.reach[self.indicators] = 1
+        self.sample = np.pad(self.sample, ((0, 0), (0, added)), constant_values=np.nan)
+        if not indicators.all():  # so that the new columns soon fill the sample
+            self.offered = min(self.offered, _SAMPLE)
 
-    def observe(self, users: Users) -> Floats:
-        """Count these users, and return their `rows`."""
+    def observe(self, users: Users) -> tuple[Floats, Bools]:
+        """Count these users. Return their `rows`, and the columns that have started afresh.
+
+        A column does so when its earlier values prove wild. What they taught should be dropped.
+        """
         features = users.features[users.known]
-        for column in np.flatnonzero((self.count == 0) & ~self.indicators):
-            first = features[~np.isnan(features[:, column]), column][:1000]
-            if len(first):
-                self.origin[column] = np.quantile(first, 0.5, method="lower")
+        self._add_to_sample(features)
+        restarted = self._judge_ranges(features)
         rows, count, total, squares = self._about_origin(users)
         before, self.count = self.count, self.count + count
         shift = total / np.maximum(self.count, 1)
         self.variance = (before * self.variance + squares) / np.maximum(self.count, 1) - shift**2
         self.variance, self.mean = np.maximum(self.variance, 0), self.mean + shift
         rows[~users.known, :-1] = self.mean
-        return rows
+        return rows, restarted
 
     def rows(self, users: Users) -> Floats:
         """Return the users as (users, width + 1): about the origin, then a 1."""
@@ -80,46 +98,88 @@ class Moments:
 
     def forget(self, keep: float) -> None:
         """Let later users count for more, so that the average user follows the population."""
-        self.count = np.maximum(keep * self.count, np.minimum(self.count, 10 * _SETTLED))
+        self.count = np.maximum(keep * self.count, np.minimum(self.count, _LEAST_COUNT))
+        self.offered = max(keep * self.offered, min(self.offered, _LEAST_COUNT))
 
     def units(self) -> Units:
-        spread = np.where(self.indicators, 1, np.sqrt(self.variance))
+        # The floor gives a column of two values one scale, however rare either of them is.
+        spread = np.maximum(np.sqrt(self.variance), self.typical / 2)
         gain = (spread > _LEAST_SPREAD) / np.maximum(spread, _LEAST_SPREAD)
-        return Units((self.origin + self.mean).astype(np.float32), gain.astype(np.float32))
+        ends = self.median - self.mean + np.outer([-1, 1], np.minimum(self.reach, 1e30))
+        bounds = np.clip(ends * gain, -_DOUBTFUL_REACH, _DOUBTFUL_REACH)
+        return Units(*(a.astype(np.float32) for a in (self.origin + self.mean, gain, bounds)))
 
     def state(self) -> Arrays:
         state = {name: np.array(value) for name, value in vars(self).items()}
-        if not self.indicators.any():
-            del state["indicators"]
-        if len(set(self.count)) <= 1:
+        state["reach"] = np.minimum(self.reach, 1e30)
+        if len(set(self.count)) <= 1:  # as the first release stored it
             state["count"] = np.array(self.count.max(initial=0))
         return state
 
     def restore(self, state: Arrays) -> None:
-        self.origin, self.mean = state["origin"].copy(), state["mean"]
-        self.variance, self.count = state["variance"], np.full(len(self.mean), state["count"])
-        self.indicators = state.get("indicators", np.zeros(len(self.mean), bool))
+        """What an older state lacks starts empty."""
+        for name, empty in vars(Moments(len(state["mean"]))).items():
+            setattr(self, name, np.array(state.get(name, empty)))
+        self.count, self.offered = np.full(len(self.mean), self.count), float(self.offered)
 
     def _about_origin(self, users: Users) -> tuple[Floats, Floats, Floats, Floats]:
         features = np.require(users.features, np.float32, ["C", "W"])
-        reach = self._reach(features, np.flatnonzero(users.known))
-        return _about_origin(features, users.known.copy(), self.origin, self.mean.copy(), reach)
+        low, high = self.median - self.reach, self.median + self.reach
+        return _about_origin(features, users.known.copy(), self.origin, self.mean, low, high)
 
-    def _reach(self, features: Floats, known: Ints) -> Floats:
-        """How far from the mean to clip, as one absurd value must not set a scale for good."""
-        spread = np.where(self.indicators, 1, np.sqrt(self.variance))
-        for column in np.flatnonzero((spread == 0) | (self.count < _SETTLED)):
-            distances = np.abs(features[known, column] - self.origin[column] - self.mean[column])
-            if (distances > 0).any():
-                typical = np.quantile(distances[distances > 0], 0.5, method="lower")
-                spread[column] = max(spread[column], typical)
-        reach: Floats = REACH * spread
-        return reach
+    def _add_to_sample(self, features: Floats) -> None:
+        """Reservoir sampling, seeded by the count so that a restored run goes the same way."""
+        room = _SAMPLE - len(self.sample)
+        self.sample = np.vstack([self.sample, features[:room]])
+        ranks = self.offered + 1 + np.arange(len(features))[room:]
+        rng = np.random.default_rng([int(self.offered), int(self.count.sum())])
+        places = (rng.random(len(ranks)) * np.minimum(ranks, _MEMORY)).astype(int)
+        self.sample[places[places < _SAMPLE]] = features[room:][places < _SAMPLE]
+        self.offered += len(features)
+
+    def _judge_ranges(self, features: Floats) -> Bools:
+        columns = np.flatnonzero(~self.indicators)
+        median, typical, varied = _ranges(self.sample[:, columns])
+        # A rare value may be missing from the sample, so this batch speaks for such a column too.
+        if (few := varied < _TRUSTED).any():
+            more = np.vstack([self.sample[:, columns[few]], features[:, columns[few]]])
+            median[few], typical[few], varied[few] = _ranges(more)
+        spread = np.sqrt(self.variance[columns])
+        extent = np.abs(self.origin[columns] + self.mean[columns] - median) + spread
+        trusted, unseen = varied >= _TRUSTED, self.count[columns] == 0
+        restarted = np.zeros(len(self.count), bool)
+        restarted[columns] = trusted & ~unseen & (extent > 2 * _REACH * typical)
+        fresh = restarted[columns] | unseen
+        self.origin[columns[fresh]] = median[fresh]
+        self.count[restarted] = self.mean[restarted] = self.variance[restarted] = 0
+        self.median[columns] = median - self.origin[columns]
+        self.typical[columns] = np.where(typical > 0, typical, self.typical[columns])
+        doubt = np.where(trusted, 0, _DOUBTFUL_REACH * spread)
+        self.reach[columns] = np.maximum(_REACH * self.typical[columns], doubt)
+        return restarted
+
+
+def _ranges(values: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each column's median, the typical distance from it, and how many values are off it.
+
+    That distance is half the 95th percentile or, for a column that seldom varies, the median of
+    the distances that are not 0. A NaN is left out, as it sorts last.
+    """
+    if not len(values):
+        return np.zeros(values.shape[1]), np.zeros(values.shape[1]), np.zeros(values.shape[1])
+    columns = np.arange(values.shape[1])
+    last = np.maximum(np.count_nonzero(~np.isnan(values), axis=0) - 1, 0)
+    median = np.nan_to_num(np.sort(values.T)[columns, last // 2])
+    distances = np.sort(np.abs(values - median).T)
+    varied = np.count_nonzero(distances > 0, axis=1)
+    wide, middle = distances[columns, last * 95 // 100], distances[columns, last - varied // 2]
+    typical = np.nan_to_num(np.maximum(wide / 2, middle))
+    return median.astype(float), typical.astype(float), varied.astype(float)
 
 
 @compiled_sums
 def _about_origin(
-    features: Floats, known: Bools, origin: Floats, mean: Floats, reach: Floats
+    features: Floats, known: Bools, origin: Floats, mean: Floats, low: Floats, high: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """The rows, and each column's count and sums of distances from the mean and of the squares."""
     users, width = features.shape
@@ -129,7 +189,7 @@ def _about_origin(
         rows[row, width] = 1
         for j in range(width):
             given = known[row] and not np.isnan(features[row, j])
-            distance = min(max(features[row, j] - origin[j] - mean[j], -reach[j]), reach[j])
+            distance = min(max(features[row, j] - origin[j], low[j]), high[j]) - mean[j]
             distance = distance if given else 0.0
             rows[row, j] = mean[j] + distance
             count[j] += given

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream.batch import Arrays, Carousels, Floats
 from stream.config.learning import PolicySettings
-from stream.feedback import CUTS, Examination, observed_prefix
+from stream.feedback import CUTS, Attention, Examination, observed_prefix
 from stream.policies.arrays import nested, part
 from stream.policies.protocol import Policy, Rows
 
@@ -14,21 +14,22 @@ class Feedback:
 
     def __init__(self, settings: PolicySettings) -> None:
         self._rule = settings.feedback
-        self._examination = Examination()
+        self._fitted: dict[str, Examination | Attention] = {
+"examination": Examination(), "attention": Attention()}
 
     def observe(self, carousels: Carousels, policy: Policy) -> Rows:
         """Return the rows of new carousels. A rule that is fitted learns from them too."""
-        if self._rule != "examination":
+        if self._rule in CUTS:
             return self.rows(carousels, policy)
         chances = policy.expect(carousels.users, carousels.items)
-        return self._weighed(carousels, self._examination.weights(carousels, chances))
+        return self._weighed(carousels, self._fitted[self._rule].weights(carousels, chances))
 
     def rows(self, carousels: Carousels, policy: Policy) -> Rows:
         """Return the rows of carousels by the rule as it stands, as for a correction."""
-        if self._rule != "examination":
+        if self._rule in CUTS:
             return self._weighed(carousels, CUTS[self._rule](carousels).astype(float))
         chances = policy.expect(carousels.users, carousels.items)
-        return self._weighed(carousels, self._examination.seen(carousels, chances))
+        return self._weighed(carousels, self._fitted[self._rule].seen(carousels, chances))
 
     def _weighed(self, carousels: Carousels, weights: Floats) -> Rows:
         hidden = np.arange(weights.shape[1]) >= carousels.visible[:, None]
@@ -36,7 +37,11 @@ class Feedback:
         return Rows(carousels.clicks & observed_prefix(carousels), weights, selected)
 
     def state(self) -> Arrays:
-        return nested("examination", self._examination.state())
+        state: Arrays = {}
+        for name, rule in self._fitted.items():
+            state |= nested(name, rule.state())
+        return state
 
     def restore(self, state: Arrays) -> None:
-        self._examination.restore(part("examination", state))
+        for name, rule in self._fitted.items():
+            rule.restore(part(name, state))

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream import limits
 from stream.batch import NO_SEGMENT, Arrays, Ints, Users
-from stream.policies.arrays import grown, nested, part
+from stream.policies.arrays import nested, part
 from stream.policies.features import Moments, Units
 
 _WARM_UP = 200  # users a cluster
@@ -109,7 +109,7 @@ class Clusters:
         """Frozen clusters ignore the new columns, which a sample so far holds as missing."""
         if self.frozen:
             self.frozen = {
-                name: grown(array.T, array.shape[-1] + added).T
+                name: np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, added)])
                 for name, array in self.frozen.items()
             }
         elif self.sample.size:

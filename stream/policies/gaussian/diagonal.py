@@ -14,7 +14,7 @@ from stream.batch import Arrays, Bools, Floats, Ints, Users
 from stream.policies.arrays import before_bias, grown, nested, part
 from stream.policies.features import Moments
 from stream.policies.gaussian.laplace import find_mode
-from stream.policies.gaussian.rows import by_item, changes, logits_of
+from stream.policies.gaussian.rows import ItemRows, changes, logits_of
 from stream.policies.protocol import Rows, Scores
 
 
@@ -68,12 +68,14 @@ class Diagonal:
     def update(
         self, users: Users, items: Ints, clicks: Bools, weights: Floats, selected: Bools
     ) -> None:
-        features, mean = self.moments.observe(users), self._mean()
+        features, restarted = self.moments.observe(users)
+        self.shift[:, :-1][:, restarted] = self.curvature[:, :-1][:, restarted] = 0
         features[:, :-1] += self.moments.origin
-        for item, lists, (y, w) in by_item(items, weights, clicks, weights):
-            x = features[lists]
+        rows, mean = ItemRows.of(items, weights, weights * clicks, None), self._mean()
+        for item, own in rows.each():
+            x, w = features[rows.lists[own]], rows.weights[own]
             spread = (1 + self.curvature[item]) ** -0.5
-            move, logits = find_mode(x, y, w, x @ mean[item], np.diag(spread))
+            move, logits = find_mode(x, rows.clicks[own] / w, w, x @ mean[item], np.diag(spread))
             self.shift[item] += spread * move
             self.curvature[item] += (w * expit(logits) * expit(-logits)) @ (x * x)
 
@@ -81,9 +83,9 @@ class Diagonal:
         """One Newton step on the change in the likelihood. Curvature is never taken back."""
         features, mean = self.moments.rows(users), self._mean()
         features[:, :-1] += self.moments.origin
-        weights, clicks = changes(before, after)
-        for item, lists, (y, w) in by_item(items, abs(weights) + abs(clicks), clicks, weights):
-            x = features[lists].astype(float)
+        rows = ItemRows.of(items, *changes(before, after), None)
+        for item, own in rows.each():
+            x, y, w = features[rows.lists[own]].astype(float), rows.clicks[own], rows.weights[own]
             chances = expit(x @ mean[item])
             self.curvature[item] += (np.maximum(w, 0) * chances * (1 - chances)) @ (x * x)
             step = (y - w * chances) @ x / (1 + self.curvature[item])

@@ -104,3 +104,23 @@ def variances(roots: Floats, along: Floats) -> Floats:
             last += projection * projection
         result[item, size - 1] = last
     return result
+
+
+@compiled_sums
+def variance_along(root: Floats, along: Floats) -> float:
+    """aᵀRᵀRa, for one lower triangle R."""
+    total = 0.0
+    for i in range(len(root)):
+        total += dot(root[i, : i + 1], along) ** 2
+    return total
+
+
+@compiled_sums
+def covariances_times(roots: Floats, items: Ints, vectors: Floats) -> Floats:
+    """RᵀRv for each of these items and its vector."""
+    result = np.zeros(vectors.shape)
+    for place, item in enumerate(items):
+        for i in range(vectors.shape[1]):
+            row = roots[item, i]
+            add(result[place], dot(row, vectors[place]), row)
+    return result

@@ -8,25 +8,29 @@ from typing import Self
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from stream import limits
 from stream.batch import EMPTY, Arrays, Bools, Floats, Ints, Users
 from stream.config.learning import PolicySettings
 from stream.errors import CarouselError
-from stream.policies.arrays import before_bias, grown, nested, part
+from stream.policies.arrays import nested, part
 from stream.policies.features import Moments, Units
-from stream.policies.gaussian import kernels
-from stream.policies.gaussian.laplace import find_mode
+from stream.policies.gaussian import levels, steps
+from stream.policies.gaussian.exporting import exploration
+from stream.policies.gaussian.knobs import K
+from stream.policies.gaussian.measurements import Measurements
 from stream.policies.gaussian.posterior import Posteriors
 from stream.policies.gaussian.prior import Prior
-from stream.policies.gaussian.rows import by_item, changes, logits_of
+from stream.policies.gaussian.rows import ItemRows, changes, logits_of, merged_skips
 from stream.policies.gaussian.scorer import GaussianScorer, probabilities
 from stream.policies.protocol import Rows
 
 # The prior is refitted when this share of the rows is new, or this many for each item.
 _REFIT_SHARE = 0.1
 _REFIT_ROWS = 300
+_REFIT_STEPS = 5  # at most, while the prior means are still moving far
+_SETTLING_STEPS = 3
 _LEAST_LATER = 0.02  # so that a click counts for something even in the last slot
 
 
@@ -55,14 +59,13 @@ class Gaussian:
         self.settings = settings
         self.logistic = logistic  # or linear, with the noise variance of the average row
         self.optimistic = optimistic  # rank by an upper bound, and not by a draw
-        self.fixed = fixed  # the prior is N(0, λI) over the features as they are given
+        self.fixed = fixed  # plain Laplace steps under N(0, λI), over the features as given
         self.rows = self.clicks = self.fresh_rows = 0.0  # the last: since the prior's refit
         self.posteriors = Posteriors(1)
         self.moments = Moments(0)
         self.units = self.moments.units()
-        self.prior = self._starting_prior()
-        self.columns: Floats = np.zeros((0, 0))  # (items, columns): the items' attributes
-        self.effects: Floats = np.zeros((0, 1))  # (columns, size): what each adds to the prior mean
+        self.prior = Prior(1)
+        self._start_prior()
 
     @classmethod
     def textbook(cls, settings: PolicySettings) -> Self:
@@ -75,15 +78,34 @@ class Gaussian:
                 f"items × (features + 1)² may be {limits.COVARIANCE_CELLS:,} at most. Send fewer "
                 "features, or use ts-lin-pessimistic, which keeps no covariances."
             )
-        solved = len(self.posteriors)
-        if width + 1 != self.posteriors.size:
-            self.posteriors, self.moments = self.posteriors.widened(width + 1), Moments(width)
-            self.units, self.prior, solved = self.moments.units(), self._starting_prior(), 0
-            self.effects = before_bias(self.effects, width)
-        self.posteriors.grow(items)
-        self.columns = grown(self.columns, items)
-        if items > solved:
-            self._solve(np.arange(solved, items))
+        if added := width + 1 - self.posteriors.size:
+            self.widen(np.zeros(added, bool))
+        if items > (solved := len(self.posteriors)):
+            self.posteriors.grow(items)
+            self.prior.effects.grow(items)
+            self._settle(np.arange(solved, items))
+
+    def widen(self, indicators: Bools) -> None:
+        self.moments.widen(indicators)
+        self.units = self.moments.units()
+        self.posteriors = self.posteriors.widened(len(indicators))
+        self.prior.widen(len(indicators), self._unit(), self._spread())
+        self._solve()
+
+    def describe_items(self, columns: Floats) -> None:
+        self.grow(len(columns), self.posteriors.size - 1)
+        if not self.fixed:
+            if columns.shape[1] > len(self.prior.effects.weights):
+                self.fresh_rows = self.rows  # so that the next batch fits the new columns
+            self._settle(self.prior.effects.describe(columns))
+
+    def keep_items(self, kept: Ints) -> None:
+        leaving = self.posteriors.seen()
+        leaving[kept] = False
+        if leaving.any() and not self.fixed:
+            self.prior.retire(self._measure(np.flatnonzero(leaving)))
+        self.posteriors.keep(kept)
+        self.prior.effects.columns = self.prior.effects.columns[kept]
 
     def expect(self, users: Users, items: Ints) -> Floats:
         means = self.posteriors.mean @ self._basis().T
@@ -92,132 +114,88 @@ class Gaussian:
     def update(
         self, users: Users, items: Ints, clicks: Bools, weights: Floats, selected: Bools
     ) -> None:
-        self.absorb(users, items, clicks, weights, selected)
-        enough = min(_REFIT_SHARE * self.rows, _REFIT_ROWS * len(self.posteriors))
-        if self.fresh_rows > enough and not self.fixed:
-            self.refit()
-
-    def absorb(
-        self, users: Users, items: Ints, clicks: Bools, weights: Floats, selected: Bools
-    ) -> None:
-        """The Laplace step of each item that was seen, under the prior as it stands."""
+        """Take the Laplace step of each item that was seen, and refit the prior when it is due."""
         if not weights.any():
             return
-        first, fair = not self.rows, weights * ~selected
-        self.rows += float(fair.sum())
-        self.clicks += float(fair[clicks].sum())
-        self.fresh_rows += float(fair.sum())
-        features = self.moments.observe(users)
-        if first:
-            self.prior = self._starting_prior()
-        if first or not self.units.is_near(self.moments.units()):
-            self.units = self.moments.units()
-            self._solve()
-        offsets, posteriors = self._offsets(users, items, weights, selected), self.posteriors
-        for item, lists, (y, w, offset) in by_item(items, weights, clicks, weights, offsets):
-            x = features.take(lists, axis=0)
-            if self.logistic:
-                start = x @ posteriors.mean[item].astype(np.float32) + offset
-                _, z = find_mode(x, y, w, start, posteriors.root[item].astype(float))
-                chances = expit(z)
-                curvatures = w * chances * (1 - chances)
-                posteriors.add(item, x, curvatures, curvatures * (z - offset) + w * (y - chances))
-            else:
-                posteriors.add(item, x, w / self._scale(), w * y / self._scale())
-        self._solve(np.flatnonzero(np.bincount(items[weights > 0])))
+        first = not self.rows
+        self._count(weights, weights * clicks, selected)
+        features = self._observe(users, first)
+        offsets = self._offsets(users, items, weights, selected)
+        if not self.fixed:
+            weights = merged_skips(items, clicks, weights)
+        rows, known = self._item_rows(items, weights, weights * clicks, offsets), self.posteriors
+        if self.logistic:
+            exact = not self.fixed
+            steps.learn_logistic(known.evidence, rows, features, known.mean, known.root, exact)
+        else:
+            steps.learn_linear(known.evidence, rows, features, known.mean)
+        self._settle(rows.items)
+        self._refit_if_due()
+
+    def correct(self, users: Users, items: Ints, before: Rows, after: Rows) -> None:
+        weights, clicks = changes(before, after)
+        selected = np.where(after.weights > 0, after.selected, before.selected)
+        self._count(weights, clicks, selected)
+        offsets = self._offsets(users, items, np.abs(weights), selected)
+        rows, known = self._item_rows(items, weights, clicks, offsets), self.posteriors
+        features = self.moments.rows(users)
+        if self.logistic:
+            average = self._basis()[-1].copy()
+            steps.correct_logistic(known.evidence, rows, features, known.mean, known.root, average)
+        else:
+            steps.learn_linear(known.evidence, rows, features, known.mean)
+        self._settle(rows.items)
+        # Late clicks are news to the prior, as much as the rows that it takes to get that many.
+        self.fresh_rows += abs(float(clicks[~selected].sum())) / self._rate()
+        self._refit_if_due()
 
     def refit(self) -> None:
         """Fit the shared prior to the items, and bring them all up to date under it."""
-        posteriors, basis = self.posteriors, self._basis()
-        means = posteriors.mean
-        if self.columns.size:
-            centred = self.columns - self.columns.mean(axis=0)
-            ridge = centred.T @ centred + np.eye(centred.shape[1])
-            self.effects = np.linalg.solve(ridge, centred.T @ means @ basis.T)
-            means = means - self.columns @ self.effects @ np.linalg.inv(basis).T
-        self.prior = self.prior.refitted(means, posteriors.root, basis, self._scale())
-        self.units, self.fresh_rows = self.moments.units(), 0.0
-        self._solve()
-
-    def correct(self, users: Users, items: Ints, before: Rows, after: Rows) -> None:
-        """Add the slope of the change in the likelihood, and the curvature of added weight."""
-        weights, clicks = changes(before, after)
-        changed, features = abs(weights) + abs(clicks), self.moments.rows(users)
-        fair = ~(before.selected | after.selected)
-        self.rows = max(self.rows + float(weights[fair].sum()), 0)
-        self.clicks = min(max(self.clicks + float(clicks[fair].sum()), 0), self.rows)
-        offsets, posteriors = self._offsets(users, items, changed, after.selected), self.posteriors
-        for item, lists, (y, w, offset) in by_item(items, changed, clicks, weights, offsets):
-            x = features.take(lists, axis=0)
-            z = x @ posteriors.mean[item]
-            if self.logistic:
-                chances = expit(z + offset)
-                curvatures = np.maximum(w, 0) * chances * (1 - chances)
-                posteriors.add(item, x, curvatures, curvatures * z + y - w * chances)
-            else:
-                pulls = y - np.minimum(w, 0) * z
-                posteriors.add(item, x, np.maximum(w, 0) / self._scale(), pulls / self._scale())
-        self._solve(np.unique(items[changed > 0]))
-
-    def widen(self, indicators: Bools) -> None:
-        self.moments.widen(indicators)
-        self.posteriors = self.posteriors.appended(len(indicators))
-        self.prior = self.prior.widened(len(indicators), self._scale())
-        self.effects = before_bias(self.effects, len(indicators))
-        self.units = self.moments.units()
-        self._solve()
-
-    def describe_items(self, columns: Floats) -> None:
-        self.grow(len(columns), self.posteriors.size - 1)
-        self.columns, self.effects = columns.astype(float), grown(self.effects, columns.shape[1])
-        self._solve()
-
-    def keep_items(self, kept: Ints) -> None:
-        self.posteriors.keep(kept)
-        self.columns = self.columns[kept]
+        for _ in range(_REFIT_STEPS):
+            if not len(seen := np.flatnonzero(self.posteriors.seen())):
+                return
+            moved = self.prior.refit(self._measure(seen), self._unit(), self._spread())
+            self.units, self.fresh_rows = self.moments.units(), 0.0
+            self._settle(np.arange(len(self.posteriors)))
+            if moved**2 < 0.05 * self._unit():
+                return
 
     def forget(self, keep: float) -> None:
-        self.posteriors.curvature *= keep
-        self.posteriors.pull *= keep
+        self.posteriors.forget(keep)
+        self.prior.forget(keep)
         self.rows, self.clicks = keep * self.rows, keep * self.clicks
         self.moments.forget(keep)
         self._solve()
 
     def state(self) -> Arrays:
         return {
-            "curvature": self.posteriors.curvature.copy(),
-            "pull": self.posteriors.pull.copy(),
+            **self.posteriors.state(),
             "totals": np.array([self.rows, self.clicks, self.fresh_rows]),
-            **({"columns": self.columns, "effects": self.effects} if self.effects.size else {}),
-            **nested("prior", self.prior.arrays()),
+            **self.prior.state(),
             **nested("units", self.units.arrays()),
             **nested("moments", self.moments.state()),
         }
 
     def restore(self, state: Arrays) -> None:
-        items, size = state["pull"].shape
-        self.posteriors = Posteriors(size)
-        self.posteriors.grow(items)
-        self.posteriors.curvature[:], self.posteriors.pull[:] = state["curvature"], state["pull"]
+        self.posteriors = Posteriors.restored(state)
         self.rows, self.clicks, self.fresh_rows = state["totals"].tolist()
-        self.prior, self.units = Prior(**part("prior", state)), Units.of(part("units", state))
+        self.prior, self.units = Prior(self.posteriors.size), Units.of(part("units", state))
+        self.prior.restore(state)
+        self.prior.effects.grow(len(self.posteriors))
         self.moments.restore(part("moments", state))
-        self.columns = state.get("columns", np.zeros((items, 0)))
-        self.effects = state.get("effects", np.zeros((0, size)))
         self._solve()
+        if self.logistic and "anchor" not in state:
+            self.posteriors.anchor_at_means()
 
     def export(self) -> Arrays:
-        posteriors, basis = self.posteriors, self._basis()
-        if self.settings.covariance == "full":
-            roots = posteriors.root @ basis.T.astype(np.float32)
-            cells = (roots.mT @ roots) * (2 - np.eye(posteriors.size, dtype=np.float32))
-            spread = cells.reshape(-1, basis.size).take(posteriors.triangle, axis=1)
-        else:
-            spread = kernels.variances(posteriors.root, basis[-1]) * basis.diagonal() ** 2
+        basis, full = self._basis(), self.settings.covariance == "full"
+        hits = self.logistic and not self.fixed
+        spread, rise = exploration(self.posteriors, self.prior, basis, full, hits)
         return {
             **self.units.arrays(),
-            "mean": (posteriors.mean @ basis.T).astype(np.float32),
+            "mean": (self.posteriors.mean @ basis.T).astype(np.float32),
             "spread": (self.settings.exploration**2 * spread).astype(np.float32),
+            "rise": (rise * (self.settings.exploration > 0)).astype(np.float32),
             "logistic": np.array(self.logistic),
             "optimistic": np.array(self.optimistic),
         }
@@ -226,16 +204,49 @@ class Gaussian:
     def scorer(exported: Arrays) -> GaussianScorer:
         return GaussianScorer(exported)
 
+    def _count(self, weights: Floats, clicks: Floats, selected: Bools) -> None:
+        rows = float(weights.sum(where=~selected))
+        self.rows, self.fresh_rows = max(self.rows + rows, 0), self.fresh_rows + abs(rows)
+        self.clicks = min(max(self.clicks + float(clicks.sum(where=~selected)), 0), self.rows)
+
+    def _observe(self, users: Users, first: bool) -> Floats:
+        """Return the users' rows, having brought the units and the prior up to date with them."""
+        features, restarted = self.moments.observe(users)
+        if first:
+            self._start_prior()
+        if restarted.any():
+            self.posteriors.drop(restarted)
+            self.prior.drop(np.flatnonzero(restarted), self._unit(), self._spread())
+        if first or restarted.any() or not self.units.is_near(self.moments.units()):
+            self.units = self.moments.units()
+            self._settle(np.arange(len(self.posteriors)))
+        return features
+
+    def _item_rows(self, items: Ints, weights: Floats, clicks: Floats, offsets: Floats) -> ItemRows:
+        noise = 1.0 if self.logistic else self._rate() * (1 - self._rate())
+        return ItemRows.of(items, weights / noise, clicks / noise, offsets)
+
+    def _refit_if_due(self) -> None:
+        enough = min(_REFIT_SHARE * self.rows, _REFIT_ROWS * len(self.posteriors))
+        if self.fresh_rows > enough and not self.fixed:
+            self.refit()
+
     def _rate(self) -> float:
         return (self.clicks + 0.5) / (self.rows + 1)
 
-    def _scale(self) -> float:
-        """The variance of a score that nothing is known of."""
-        return 1.0 if self.logistic else self._rate() * (1 - self._rate())
+    def _unit(self) -> float:
+        """The variance of a score that stands for a variance of 1 in logits."""
+        return 1.0 if self.logistic else (self._rate() * (1 - self._rate())) ** (1+K.lin)
 
-    def _starting_prior(self) -> Prior:
-        bias = float(logit(self._rate())) if self.logistic else self._rate()
-        return Prior.starting(self.posteriors.size - 1, bias, self._scale())
+    def _spread(self) -> float:
+        """The total variance of the users' columns in standard units."""
+        if not self.moments.count.any():
+            return max(len(self.moments.count), 1)
+        return max(float(self.moments.variance @ self.moments.units().gain.astype(float) ** 2), 1)
+
+    def _start_prior(self) -> None:
+        bias = float(logit(self._rate())) - K.tb / 2 if self.logistic and self.rows else self._rate()
+        self.prior.start(bias, self._unit(), self._spread())
 
     def _basis(self) -> Floats:
         gain = np.where(self.units.gain > 0, self.units.gain, 1).astype(float)
@@ -243,18 +254,32 @@ class Gaussian:
         basis[-1, :-1] = self.units.centre - self.moments.origin
         return basis
 
+    def _measure(self, items: Ints) -> Measurements:
+        means = self.prior.means(items)
+        return Measurements(self.posteriors, items, self._basis(), means, self.prior.covariance)
+
+    def _settle(self, items: Ints) -> None:
+        """Solve these items, and again those whose evidence must then be expanded afresh."""
+        known, average = self.posteriors, self._basis()[-1].copy()
+        self._solve(items)
+        for _ in range(_SETTLING_STEPS if self.logistic and not self.fixed else 0):
+            moved = levels.settle(known.evidence, items, known.mean, known.root, known.lift, average)
+            if not len(items := items[moved]):
+                return
+            self._solve(items)
+
     def _solve(self, items: Ints | None = None) -> None:
         items = np.arange(len(self.posteriors)) if items is None else items
         if self.fixed:
             given = np.eye(self.posteriors.size)
             given[-1, :-1] = -self.moments.origin
-            mean, precision = np.zeros(len(given)), given.T @ given / self.settings.prior_variance
+            means, precision = np.zeros(len(given)), given.T @ given / self.settings.prior_variance
         else:
             basis = self._basis()
-            mean = (self.prior.mean + self.columns[items] @ self.effects) / basis.diagonal()
-            mean[:, -1] -= mean[:, :-1] @ basis[-1, :-1]
+            means = self.prior.means(items) / basis.diagonal()
+            means[:, -1] -= means[:, :-1] @ basis[-1, :-1]
             precision = basis.T @ np.linalg.solve(self.prior.covariance, basis)
-        self.posteriors.solve(items, mean, precision)
+        self.posteriors.solve(items, means, precision)
 
     def _offsets(self, users: Users, items: Ints, weights: Floats, selected: Bools) -> Floats:
         offsets = np.zeros(items.shape)

@@ -4,71 +4,109 @@
 without either touching the other.
 """
 
+from typing import Self
+
 import numpy as np
 from scipy.linalg import lapack
+from scipy.special import expit
 
-from stream.batch import Floats, Ints
+from stream.batch import Arrays, Bools, Floats, Ints
 from stream.policies.arrays import before_bias, grown
 from stream.policies.gaussian import kernels
+from stream.policies.gaussian.evidence import NO_CURVATURE, Evidence
 
-_BLOCK = 256  # rows at a time, to stay in cache
 _SMALL = 160  # weights, past which LAPACK is the faster
 
 
 class Posteriors:
     """Each item's evidence, and the mean and covariance that follow from it."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, items: int = 0) -> None:
         self.size = size  # weights an item, the bias last
         self.triangle = np.ravel_multi_index(np.triu_indices(size), (size, size))
-        self.curvature = np.zeros((0, len(self.triangle)))  # J: its upper triangle, by rows
-        self.pull = np.zeros((0, size))  # h
+        self.evidence = Evidence(
+            np.zeros((items, len(self.triangle))),
+            np.zeros((items, size)),
+            np.zeros(items),
+            np.zeros(items),
+        )
+        self.lift = np.zeros(items)  # of the prior mean's bias; see `levels.py`
         # What `solve` derives from them.
-        self.mean = np.zeros((0, size))
-        self.root = np.zeros((0, size, size), np.float32)  # R, with Σ = RᵀR
+        self.mean = np.zeros((items, size))
+        self.root = np.zeros((items, size, size), np.float32)  # R, with Σ = RᵀR
 
     def __len__(self) -> int:
-        return len(self.pull)
+        return len(self.lift)
+
+    def seen(self) -> Bools:
+        seen: Bools = self.evidence.curvature[:, -1] > NO_CURVATURE
+        return seen
 
     def grow(self, items: int) -> None:
-        self.curvature, self.pull = grown(self.curvature, items), grown(self.pull, items)
-        self.mean, self.root = grown(self.mean, items), grown(self.root, items)
-
-    def add(self, item: int, x: Floats, curvatures: Floats, pulls: Floats) -> None:
-        """Add rows whose log-likelihood in z = xᵀθ is pull·z − ½·curvature·z²."""
-        scales, pull, curvature = np.sqrt(curvatures), self.pull[item], self.curvature[item]
-        for first in range(0, len(x), _BLOCK):
-            rows = slice(first, first + _BLOCK)
-            scaled = kernels.scale_rows(x[rows], scales[rows], pulls[rows], pull)
-            kernels.add_triangle(curvature, scaled.T @ scaled)
-
-    def solve(self, items: Ints, mean: Floats, precision: Floats) -> None:
-        """Bring these items up to date under the prior N(mean, precision⁻¹)."""
-        pulls, packed = self.pull[items] + mean @ precision, precision.take(self.triangle)
-        solver = kernels.solve if self.size <= _SMALL else _solve_large
-        solver(items, self.curvature, packed, pulls, self.mean, self.root)
+        self.evidence = Evidence(*(grown(array, items) for array in self.evidence))
+        self.lift, self.mean = grown(self.lift, items), grown(self.mean, items)
+        self.root = grown(self.root, items)
 
     def keep(self, kept: Ints) -> None:
-        self.curvature, self.pull = self.curvature[kept], self.pull[kept]
-        self.mean, self.root = self.mean[kept], self.root[kept]
+        self.evidence = Evidence(*(array[kept] for array in self.evidence))
+        self.lift, self.mean, self.root = self.lift[kept], self.mean[kept], self.root[kept]
 
-    def appended(self, added: int) -> "Posteriors":
+    def forget(self, keep: float | Floats) -> None:
+        """Keep this share of the evidence, or of each item's."""
+        for array in (self.evidence.curvature, self.evidence.pull, self.evidence.expected):
+            np.multiply(array.T, keep, out=array.T)
+
+    def drop(self, columns: Bools) -> None:
+        """Take all rows so far to have been at the origin in these user columns."""
+        dropped = np.append(columns, False)
+        self.evidence.curvature[:, (dropped | dropped[:, None]).take(self.triangle)] = 0
+        self.evidence.pull[:, dropped] = 0
+
+    def widened(self, added: int) -> Self:
         """With further weights before the bias, of which the rows so far say nothing."""
-        wider = Posteriors(self.size + added)
-        wider.grow(len(self))
+        wider = type(self)(self.size + added, len(self))
         old = before_bias(np.ones((self.size, self.size), bool), added, axes=2)
-        wider.curvature[:, old.take(wider.triangle)] = self.curvature
-        wider.pull = before_bias(self.pull, added)
+        wider.evidence.curvature[:, old.take(wider.triangle)] = self.evidence.curvature
+        wider.evidence.pull[:] = before_bias(self.evidence.pull, added)
+        wider.evidence.anchor[:], wider.evidence.expected[:] = self.evidence[2:]
+        wider.lift = self.lift
         return wider
 
-    def widened(self, size: int) -> "Posteriors":
-        """From a bias alone. What the average user did is only a rough guide to any one user."""
-        wider = Posteriors(size)
-        wider.grow(len(self))
-        doubt = 1 + self.curvature[:, -1]
-        wider.curvature[:, -1] = self.curvature[:, -1] / doubt
-        wider.pull[:, -1] = self.pull[:, -1] / doubt
-        return wider
+    def solve(self, items: Ints, means: Floats, precision: Floats) -> None:
+        """Bring these items up to date under their priors N(mean, precision⁻¹)."""
+        pulls = self.evidence.pull[items] + means @ precision
+        pulls += np.outer(self.lift[items], precision[-1])
+        solver = kernels.solve if self.size <= _SMALL else _solve_large
+        packed = precision.take(self.triangle)
+        solver(items, self.evidence.curvature, packed, pulls, self.mean, self.root)
+
+    def mean_square_row(self) -> Floats:
+        """The mean of xxᵀ over all items' rows, weighted by their curvature."""
+        total = np.zeros((self.size, self.size))
+        total.put(self.triangle, self.evidence.curvature.sum(axis=0))
+        moments: Floats = (total + np.triu(total, 1).T) / max(total[-1, -1], NO_CURVATURE)
+        return moments
+
+    def state(self) -> Arrays:
+        arrays = {**self.evidence._asdict(), "lift": self.lift}
+        return {name: array.copy() for name, array in arrays.items()}
+
+    @classmethod
+    def restored(cls, state: Arrays) -> Self:
+        """Not yet solved. The first release's state has no anchors: see `anchor_at_means`."""
+        items, size = state["pull"].shape
+        posteriors = cls(size, items)
+        for name, array in {**posteriors.evidence._asdict(), "lift": posteriors.lift}.items():
+            array[:] = state.get(name, 0)
+        return posteriors
+
+    def anchor_at_means(self) -> None:
+        """Take each item's rows to have been expanded about its mean as it is now."""
+        seen, curvature = np.flatnonzero(self.seen()), self.evidence.curvature
+        last = np.flatnonzero(self.triangle % self.size == self.size - 1)
+        levels = np.vecdot(curvature[seen[:, None], last], self.mean[seen]) / curvature[seen, -1]
+        self.evidence.anchor[seen] = levels
+        self.evidence.expected[seen] = curvature[seen, -1] / np.maximum(expit(-levels), 1e-3)
 
 
 def _solve_large(

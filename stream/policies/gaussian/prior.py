@@ -1,65 +1,120 @@
-"""The prior N(m₀, S₀) that all items share, learned from them by empirical Bayes.
+"""The prior N(m₀ + Wᵀz, S₀) of an item's weights, learned from all items by empirical Bayes.
 
-It is stated in standard units (`features.py`), with the bias last. It starts with the bias at the
-observed click rate, and with a variance of `scale` for the bias and for the weights together.
+It is stated in standard units (`features.py`), with the bias last. S₀ is shrunk toward a diagonal
+of two fitted scales, one for the bias and one for all user weights. So with few clicks two numbers
+are learned, and with many the whole matrix is.
 """
-
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
-from stream.batch import Arrays, Floats
-from stream.policies.arrays import before_bias
+from stream.batch import Arrays, Floats, Ints
+from stream.policies.arrays import before_bias, nested, part
+from stream.policies.gaussian.effects import Effects
+from stream.policies.gaussian.knobs import K
+from stream.policies.gaussian.measurements import Measurements
 
-_PSEUDO_ITEMS = 5  # at the starting value, or a few rows would shrink the prior to nothing
-_BLOCK = 32  # items at a time, to stay in cache
+_MOST_RETIRED = 200  # items' worth, so that S₀ can still follow a catalogue that changes
 
 
-@dataclass(frozen=True, slots=True)
 class Prior:
-    """The mean and covariance of the weights of an item that has not been seen."""
+    """The mean and covariance of the weights of an item that has not been seen.
 
-    mean: Floats  # (size,)
-    covariance: Floats  # (size, size)
+    Variances go by `unit`, that of a score, and by `spread`, the users' total in standard units.
+    """
 
-    @classmethod
-    def starting(cls, width: int, bias: float, scale: float) -> Self:
-        variances = np.append(np.full(width, 1 / max(width, 1)), 1)
-        return cls(np.append(np.zeros(width), bias), np.diag(scale * variances))
+    def __init__(self, size: int) -> None:
+        self.mean = np.zeros(size)  # m₀
+        self.covariance = np.eye(size)  # S₀
+        self.effects = Effects(size)
+        self.scales = np.ones(2)  # of the user weights and the bias, over their starting values
+        self.retired = 0.0  # items' worth of evidence that S₀ is as it was when they left
+        self.retired_covariance = np.eye(size)
 
-    def widened(self, added: int, scale: float) -> Self:
-        size = len(self.mean) + added
-        covariance, new = before_bias(self.covariance, added, axes=2), np.arange(added)
-        covariance[new + size - 1 - added, new + size - 1 - added] = scale / max(size - 1, 1)
-        return type(self)(before_bias(self.mean, added), covariance)
+    def start(self, bias: float, unit: float, spread: float) -> None:
+        self.mean = np.append(np.zeros(len(self.mean) - 1), bias)
+        self.covariance = np.diag(self._target(unit, spread))
 
-    def refitted(self, means: Floats, roots: Floats, basis: Floats, scale: float) -> Self:
-        """One step toward the prior that best explains the posteriors that this one gave.
+    def means(self, items: Ints) -> Floats:
+        """Each of these items' prior mean: (items, size)."""
+        if not len(self.effects.weights):
+            return np.tile(self.mean, (len(items), 1))
+        means: Floats = self.mean + self.effects.columns[items] @ self.effects.weights
+        return means
 
-        `basis` takes their means and roots to standard units. The fixed point is that of EM:
-        m₀ = mean μ and S₀ = cov μ + mean Σ, with the pseudo-items. But EM divides by all items,
-        and so crawls while most are barely known. This divides by how much of them has been
-        measured, Σ(I − Σₐ) in units of S₀, as MacKay (1992) does for a single variance.
+    def widen(self, added: int, unit: float, spread: float) -> None:
+        self.mean = before_bias(self.mean, added)
+        self.effects.widen(added)
+        self.covariance = before_bias(self.covariance, added, axes=2)
+        self.retired_covariance = before_bias(self.retired_covariance, added, axes=2)
+        self.drop(np.arange(added) + len(self.mean) - 1 - added, unit, spread)
+
+    def drop(self, columns: Ints, unit: float, spread: float) -> None:
+        """Unlearn these user columns."""
+        self.mean[columns] = 0
+        self.effects.drop(columns)
+        for matrix in (self.covariance, self.retired_covariance):
+            matrix[columns] = matrix[:, columns] = 0
+            matrix[columns, columns] = self._target(unit, spread)[columns]
+
+    def forget(self, keep: float) -> None:
+        self.retired *= keep
+        self.effects.forget(keep)
+
+    def retire(self, leaving: Measurements) -> None:
+        self.effects.retire(leaving, self.mean)
+        # What an item says of a variance goes by the square of how much of it was measured.
+        known = np.minimum(leaving.diagonals / np.linalg.inv(self.covariance).diagonal(), 1)
+        if worth := float((known**2).mean(axis=1).sum()):
+            share = worth / (self.retired + worth)
+            self.retired_covariance += share * (self.covariance - self.retired_covariance)
+            self.retired = min(self.retired + worth, _MOST_RETIRED)
+
+    def refit(self, measured: Measurements, unit: float, spread: float) -> float:
+        """Step toward the prior that best explains the items. Return how far their biases moved.
+
+        The fixed point of S₀ is that of EM, with pseudo-items at the two scales. But EM divides
+        by all items, and so crawls while most are barely known. This divides by how much of them
+        has been measured, as MacKay (1992) does for a single variance.
         """
-        count, size = means.shape
+        self.mean, moves = self.effects.refit(measured, self.mean, unit, spread)
+        # From here on the units are those in which S₀ is the identity.
         colour = np.linalg.cholesky(self.covariance)
         whiten = np.linalg.inv(colour)
-        measured = (count + _PSEUDO_ITEMS) * np.eye(size)
-        transform = (whiten @ basis).T.astype(np.float32)
-        for first in range(0, count, _BLOCK):
-            white = roots[first : first + _BLOCK].reshape(-1, size) @ transform
-            measured -= white.T @ white
-        values, vectors = np.linalg.eigh(measured)
-        shrink = (vectors / np.sqrt(np.maximum(values, _PSEUDO_ITEMS))) @ vectors.T
-
-        start = self.starting(size - 1, self.mean[-1], scale)
-        offsets = (means @ basis.T - self.mean) @ whiten.T
-        total = offsets.sum(axis=0) + _PSEUDO_ITEMS * whiten @ (start.mean - self.mean)
-        scatter = offsets.T @ offsets + _PSEUDO_ITEMS * whiten @ start.covariance @ whiten.T
+        offsets = (measured.slopes - measured.times(moves)) @ colour
+        scatter, known = offsets.T @ offsets, colour.T @ measured.total @ colour
+        squares, counts = (
+            np.array([np.trace(matrix[:-1, :-1]), matrix[-1, -1]]) for matrix in (scatter, known)
+        )
+        self.scales = (self.scales * squares + K.nu0) / (np.maximum(counts, 0) + K.nu0)
+        pseudo = K.nu * np.diag(self._target(unit, spread)) + self.retired * self.retired_covariance
+        values, vectors = np.linalg.eigh(known)
+        shrink = (vectors / np.sqrt(np.maximum(values, 0) + K.nu + self.retired)) @ vectors.T
         step = colour @ shrink
-        covariance = step @ scatter @ step.T
-        return type(self)(self.mean + step @ shrink @ total, (covariance + covariance.T) / 2)
+        covariance = step @ (scatter + whiten @ pseudo @ whiten.T) @ step.T
+        self.covariance = (covariance + covariance.T) / 2
+        return float(np.abs(moves[:, -1]).mean())
 
-    def arrays(self) -> Arrays:
-        return {"mean": self.mean, "covariance": self.covariance}
+    def state(self) -> Arrays:
+        fitting = {
+            "scales": self.scales.copy(),
+            "retired": np.array(self.retired),
+            "retired_covariance": self.retired_covariance.copy(),
+        }
+        return {
+            **nested("prior", {"mean": self.mean.copy(), "covariance": self.covariance.copy()}),
+            **nested("fitting", fitting),
+            **nested("effects", self.effects.state()),
+        }
+
+    def restore(self, state: Arrays) -> None:
+        """The first release stored only m₀ and S₀."""
+        self.mean, self.covariance = state["prior.mean"].copy(), state["prior.covariance"].copy()
+        if fitting := part("fitting", state):
+            self.scales, self.retired = fitting["scales"], float(fitting["retired"])
+            self.retired_covariance = fitting["retired_covariance"].copy()
+            self.effects.restore(part("effects", state))
+
+    def _target(self, unit: float, spread: float) -> Floats:
+        """The diagonal that S₀ is shrunk toward."""
+        weights, bias = self.scales * [K.tw / spread, K.tb]
+        return unit * np.append(np.full(len(self.mean) - 1, weights), bias)

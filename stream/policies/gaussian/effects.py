@@ -1,0 +1,171 @@
+"""What each attribute of an item adds to the prior mean of its weights.
+
+θₐ ~ N(m₀ + Wᵀzₐ, S₀), with z the item's attribute columns (Aouali, Kveton and Katariya, 2023). W
+has a row for each of those and a column for each weight, so it holds both what a kind of item is
+worth and which users like it. Given `Measurements`, m₀ and W are a ridge regression.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from stream.batch import Arrays, Floats, Ints
+from stream.policies.arrays import before_bias, grown
+from stream.policies.gaussian.knobs import K
+from stream.policies.gaussian.measurements import Measurements
+
+_STORED = ("weights", "uncertainty", "scales", "by_row", "by_column", "retired", "retired_pull")
+
+
+class Effects:
+    """The items' attribute columns, W, and the prior variances of W's cells.
+
+    A cell's variance is a scale (one for the bias's column, one for the others) times a factor
+    for its row and one for its column. All are fitted, so useless attributes fade.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.columns = sparse.csr_array((0, 0))  # (items, attribute columns)
+        self.weights = np.zeros((0, size))  # W
+        self.uncertainty = np.zeros((0, size))  # the posterior variance of each cell
+        self.scales = np.ones(2)  # over their starting values
+        self.by_row, self.by_column = np.ones(0), np.ones(size)
+        # The evidence of retired items about each cell alone. Row 0 is that of m₀.
+        self.retired, self.retired_pull = np.zeros((1, size)), np.zeros((1, size))
+
+    def grow(self, items: int) -> None:
+        if items != self.columns.shape[0]:
+            self.columns.resize((items, self.columns.shape[1]))
+
+    def describe(self, columns: Floats) -> Ints:
+        """Take all items' columns, and return the items whose own have changed."""
+        new, count = sparse.csr_array(columns).astype(float), columns.shape[1]
+        self.columns.resize(new.shape)
+        changed = np.flatnonzero(np.diff((new != self.columns).indptr))
+        self.columns, self.weights = new, grown(self.weights, count)
+        self.uncertainty, self.by_row = grown(self.uncertainty, count), grown(self.by_row, count, fill=1)
+        self.retired = grown(self.retired, count + 1)
+        self.retired_pull = grown(self.retired_pull, count + 1)
+        return changed
+
+    def widen(self, added: int) -> None:
+        for name in ("weights", "uncertainty", "retired", "retired_pull"):
+            setattr(self, name, before_bias(getattr(self, name), added))
+        self.by_column = np.insert(self.by_column, -1, np.ones(added))
+
+    def drop(self, columns: Ints) -> None:
+        for array in (self.weights, self.retired, self.retired_pull):
+            array[:, columns] = 0
+
+    def forget(self, keep: float) -> None:
+        self.retired, self.retired_pull = keep * self.retired, keep * self.retired_pull
+
+    def retire(self, leaving: Measurements, mean: Floats) -> None:
+        """Keep these items' evidence as a quadratic in each cell, with its slope as it is now."""
+        design = self._design(leaving.items)
+        precision = design.power(2).T @ leaving.diagonals
+        self.retired = self.retired + precision
+        pull = design.T @ leaving.slopes + precision * np.vstack([mean, self.weights])
+        self.retired_pull = self.retired_pull + pull
+
+    def refit(
+        self, measured: Measurements, mean: Floats, unit: float, spread: float
+    ) -> tuple[Floats, Floats]:
+        """Fit m₀ and W, and then W's variances. Return m₀, and how far each item's prior moved.
+
+        `unit` is the variance of scores, and `spread` the users' total variance in standard units.
+        """
+        design, current = self._design(measured.items), np.vstack([mean, self.weights])
+        starting = self._starting_variances(unit, spread)
+        shared = np.append(np.full(len(mean) - 1, K.main * unit / spread), unit)
+        variances = np.vstack([shared, starting * self._factors()])
+        centre = np.zeros_like(current)
+        centre[0, -1] = mean[-1]  # the mean bias has no prior; this only damps its steps
+        slope = design.T @ measured.slopes + self.retired_pull - self.retired * current
+        slope -= (current - centre) / variances
+        ridge = 1 / variances + self.retired
+        diagonal = design.power(2).T @ measured.diagonals + ridge
+        step = _conjugate_gradients(measured, design, ridge, diagonal, slope)
+        moves = design @ step
+        # An expansion of a rare event's likelihood holds only so far.
+        length = 1 / max(1, np.abs(moves[:, -1]).max(initial=0) / np.sqrt(unit) / 2)
+        current += length * step
+        self.weights, self.uncertainty = current[1:], 1 / diagonal[1:]
+        if len(self.weights):
+            self._refit_variances(variances[1:])
+        return current[0], length * moves
+
+    def state(self) -> Arrays:
+        arrays = {name: getattr(self, name) for name in _STORED}
+        arrays |= {name: getattr(self.columns, name) for name in ("data", "indices", "indptr")}
+        return {name: array.copy() for name, array in arrays.items()}
+
+    def restore(self, state: Arrays) -> None:
+        for name in _STORED:
+            setattr(self, name, state[name].copy())
+        cells = state["data"], state["indices"], state["indptr"]
+        self.columns = sparse.csr_array(cells, (len(cells[2]) - 1, len(self.weights)), copy=True)
+
+    def _design(self, items: Ints) -> "sparse.csr_array[np.float64]":
+        ones = sparse.csr_array(np.ones((len(items), 1)))
+        return sparse.csr_array(sparse.hstack([ones, self.columns[items]], format="csr"))
+
+    def _starting_variances(self, unit: float, spread: float) -> Floats:
+        """The more attributes an item has, the less is expected of each."""
+        length = max(self.columns.power(2).sum() / max(self.columns.shape[0], 1), 1)
+        variances = np.append(np.full(len(self.by_column) - 1, K.ew*5 / spread), K.eb)
+        return unit / float(length) * variances
+
+    def _factors(self) -> Floats:
+        scales = np.append(np.full(len(self.by_column) - 1, self.scales[0]), self.scales[1])
+        return np.outer(self.by_row, scales * self.by_column)
+
+    def _refit_variances(self, variances: Floats) -> None:
+        """One of MacKay's (1992) updates for each factor, with a few pseudo-cells at 1."""
+        squares, known = self.weights**2 / variances, 1 - self.uncertainty / variances
+
+        def ratio(square: Floats, count: Floats, factors: Floats) -> Floats:
+            return (square + K.enu / factors) / (count + K.enu)
+
+        def by_kind(cells: Floats) -> Floats:
+            return np.array([cells[:, :-1].sum(), cells[:, -1].sum()])
+
+        change = ratio(by_kind(squares), by_kind(known), self.scales)
+        self.scales = self.scales * change
+        squares[:, :-1] /= change[0]
+        squares[:, -1] /= change[1]
+        change = ratio(squares.sum(axis=1), known.sum(axis=1), self.by_row)
+        self.by_row, squares = self.by_row * change, squares / change[:, None]
+        change = ratio(squares.sum(axis=0), known.sum(axis=0), self.by_column)
+        self.by_column = np.append((self.by_column * change)[:-1], 1)
+
+
+def _conjugate_gradients(
+    measured: Measurements,
+    design: "sparse.csr_array[np.float64]",
+    ridge: Floats,
+    diagonal: Floats,
+    slope: Floats,
+) -> Floats:
+    """Solve (Σ zzᵀ ⊗ P + ridge)·step = slope, which is exact at once if there is only m₀."""
+    values, vectors = np.linalg.eigh(measured.total)
+    first = np.linalg.inv((vectors * np.maximum(values, 0)) @ vectors.T + np.diag(ridge[0]))
+
+    def preconditioned(residual: Floats) -> Floats:
+        return np.vstack([first @ residual[0], residual[1:] / diagonal[1:]])
+
+    if len(slope) == 1:
+        return preconditioned(slope)
+    step, residual, direction = np.zeros_like(slope), slope.copy(), preconditioned(slope)
+    error = float(np.vdot(residual, direction))
+    for _ in range(K.steps):
+        if error < 0.01:
+            break
+        bent = design.T @ measured.times(design @ direction) + ridge * direction
+        if (bend := float(np.vdot(direction, bent))) <= 0:
+            break
+        step += error / bend * direction
+        residual -= error / bend * bent
+        before, descent = error, preconditioned(residual)
+        error = float(np.vdot(residual, descent))
+        direction = descent + error / before * direction
+    return step
