@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from stream import policies
 from stream.cli.options import NEW_FILE, json_option, report, setting, stderr, with_settings
-from stream.cli.worlds import load_world, world_options
+from stream.cli.worlds import any_world_options, load_any_world
 from stream.config import Settings
 from stream.config.learning import FeedbackRule
 from stream.config.ranking import XquadKind, XquadSettings
@@ -30,7 +30,7 @@ def _choice(literal: object) -> "click.Choice[str]":
 
 
 @click.command(context_settings={"show_default": True})
-@world_options
+@any_world_options
 @click.option("--policy", metavar="A,B", help=f"Any of {', '.join(policies.POLICIES)}.")
 @click.option("--rounds", type=_COUNT, default=100, help="The policy learns after each.")
 @click.option("--users-per-round", type=_COUNT, default=20_000, help="Drawn with replacement.")
@@ -52,6 +52,8 @@ def simulate(
     users: Path | None,
     items: Path | None,
     world_name: str | None,
+    chances: Path | None,
+    base_chance: float | None,
     policy: str | None,
     lambdas: str | None,
     seed: int,
@@ -70,7 +72,8 @@ def simulate(
         raise CarouselError(f"A round may have {_MOST_SLOTS:,} slots. Lower --users-per-round.")
     if plot:
         results.check_picture(plot)
-    world = load_world(world_name, users, items)
+    world = load_any_world(world_name, users, items, chances, base_chance)
+    fixed = results.fixed_list(world, settings, scenario)
 
     sweeps: dict[str, list[results.RunSummary]] = {name: [] for name in names}
     bar = Progress(console=stderr, transient=True, disable=not stderr.is_terminal)
@@ -83,8 +86,10 @@ def simulate(
                 own = replace(settings, policy=replace(settings.policy, name=name), xquad=xquad)
                 simulations = (Simulation(world, own, scenario, seed + n) for n in range(seeds))
                 runs = [run(each, partial(bar.advance, task)) for each in simulations]
-                weight = 0.0 if xquad.kind == "off" else xquad.weight
-                sweeps[name].append({"lambda": weight, **results.summarise(runs)})
+                summary = results.summarise(runs)
+                if xquad.kind != "off" and xquad.weight != "auto":
+                    summary["lambda"] = xquad.weight  # exactly, where a mean may be rounded
+                sweeps[name].append(summary)
 
     summaries = {name: sweep[0] for name, sweep in sweeps.items()}
     result = {
@@ -96,13 +101,14 @@ def simulate(
         "xquad": variants[0].kind,
         "seeds": list(range(seed, seed + seeds)),
         "policies": summaries,
+        "best_fixed_list": fixed,
     }
     if len(variants) > 1:
-        report(result | {"sweep": sweeps}, as_json, results.sweep_table(sweeps))
+        report(result | {"sweep": sweeps}, as_json, results.sweep_table(sweeps, fixed))
         if plot:
             results.plot_sweep(sweeps, plot)
     else:
-        report(result, as_json, results.regret_table(summaries))
+        report(result, as_json, results.regret_table(summaries, fixed))
         if plot:
             results.plot_regret(summaries, plot)
 

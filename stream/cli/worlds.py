@@ -6,19 +6,28 @@ import click
 
 from stream.cli.options import FILE, Command
 from stream.errors import CarouselError
-from stream.world import World, reference_world, small_world
+from stream.world import BaseWorld, World, reference_world, shop_world, small_world
 
 
 def world_options(command: Command) -> Command:
-    users = click.option("--users", type=FILE, help="Users: user_id?, segment?, dim_0…")
-    items = click.option("--items", type=FILE, help="True weights: dim_0…, the bias last.")
-    name = click.option(
-        "--world",
-        "world_name",
-        type=click.Choice(["reference", "small"]),
-        help="A built-in world in place of files.  [default: reference]",
+    """The worlds of true weights."""
+    return _options(command, ["reference", "small"], "True weights: dim_0…, the bias last.")
+
+
+def any_world_options(command: Command) -> Command:
+    """Those, and the worlds with attributes and a table of chances."""
+    chances = click.option("--chances", type=FILE, help="Preferences: user_id, item_id, chance.")
+    base = click.option(
+        "--base-chance",
+        type=float,
+        metavar="P",
+        help="The chance of a pair that --chances leaves out.  [default: 0]",
     )
-    return users(items(name(command)))
+    items = (
+        "True weights: dim_0…, the bias last. "
+        "With --chances: item_id, first_round?, last_round?, attributes…"
+    )
+    return _options(chances(base(command)), ["reference", "small", "shop"], items)
 
 
 def load_world(name: str | None, users: Path | None, items: Path | None) -> World:
@@ -33,3 +42,39 @@ def load_world(name: str | None, users: Path | None, items: Path | None) -> Worl
         return World(table.users, table.ids, weights)
     except CarouselError as error:
         raise CarouselError(f"{users} and {items} do not fit. {error}") from None
+
+
+def load_any_world(
+    name: str | None,
+    users: Path | None,
+    items: Path | None,
+    chances: Path | None,
+    base_chance: float | None,
+) -> BaseWorld:
+    if chances is None:
+        if base_chance is not None:
+            raise CarouselError("--base-chance needs --chances.")
+        if name == "shop" and users is None and items is None:
+            return shop_world(0)
+        return load_world(name, users, items)
+    if users is None or items is None or name:
+        raise CarouselError("--chances needs --users and --items, and no --world.")
+    if not 0 <= (base_chance or 0) <= 1:
+        raise CarouselError(
+            f"--base-chance cannot be {base_chance}: expected a chance from 0 to 1."
+        )
+    from stream.files.preferences import read_world  # which loads a database engine
+
+    return read_world(users, items, chances, base_chance or 0)
+
+
+def _options(command: Command, names: list[str], items_help: str) -> Command:
+    users = click.option("--users", type=FILE, help="Users: user_id?, segment?, dim_0…")
+    items = click.option("--items", type=FILE, help=items_help)
+    name = click.option(
+        "--world",
+        "world_name",
+        type=click.Choice(names),
+        help="A built-in world in place of files.  [default: reference]",
+    )
+    return users(items(name(command)))

@@ -11,76 +11,90 @@ import numpy as np
 from stream import limits
 from stream.batch import Arrays, Bools, Carousels, Floats, Ints
 from stream.feedback.rules import whole_list
-from stream.policies.gaussian.knobs import K
 
 _SHAPE = (3, 2, limits.SLOTS)  # earlier clicks; visible or hidden; the place within that part
+_MEMORY = 3_000  # clicks in the first slot
+# Until clicks say otherwise, the first hidden slot has this attention, and any other slot this
+# share of the one before. Those guesses count for so many clicks.
+_FIRST_HIDDEN, _NEXT_SLOT, _GUESS_CLICKS = 0.2, 0.8, 10
 
 
 class Attention:
     """Fits how much each slot is looked at."""
 
     def __init__(self) -> None:
-        self.clicks = np.zeros(_SHAPE)
-        self.expected = np.zeros(_SHAPE)  # had every slot been looked at
+        self.clicks: Floats = np.zeros(_SHAPE)
+        self.expected: Floats = np.zeros(_SHAPE)  # had every slot been looked at
+        self.usual: Ints = np.zeros(2, int)  # the visible slots and the length of a recent list
 
     def weights(self, carousels: Carousels, chances: Floats) -> Floats:
         """Refit with these lists too, and return what `seen` does."""
-        shown = whole_list(carousels)
-        cells, clicks = _cells(carousels)[shown], carousels.clicks[shown]
+        shown, cells = whole_list(carousels), _cells(carousels)
         first = carousels.clicks[:, 0].sum(where=shown[:, 0])
         if not self.expected.any():  # a policy that has learned nothing expects no true rate
             chances = chances * (first + 0.5) / (chances[:, 0].sum(where=shown[:, 0]) + 0.5)
-        keep = np.exp(-first / K.amem)
-        self.clicks = keep * self.clicks + _totals(cells, clicks)
-        self.expected = keep * self.expected + _totals(cells, chances[shown])
-        return self.seen(carousels, chances)
+        keep = np.exp(-first / _MEMORY)
+        self.clicks = keep * self.clicks + _totals(cells, carousels.clicks & shown)
+        self.expected = keep * self.expected + _totals(cells, chances * shown)
+        self.usual = np.median([carousels.visible, shown.sum(axis=1)], axis=1).astype(int)
+        return self._seen(carousels, chances, cells)
 
     def seen(self, carousels: Carousels, chances: Floats) -> Floats:
         """Return P(looked at | the clicks up to it) for each slot, by the fit as it stands."""
-        looks = self.by_slot(carousels.items.shape[1]).take(_cells(carousels))
+        return self._seen(carousels, chances, _cells(carousels))
+
+    def by_slot(self) -> Floats:
+        """Return the attention of each slot of a usual list, while nothing has been clicked."""
+        visible, slots = self.usual.tolist()
+        in_view, hidden = self._fit(slots)[0]
+        return np.append(in_view[:visible], hidden)[:slots]
+
+    def state(self) -> Arrays:
+        return dict(vars(self)) if self.expected.any() else {}
+
+    def restore(self, state: Arrays) -> None:
+        if state:
+            self.clicks, self.expected = state["clicks"], state["expected"]
+            self.usual = state["usual"]
+
+    def _seen(self, carousels: Carousels, chances: Floats, cells: Ints) -> Floats:
+        looks = self._fit(cells.shape[1]).take(cells)
         chances = np.minimum(chances, 0.99)
         skipped = looks * (1 - chances) / (1 - looks * chances)
         seen: Floats = np.where(carousels.clicks, 1, skipped) * whole_list(carousels)
         return seen
 
-    def by_slot(self, slots: int) -> Floats:
-        """Return the attention of each cell of `_SHAPE`, for lists of up to so many slots."""
-        clicks = self.clicks
+    def _fit(self, slots: int) -> Floats:
+        """The attention of each cell of `_SHAPE` that a list of so many slots can have."""
+        clicks, looks = self.clicks, np.ones(_SHAPE)
         expected = self.expected * (clicks[0, 0, 0] + 0.5) / (self.expected[0, 0, 0] + 0.5)
-        looks = np.ones(_SHAPE)
-        for hidden, step in enumerate((K.vis, K.hid)):
-            guess = K.fold*.5 if hidden else step
+        for hidden, guess in enumerate((_NEXT_SLOT, _FIRST_HIDDEN)):
             for place in range(1 - hidden, slots):
                 cell = 0, hidden, place
-                looks[cell] = _shrunk(clicks[cell], expected[cell], guess)
-                guess = looks[cell] * step
-            if not hidden:
-                pass
-        pooled = _shrunk(clicks[1:].sum(axis=2), (expected[1:] * looks[0]).sum(axis=2), 1, np.inf)
-        looks[1:] = _shrunk(clicks[1:], expected[1:], pooled[..., None] * looks[0])
+                looks[cell] = min(float(_shrunk(clicks[cell], expected[cell], guess)), 1)
+                guess = _NEXT_SLOT * looks[cell]
+        # What an earlier click does to all visible slots, or all hidden ones, is the guess for each.
+        change = _shrunk(clicks[1:].sum(axis=2), (expected[1:] * looks[0]).sum(axis=2), 1)
+        looks[1:] = np.minimum(_shrunk(clicks[1:], expected[1:], change[..., None] * looks[0]), 1)
         return looks
 
-    def state(self) -> Arrays:
-        return {"clicks": self.clicks, "expected": self.expected} if self.expected.any() else {}
 
-    def restore(self, state: Arrays) -> None:
-        if state:
-            self.clicks, self.expected = state["clicks"], state["expected"]
-
-
-def _shrunk(clicks, expected, guess, most=1):
-    return np.minimum(guess * (clicks + K.anu) / (expected * guess + K.anu), most)
+def _shrunk(clicks: Floats, expected: Floats, guess: Floats | float) -> Floats:
+    """Clicks over expected clicks, under a gamma prior whose mean is the guess."""
+    return guess * (clicks + _GUESS_CLICKS) / (expected * guess + _GUESS_CLICKS)
 
 
 def _cells(carousels: Carousels) -> Ints:
     """Each slot's cell of `_SHAPE`, as a flat index."""
     slots, visible = np.arange(carousels.items.shape[1]), carousels.visible[:, None]
     hidden = slots >= visible
-    earlier = np.zeros(hidden.shape, int)
-    earlier[:, 1:] = np.maximum.accumulate(carousels.clicks * (1 + hidden), axis=1)[:, :-1]
-    cells: Ints = (2 * earlier + hidden) * limits.SLOTS + slots - hidden * visible
+    cells: Ints = slots + hidden * (limits.SLOTS - visible)
+    lists = np.flatnonzero(carousels.clicks.any(axis=1))
+    earlier = np.maximum.accumulate(carousels.clicks[lists] * (1 + hidden[lists]), axis=1)
+    cells[lists, 1:] += 2 * limits.SLOTS * earlier[:, :-1]
     return cells
 
 
 def _totals(cells: Ints, values: Floats | Bools) -> Floats:
-    return np.bincount(cells, values, np.prod(_SHAPE)).reshape(_SHAPE).astype(float)
+    totals = np.bincount(cells.ravel(), values.ravel(), np.prod(_SHAPE))
+    return totals.reshape(_SHAPE).astype(float)

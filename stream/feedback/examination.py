@@ -13,6 +13,7 @@ from stream.batch import Arrays, Bools, Carousels, Floats
 from stream.feedback.rules import through_last_click, whole_list
 
 _RECENT_SLOTS = 240_000
+_WHOLE_LISTS = 0.99  # the share of lists that are remembered to their end
 _PASSES = 20  # when all the recent lists are new
 
 
@@ -33,9 +34,11 @@ class _Lists(NamedTuple):
         return cls(chances.T.copy(), clicks.T.copy(), shown.T.copy(), in_view.T.copy())
 
     def then(self, newer: "_Lists") -> "_Lists":
-        slots = max(len(self.shown), len(newer.shown))
+        """The latest of both. Rare long lists are cut short, or they would crowd out the rest."""
+        lengths = np.concatenate([through_last_click(each.shown.T) for each in (self, newer)])
+        slots = max(int(np.quantile(lengths, _WHOLE_LISTS, method="higher")), 1)
         joined = (
-            np.hstack([np.pad(a, ((0, slots - len(a)), (0, 0))) for a in pair])
+            np.hstack([np.pad(a[:slots], ((0, max(slots - len(a), 0)), (0, 0))) for a in pair])
             for pair in zip(self, newer, strict=True)
         )
         return _Lists(*(array[:, -(_RECENT_SLOTS // slots) :].copy() for array in joined))
@@ -57,17 +60,14 @@ class Examination:
         chances *= (clicks[:, 0].sum() + 1) / (chances[:, 0].sum() + 1)
         self._recent = self._recent.then(_Lists.of(carousels, chances))
         slots, lists = self._recent.shown.shape
-        added = slots - 1 - self.moving_on.shape[1]
-        self.moving_on = np.pad(self.moving_on, ((0, 0), (0, added)), constant_values=0.5)
+        self.moving_on = self._moving_on(slots)
         self._fit(passes=min(_PASSES, 1 + 4 * _PASSES * len(carousels) // lists))
         return self.seen(carousels, chances)
 
     def seen(self, carousels: Carousels, chances: Floats) -> Floats:
         """Return P(seen | the list's clicks) for each slot, by the fit as it stands."""
         lists = _Lists.of(carousels, chances)
-        unfitted = max(len(lists.shown) - 1 - self.moving_on.shape[1], 0)
-        moving_on = np.pad(self.moving_on, ((0, 0), (0, unfitted)), constant_values=0.5)
-        seen = _seen(lists, _past_last_click(lists), moving_on)
+        seen = _seen(lists, _past_last_click(lists), self._moving_on(len(lists.shown)))
         return (seen * lists.shown).T.astype(float, order="C")
 
     def state(self) -> Arrays:
@@ -76,6 +76,11 @@ class Examination:
     def restore(self, state: Arrays) -> None:
         self.moving_on = state["moving_on"]
         self._recent = _Lists(*(state[name] for name in _Lists._fields))
+
+    def _moving_on(self, slots: int) -> Floats:
+        """The chances for lists of this length, even where they have not been fitted."""
+        unfitted = max(slots - 1 - self.moving_on.shape[1], 0)
+        return np.pad(self.moving_on[:, : slots - 1], ((0, 0), (0, unfitted)), constant_values=0.5)
 
     def _fit(self, passes: int) -> None:
         lists = self._recent

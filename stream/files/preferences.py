@@ -10,10 +10,10 @@ from scipy.sparse import csr_array
 from stream import limits
 from stream.batch import Users, segment_key
 from stream.errors import CarouselError
+from stream.events import Attributes
 from stream.files.cells import FEATURE, ID, TEXT, between
 from stream.files.table import Batch, Columns, Table
 from stream.world import TableWorld
-from stream.world.truth import Attributes
 
 _ROUND = between(-(10**9), 10**9, "a whole number of rounds", whole=True).optional
 _CHANCE = between(0, 1, "a chance from 0 to 1")

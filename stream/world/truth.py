@@ -10,12 +10,12 @@ from scipy.special import expit
 from stream import limits
 from stream.batch import EMPTY, Bools, Floats, Ints, Users
 from stream.errors import CarouselError
+from stream.events import Attributes
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 Reward = Literal["any-click", "sum"]
-Attributes = dict[str, float | str | bool | list[str] | None]
 
 _CELLS = 1 << 20  # of a block of work, so that memory does not grow with the users
 

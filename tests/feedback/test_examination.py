@@ -61,3 +61,11 @@ def test_lists_may_change_length_and_memory_stays_bounded():
         assert weights.shape == (count, slots) and (weights[:, 0] == 1).all()
         assert (np.diff(weights) <= 0).all()
         assert sum(array.nbytes for array in rule.state().values()) < 2_000_000
+
+
+def test_one_long_list_does_not_shrink_the_memory():
+    rule = Examination()
+    for count, slots in ((1, 500), (5_000, 12), (1, 500), (5_000, 12)):
+        batch = carousels(np.zeros((count, slots), int), np.zeros((count, slots)))
+        rule.weights(batch, np.full((count, slots), 0.1))
+    assert rule.state()["shown"].shape[1] >= 10_000

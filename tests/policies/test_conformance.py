@@ -48,7 +48,7 @@ def test_serves_before_any_update(name, items, width):
 
 
 @every_policy
-@pytest.mark.parametrize("feedback", ["prefix", "examination"])
+@pytest.mark.parametrize("feedback", ["prefix", "examination", "attention"])
 def test_restoring_and_going_on_is_an_uninterrupted_run(name, feedback):
     settings = {"name": name, "feedback": feedback, "features": 3, "clusters": 2}
     settings["half_life"] = 4 if feedback == "prefix" else 0

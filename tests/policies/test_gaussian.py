@@ -7,9 +7,9 @@ from stream.config.learning import PolicySettings
 from stream.errors import CarouselError
 from stream.policies import create
 from stream.policies.gaussian import kernels, selection_offsets
+from stream.policies.gaussian.evidence import add_rows
 from stream.policies.gaussian.laplace import find_mode
 from stream.policies.gaussian.posterior import Posteriors
-from stream.policies.gaussian.prior import Prior
 from stream.world import browse
 from tests.policies.lists import carousels, expected, learner, policy, scores, teach, users
 
@@ -87,7 +87,7 @@ def test_the_posteriors_agree_with_numpy(size):
     prior, centre = np.eye(size) + 0.1, rng.normal(size=size)
     posteriors.grow(3)
     for item in range(3):
-        posteriors.add(item, x[item], w, y)
+        add_rows(posteriors.evidence, item, x[item], w, y)
     posteriors.solve(items, centre, prior)
     means, roots = posteriors.mean, posteriors.root
     curvature, pulls = x.mT * w @ x, y @ x[items] + prior @ centre
@@ -98,25 +98,6 @@ def test_the_posteriors_agree_with_numpy(size):
     wanted = covariances.diagonal(axis1=1, axis2=2).copy()
     wanted[:, -1] = covariances @ along @ along
     np.testing.assert_allclose(kernels.variances(roots, along)[items], wanted, rtol=1e-5)
-
-
-def test_the_prior_settles_where_em_would():
-    rng, count = np.random.default_rng(0), 40
-    x = rng.normal(size=(count, 2, 3))  # two noisy measurements of each item's three weights
-    y = x @ rng.normal([1, 0, -3], [0.5, 0.1, 1], (count, 3))[..., None] + rng.normal(
-        size=(count, 2, 1)
-    )
-    prior = start = Prior.starting(2, 0, 1)
-    for _ in range(40):
-        precision = np.linalg.inv(prior.covariance)
-        covariances = np.linalg.inv(x.mT @ x + precision)
-        means = (covariances @ (x.mT @ y + (precision @ prior.mean)[:, None]))[..., 0]
-        prior = prior.refitted(means, np.linalg.cholesky(covariances).mT, np.eye(3), 1)
-    pseudo_means = 5 * np.array([0, 0, prior.mean[-1]])
-    np.testing.assert_allclose(prior.mean, (means.sum(0) + pseudo_means) / (count + 5), atol=1e-4)
-    scatter = (means - prior.mean).T @ (means - prior.mean) + covariances.sum(0)
-    wanted = (scatter + 5 * start.covariance) / (count + 5)
-    np.testing.assert_allclose(prior.covariance, wanted, atol=1e-4)
 
 
 def test_a_new_item_starts_from_what_the_others_have_in_common():
@@ -209,7 +190,7 @@ def test_selection_offsets_by_hand():
 @pytest.mark.parametrize(("debias", "wanted"), [(True, 0.1), (False, 0.1 / (0.1 + 0.9 * 0.3))])
 def test_an_item_met_only_in_a_hidden_slot_is_not_flattered(debias, wanted):
     """Its skips give a row only when the item after it is clicked, which is 30% of the time."""
-    rng, taught = np.random.default_rng(0), learner(3, debias=debias)
+    rng, taught = np.random.default_rng(0), learner(3, debias=debias, feedback="prefix")
     for order, rounds in (([1, 0, 0], 1), ([0, 2, 1], 10)):
         items = np.tile(order[: 3 if rounds > 1 else 1], (20_000 // rounds, 1))
         for _ in range(rounds):

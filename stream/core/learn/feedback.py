@@ -14,8 +14,11 @@ class Feedback:
 
     def __init__(self, settings: PolicySettings) -> None:
         self._rule = settings.feedback
+        self._attention = Attention()
         self._fitted: dict[str, Examination | Attention] = {
-"examination": Examination(), "attention": Attention()}
+            "examination": Examination(),
+            "attention": self._attention,
+        }
 
     def observe(self, carousels: Carousels, policy: Policy) -> Rows:
         """Return the rows of new carousels. A rule that is fitted learns from them too."""
@@ -30,6 +33,10 @@ class Feedback:
             return self._weighed(carousels, CUTS[self._rule](carousels).astype(float))
         chances = policy.expect(carousels.users, carousels.items)
         return self._weighed(carousels, self._fitted[self._rule].seen(carousels, chances))
+
+    def attention(self) -> Floats | None:
+        """Return how much each slot is looked at, if the rule measures that."""
+        return self._attention.by_slot() if self._rule == "attention" else None
 
     def _weighed(self, carousels: Carousels, weights: Floats) -> Rows:
         hidden = np.arange(weights.shape[1]) >= carousels.visible[:, None]

@@ -146,6 +146,7 @@ class Learner:
             capped=tuple(dictionary.capped),
             active=active,
             listed=self._ledger.listed | active,
+            attention=self.feedback.attention(),
         )
 
     def state(self) -> Arrays:

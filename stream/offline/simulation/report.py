@@ -9,15 +9,18 @@ from rich import box
 from rich.table import Table
 from scipy.special import stdtrit
 
+from stream.config import Settings
 from stream.errors import CarouselError
 from stream.files.writing import check_outputs, new_file
-from stream.offline.simulation.rounds import Run
+from stream.offline.simulation.rounds import Run, Scenario
+from stream.world import BaseWorld, best_fixed_list
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 RunSummary = dict[str, Any]
 
+_FIXED = "best fixed list"
 _PICTURES = (".png", ".svg", ".pdf")
 
 
@@ -33,14 +36,29 @@ def summarise(runs: Sequence[Run]) -> RunSummary:
         "regret_last_rounds": float(np.mean([run.regret[-10:] for run in runs])),
         **{name: float(np.mean([run.measures[name] for run in runs])) for name in runs[0].measures},
     }
+    if "expected_clicks" in summary:
+        summary["expected_clicks_by_seed"] = [run.measures["expected_clicks"] for run in runs]
     if len(runs) > 1:
         margin = stdtrit(len(runs) - 1, 0.975) * totals.std(axis=0, ddof=1) / np.sqrt(len(runs))
         summary |= {"low": (mean - margin).tolist(), "high": (mean + margin).tolist()}
     return summary
 
 
-def regret_table(summaries: Mapping[str, RunSummary]) -> Table:
-    table = _table("regret", "last rounds", "CTR", "ARP", "APLT")
+def fixed_list(world: BaseWorld, settings: Settings, scenario: Scenario) -> dict[str, float]:
+    """What the best fixed list in hindsight earns, in the units of a summary."""
+    size, carousels = settings.rank.size, scenario.rounds * scenario.users_per_round
+    best = best_fixed_list(
+        world, scenario.rounds, size, settings.join.visible, scenario.browse, scenario.reward
+    )
+    return {
+        "expected_clicks": best.expected_clicks,
+        "clicks": carousels * best.expected_clicks,
+        "reward": carousels * best.reward,
+    }
+
+
+def regret_table(summaries: Mapping[str, RunSummary], fixed: Mapping[str, float]) -> Table:
+    table = _table("regret", "last rounds", "clicks each", "CTR", "ARP", "APLT")
     for name, summary in summaries.items():
         regret = summary["cumulative_regret"][-1]
         margin = f" ± {summary['high'][-1] - regret:,.0f}" if summary["high"] else ""
@@ -48,14 +66,16 @@ def regret_table(summaries: Mapping[str, RunSummary]) -> Table:
             name,
             f"{regret:,.0f}{margin}",
             f"{summary['regret_last_rounds']:,.1f}",
+            f"{summary['expected_clicks']:.4f}",
             f"{summary['ctr']:.3f}",
             f"{summary['arp']:,.0f}",
             f"{summary['aplt']:.3f}",
         )
+    table.add_row(_FIXED, "", "", f"{fixed['expected_clicks']:.4f}")
     return table
 
 
-def sweep_table(sweeps: Mapping[str, Sequence[RunSummary]]) -> Table:
+def sweep_table(sweeps: Mapping[str, Sequence[RunSummary]], fixed: Mapping[str, float]) -> Table:
     table = _table("λ", "clicks", "change", "ARP", "APLT", "ACLT", "tail seen")
     for name, sweep in sweeps.items():
         for summary in sweep:
@@ -69,6 +89,7 @@ def sweep_table(sweeps: Mapping[str, Sequence[RunSummary]]) -> Table:
                 f"{summary['aclt']:.2f}",
                 f"{summary['tail_coverage']:.0%}",
             )
+    table.add_row(_FIXED, "", f"{fixed['clicks']:,.0f}")
     return table
 
 

@@ -11,7 +11,7 @@ from stream.batch import EMPTY, Carousels, Ints
 from stream.config import Settings
 from stream.core.learn import Learner
 from stream.core.rank import Responder
-from stream.diversity import Exposure
+from stream.diversity import Budget, Exposure
 from stream.world import BaseWorld, Browsing, Reward, browse, expected_clicks, value
 
 
@@ -47,6 +47,7 @@ class Simulation:
         self.scenario = scenario
         self.round = 0
         self.learner = Learner(self.settings.learner, seed)
+        self.budget = Budget(settings.xquad)
         self._stock(np.flatnonzero(world.active(1)), True)
         # With a stream each, every policy meets the same users under the same seed.
         self._arrivals, self._draws, self._browsing = np.random.default_rng(seed).spawn(3)
@@ -67,9 +68,16 @@ class Simulation:
         user_ids: list[str | None] = [None] * count
         if settings.xquad.kind != "off":
             user_ids = [world.user_ids[row] for row in rows.tolist()]
-        users, active = world.users[rows], learner.catalogue.active
+        users = world.users[rows]
+        if attributes := world.user_attributes:
+            users = learner.with_attributes(users, [attributes[row] for row in rows.tolist()])
         responder = Responder(
-            settings.ranker, learner.model(), active, learner.profiles, self._draws
+            settings.ranker,
+            learner.model(),
+            learner.catalogue.active,
+            learner.profiles,
+            self._draws,
+            budget=self.budget,
         )
         items = responder.ranker.rank(responder.batch(users, user_ids, size)).items
         chances = world.chances(rows, self.in_world(items))
@@ -98,8 +106,10 @@ class Simulation:
         self._stock(np.flatnonzero(now & ~before), True)
 
     def _stock(self, items: Ints, active: bool) -> None:
+        item_ids, attributes = self.world.item_ids, self.world.item_attributes
         for item in items.tolist():
-            self.learner.catalogue.set_active(self.world.item_ids[item], active)
+            own = attributes[item] if attributes else None
+            self.learner.catalogue.set_active(item_ids[item], active, own)
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +121,9 @@ class Run:
 
 
 def run(simulation: Simulation, advance: Callable[[], None] = lambda: None) -> Run:
-    """Play every round. `ctr_last` and the exposure metrics are those of the last fifth."""
+    """Play every round. `lambda` is the last in use. `ctr_last` and the exposure metrics are
+    those of the last fifth.
+    """
     rounds, learner = simulation.scenario.rounds, simulation.learner
     regret, reward, clicked, exposure = [], 0.0, [], Exposure()
     expected = 0.0
@@ -126,6 +138,7 @@ def run(simulation: Simulation, advance: Callable[[], None] = lambda: None) -> R
             exposure.add(played.carousels.items)
         advance()
     measures = {
+        "lambda": simulation.budget.weight,
         "reward": reward,
         "clicks": float(learner.clicks.sum()),
         "expected_clicks": expected / rounds,

@@ -10,9 +10,15 @@ from scipy import sparse
 
 from stream.batch import Arrays, Floats, Ints
 from stream.policies.arrays import before_bias, grown
-from stream.policies.gaussian.knobs import K
 from stream.policies.gaussian.measurements import Measurements
 
+# Starting variances in logits, each for all its columns together.
+_USERS_VARIANCE = 0.5  # how readily a user clicks anything
+_WORTH_VARIANCE = 0.15  # how well a kind of item does with anyone
+_TASTES_VARIANCE = 0.05  # how well it does with a kind of user
+_PSEUDO_CELLS = 4
+_STEPS = 15
+_TOLERANCE = 1e-3  # in squared standard deviations
 _STORED = ("weights", "uncertainty", "scales", "by_row", "by_column", "retired", "retired_pull")
 
 
@@ -42,7 +48,10 @@ class Effects:
         self.columns.resize(new.shape)
         changed = np.flatnonzero(np.diff((new != self.columns).indptr))
         self.columns, self.weights = new, grown(self.weights, count)
-        self.uncertainty, self.by_row = grown(self.uncertainty, count), grown(self.by_row, count, fill=1)
+        self.uncertainty, self.by_row = (
+            grown(self.uncertainty, count),
+            grown(self.by_row, count, fill=1),
+        )
         self.retired = grown(self.retired, count + 1)
         self.retired_pull = grown(self.retired_pull, count + 1)
         return changed
@@ -75,9 +84,7 @@ class Effects:
         `unit` is the variance of scores, and `spread` the users' total variance in standard units.
         """
         design, current = self._design(measured.items), np.vstack([mean, self.weights])
-        starting = self._starting_variances(unit, spread)
-        shared = np.append(np.full(len(mean) - 1, K.main * unit / spread), unit)
-        variances = np.vstack([shared, starting * self._factors()])
+        variances = self.variances(unit, spread)
         centre = np.zeros_like(current)
         centre[0, -1] = mean[-1]  # the mean bias has no prior; this only damps its steps
         slope = design.T @ measured.slopes + self.retired_pull - self.retired * current
@@ -94,6 +101,15 @@ class Effects:
             self._refit_variances(variances[1:])
         return current[0], length * moves
 
+    def variances(self, unit: float, spread: float) -> Floats:
+        """The prior variances of m₀, in row 0, and of W."""
+        users = len(self.by_column) - 1
+        # The more attributes an item has, the less is expected of each.
+        length = max(float(self.columns.power(2).sum()) / max(self.columns.shape[0], 1), 1)
+        tastes, worth = self.scales * [_TASTES_VARIANCE / spread, _WORTH_VARIANCE] / length
+        cells = np.outer(self.by_row, self.by_column * np.append(np.full(users, tastes), worth))
+        return unit * np.vstack([np.append(np.full(users, _USERS_VARIANCE / spread), 1), cells])
+
     def state(self) -> Arrays:
         arrays = {name: getattr(self, name) for name in _STORED}
         arrays |= {name: getattr(self.columns, name) for name in ("data", "indices", "indptr")}
@@ -109,22 +125,12 @@ class Effects:
         ones = sparse.csr_array(np.ones((len(items), 1)))
         return sparse.csr_array(sparse.hstack([ones, self.columns[items]], format="csr"))
 
-    def _starting_variances(self, unit: float, spread: float) -> Floats:
-        """The more attributes an item has, the less is expected of each."""
-        length = max(self.columns.power(2).sum() / max(self.columns.shape[0], 1), 1)
-        variances = np.append(np.full(len(self.by_column) - 1, K.ew*5 / spread), K.eb)
-        return unit / float(length) * variances
-
-    def _factors(self) -> Floats:
-        scales = np.append(np.full(len(self.by_column) - 1, self.scales[0]), self.scales[1])
-        return np.outer(self.by_row, scales * self.by_column)
-
     def _refit_variances(self, variances: Floats) -> None:
         """One of MacKay's (1992) updates for each factor, with a few pseudo-cells at 1."""
         squares, known = self.weights**2 / variances, 1 - self.uncertainty / variances
 
         def ratio(square: Floats, count: Floats, factors: Floats) -> Floats:
-            return (square + K.enu / factors) / (count + K.enu)
+            return (square + _PSEUDO_CELLS / factors) / (count + _PSEUDO_CELLS)
 
         def by_kind(cells: Floats) -> Floats:
             return np.array([cells[:, :-1].sum(), cells[:, -1].sum()])
@@ -157,8 +163,8 @@ def _conjugate_gradients(
         return preconditioned(slope)
     step, residual, direction = np.zeros_like(slope), slope.copy(), preconditioned(slope)
     error = float(np.vdot(residual, direction))
-    for _ in range(K.steps):
-        if error < 0.01:
+    for _ in range(_STEPS):
+        if error < _TOLERANCE:
             break
         bent = design.T @ measured.times(design @ direction) + ridge * direction
         if (bend := float(np.vdot(direction, bent))) <= 0:

@@ -4,37 +4,49 @@ import numpy as np
 
 from stream.batch import Floats
 from stream.policies.gaussian import kernels, levels
-from stream.policies.gaussian.knobs import K
 from stream.policies.gaussian.posterior import Posteriors
 from stream.policies.gaussian.prior import Prior
 
+# A catalogue has a few great hits, which a Gaussian prior would write off after a slow start. So in
+# ranking, this share of the items is taken to have this much more variance in its logit.
+_HITS, _HIT_VARIANCE = 0.1, 1.0
+# Whoever sees an item teaches its user weights something, so those need less exploring.
+_USER_WEIGHTS_SHARE = 0.3
+_BLOCK_CELLS = 1 << 18  # of the roots at a time, to stay in cache
 
-def exploration(
-    posteriors: Posteriors, prior: Prior, basis: Floats, full: bool, hits: bool
+
+def spreads(
+    posteriors: Posteriors, prior: Prior, basis: Floats, full: bool, logistic: bool
 ) -> tuple[Floats, Floats]:
-    """Return each item's spread in standard units, and what is added to its bias for ranking.
+    """Return the variances that are explored, in standard units, and a rise of each item's bias.
 
-    The spread is the diagonal of the covariance or, if `full`, its upper triangle with the cells
-    off the diagonal doubled. With `hits`, it allows for a few items being far above the rest.
+    The variances are a diagonal or, if `full`, as `triangles` has them.
     """
     average = basis[-1].copy()
     diagonal = kernels.variances(posteriors.root, average) * basis.diagonal() ** 2
     added, rise = np.zeros_like(diagonal), np.zeros(len(diagonal))
     if len(prior.effects.weights):  # what W leaves open counts while an item rests on its prior
-        open_ = prior.effects.columns.power(2) @ prior.effects.uncertainty
-        added += K.wvar * open_ * (diagonal / prior.covariance.diagonal()) ** 2
-    if hits and K.hits:
+        unsettled = prior.effects.columns.power(2) @ prior.effects.uncertainty
+        added += unsettled * (diagonal / prior.covariance.diagonal()) ** 2
+    if logistic:
         known = posteriors.evidence, posteriors.mean, posteriors.root, posteriors.lift
-        rise, widening = levels.allow_for_hits(*known, average, K.share, K.extra)
+        rise, widening = levels.allow_for_hits(*known, average, _HITS, _HIT_VARIANCE)
         added[:, -1] += np.maximum(widening, 0)
-    if not full:
-        if K.cal: diagonal[:, :-1] *= _diagonal_scales(posteriors, basis, diagonal)[:, None]
-        diagonal[:, :-1] *= K.ws
-        return diagonal + added, rise
+    if full:
+        cells = triangles(posteriors, basis)
+        cells[:, np.equal(*np.triu_indices(posteriors.size))] += added
+        return cells, rise
+    scales = _USER_WEIGHTS_SHARE * _diagonal_scales(posteriors, basis, diagonal)
+    diagonal[:, :-1] *= scales[:, None]
+    return diagonal + added, rise
+
+
+def triangles(posteriors: Posteriors, basis: Floats) -> Floats:
+    """Each covariance's upper triangle in standard units, with the cells off the diagonal doubled."""
     roots = posteriors.root @ basis.T.astype(np.float32)
     cells = (roots.mT @ roots) * (2 - np.eye(posteriors.size, dtype=np.float32))
-    cells[:, np.arange(posteriors.size), np.arange(posteriors.size)] += added
-    return cells.reshape(-1, basis.size).take(posteriors.triangle, axis=1), rise
+    packed: Floats = cells.reshape(-1, basis.size).take(posteriors.triangle, axis=1)
+    return packed
 
 
 def _diagonal_scales(posteriors: Posteriors, basis: Floats, diagonal: Floats) -> Floats:
@@ -49,7 +61,7 @@ def _diagonal_scales(posteriors: Posteriors, basis: Floats, diagonal: Floats) ->
     values, vectors = np.linalg.eigh(users / np.outer(scale, scale))
     factor = np.zeros((posteriors.size, posteriors.size - 1), np.float32)
     factor[:-1] = scale[:, None] * vectors * np.sqrt(np.maximum(values, 0))
-    true, step = np.zeros(len(diagonal)), max(1, (1 << 18) // posteriors.size**2)
+    true, step = np.zeros(len(diagonal)), max(1, _BLOCK_CELLS // posteriors.size**2)
     for first in range(0, len(true), step):
         roots = posteriors.root[first : first + step]
         spread = (roots.reshape(-1, posteriors.size) @ factor).reshape(len(roots), -1)

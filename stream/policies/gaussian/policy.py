@@ -16,9 +16,7 @@ from stream.config.learning import PolicySettings
 from stream.errors import CarouselError
 from stream.policies.arrays import nested, part
 from stream.policies.features import Moments, Units
-from stream.policies.gaussian import levels, steps
-from stream.policies.gaussian.exporting import exploration
-from stream.policies.gaussian.knobs import K
+from stream.policies.gaussian import exporting, levels, steps
 from stream.policies.gaussian.measurements import Measurements
 from stream.policies.gaussian.posterior import Posteriors
 from stream.policies.gaussian.prior import Prior
@@ -188,9 +186,14 @@ class Gaussian:
             self.posteriors.anchor_at_means()
 
     def export(self) -> Arrays:
-        basis, full = self._basis(), self.settings.covariance == "full"
-        hits = self.logistic and not self.fixed
-        spread, rise = exploration(self.posteriors, self.prior, basis, full, hits)
+        basis, rise = self._basis(), np.zeros(len(self.posteriors))
+        if self.fixed:
+            spread = exporting.triangles(self.posteriors, basis)
+        else:
+            full = self.settings.covariance == "full"
+            spread, rise = exporting.spreads(
+                self.posteriors, self.prior, basis, full, self.logistic
+            )
         return {
             **self.units.arrays(),
             "mean": (self.posteriors.mean @ basis.T).astype(np.float32),
@@ -236,7 +239,7 @@ class Gaussian:
 
     def _unit(self) -> float:
         """The variance of a score that stands for a variance of 1 in logits."""
-        return 1.0 if self.logistic else (self._rate() * (1 - self._rate())) ** (1+K.lin)
+        return 1.0 if self.logistic else (self._rate() * (1 - self._rate())) ** 2
 
     def _spread(self) -> float:
         """The total variance of the users' columns in standard units."""
@@ -245,7 +248,8 @@ class Gaussian:
         return max(float(self.moments.variance @ self.moments.units().gain.astype(float) ** 2), 1)
 
     def _start_prior(self) -> None:
-        bias = float(logit(self._rate())) - K.tb / 2 if self.logistic and self.rows else self._rate()
+        # The mean rate of items whose logits have a variance of 1 is near the rate at ½ above.
+        bias = float(logit(self._rate())) - bool(self.rows) / 2 if self.logistic else self._rate()
         self.prior.start(bias, self._unit(), self._spread())
 
     def _basis(self) -> Floats:
@@ -263,7 +267,9 @@ class Gaussian:
         known, average = self.posteriors, self._basis()[-1].copy()
         self._solve(items)
         for _ in range(_SETTLING_STEPS if self.logistic and not self.fixed else 0):
-            moved = levels.settle(known.evidence, items, known.mean, known.root, known.lift, average)
+            moved = levels.settle(
+                known.evidence, items, known.mean, known.root, known.lift, average
+            )
             if not len(items := items[moved]):
                 return
             self._solve(items)

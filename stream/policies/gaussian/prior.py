@@ -10,9 +10,11 @@ import numpy as np
 from stream.batch import Arrays, Floats, Ints
 from stream.policies.arrays import before_bias, nested, part
 from stream.policies.gaussian.effects import Effects
-from stream.policies.gaussian.knobs import K
 from stream.policies.gaussian.measurements import Measurements
 
+_WEIGHTS_VARIANCE = 0.1  # of all user weights together at the start, where the bias has 1
+_SCALE_PSEUDO_ITEMS = 5  # at the starting scales, or a few rows would shrink them to nothing
+_PSEUDO_ITEMS = 20  # at the fitted scales, for the whole matrix
 _MOST_RETIRED = 200  # items' worth, so that S₀ can still follow a catalogue that changes
 
 
@@ -85,10 +87,17 @@ class Prior:
         squares, counts = (
             np.array([np.trace(matrix[:-1, :-1]), matrix[-1, -1]]) for matrix in (scatter, known)
         )
-        self.scales = (self.scales * squares + K.nu0) / (np.maximum(counts, 0) + K.nu0)
-        pseudo = K.nu * np.diag(self._target(unit, spread)) + self.retired * self.retired_covariance
+        self.scales = (self.scales * squares + _SCALE_PSEUDO_ITEMS) / (
+            np.maximum(counts, 0) + _SCALE_PSEUDO_ITEMS
+        )
+        pseudo = (
+            _PSEUDO_ITEMS * np.diag(self._target(unit, spread))
+            + self.retired * self.retired_covariance
+        )
         values, vectors = np.linalg.eigh(known)
-        shrink = (vectors / np.sqrt(np.maximum(values, 0) + K.nu + self.retired)) @ vectors.T
+        shrink = (
+            vectors / np.sqrt(np.maximum(values, 0) + _PSEUDO_ITEMS + self.retired)
+        ) @ vectors.T
         step = colour @ shrink
         covariance = step @ (scatter + whiten @ pseudo @ whiten.T) @ step.T
         self.covariance = (covariance + covariance.T) / 2
@@ -116,5 +125,5 @@ class Prior:
 
     def _target(self, unit: float, spread: float) -> Floats:
         """The diagonal that S₀ is shrunk toward."""
-        weights, bias = self.scales * [K.tw / spread, K.tb]
+        weights, bias = self.scales * [_WEIGHTS_VARIANCE / spread, 1]
         return unit * np.append(np.full(len(self.mean) - 1, weights), bias)

@@ -1,0 +1,1 @@
+"""Clicks at a real site's rates, on real preferences: the figures of docs/results.md."""
