@@ -77,7 +77,7 @@ def default(store: Store, site: Site) -> Targets:
 def rules(store: Store, site: Site) -> Targets:
     """The observed prefix and attention as the feedback rule."""
     for rule in ("prefix", "attention"):
-        label = "default" if rule == config.load().policy.feedback else rule
+        label = "default" if rule == config.load().policy.feedback_rule else rule
         store.ours(site, label, {"policy.feedback": rule})
     return {}
 

@@ -25,7 +25,7 @@ PAPER = {
     "epsilon-greedy-explore": 252_000,
     "ts-seg-pessimistic": 160_000,
 }
-DEFAULT = {"policy.name": "logistic-ts", "policy.feedback": "prefix"}
+DEFAULT = {"policy.name": "logistic-ts", "policy.feedback": "attention"}
 _FAVOURITE = 195  # the best playlist of many users
 
 
@@ -55,10 +55,12 @@ def paper(store: Store, world: World) -> Findings:
 
 
 def default(store: Store, world: World) -> Findings:
-    """`logistic-ts` under both ways of browsing, and its two main feedback rules."""
+    """`logistic-ts` under both ways of browsing, and its three main feedback rules."""
     most = {
+        ("attention", "first-click"): 33_000,
         ("prefix", "first-click"): 60_000,
         ("examination", "first-click"): 32_000,
+        ("attention", "swipe"): 34_000,
         ("prefix", "swipe"): 57_000,
         ("examination", "swipe"): 34_000,
     }
@@ -70,7 +72,7 @@ def default(store: Store, world: World) -> Findings:
         targets[f"{name}: at most {bound:,}"] = total(found[name]) <= bound
     last = found["examination, first-click"]["regret_last_rounds"]
     targets["examination, first-click: at most 100 a round at the end"] = last <= 100
-    plain = store.runs("deezer", world, DEFAULT | {"policy.debias": False})
+    plain = store.runs("deezer", world, DEFAULT | {"policy.feedback": "prefix", "policy.debias": False})
     return Findings(found | {"prefix without debias, first-click": summarise(plain)}, targets)
 
 

@@ -37,7 +37,7 @@ def _choice(literal: object) -> "click.Choice[str]":
 @setting("--size", "rank.size", metavar="N", help="Slots in a carousel.  [default: 12]")
 @setting("--visible", "join.visible", metavar="N", help="Seen without swiping.  [default: 3]")
 @click.option("--browse", type=_choice(Browsing), default="first-click", help="How users read.")
-@setting("--feedback", "policy.feedback", type=_choice(FeedbackRule), help="[default: prefix]")
+@setting("--feedback", "policy.feedback", type=_choice(FeedbackRule), help="[default: auto]")
 @click.option("--reward", type=_choice(Reward), default="any-click", help="A list's value.")
 @setting("--xquad", "xquad.kind", type=_choice(XquadKind), help="[default: off]")
 @click.option("--lambda", "lambdas", metavar="X,Y", help="xQuAD's λ; several make a sweep.")
@@ -86,7 +86,7 @@ def simulate(
                 own = replace(settings, policy=replace(settings.policy, name=name), xquad=xquad)
                 simulations = (Simulation(world, own, scenario, seed + n) for n in range(seeds))
                 runs = [run(each, partial(bar.advance, task)) for each in simulations]
-                summary = results.summarise(runs)
+                summary = results.summarise(runs) | {"feedback": own.policy.feedback_rule}
                 if xquad.kind != "off" and xquad.weight != "auto":
                     summary["lambda"] = xquad.weight  # exactly, where a mean may be rounded
                 sweeps[name].append(summary)
@@ -97,7 +97,7 @@ def simulate(
         **asdict(scenario),
         "size": settings.rank.size,
         "visible": settings.join.visible,
-        "feedback": settings.policy.feedback,
+        "feedback": summaries[names[0]]["feedback"],
         "xquad": variants[0].kind,
         "seeds": list(range(seed, seed + seeds)),
         "policies": summaries,

@@ -7,14 +7,19 @@ from msgspec import Meta
 from stream import limits
 from stream.config.section import DURATION, Section
 
-FeedbackRule = Literal["prefix", "first-click", "all", "examination", "attention"]
+FeedbackRule = Literal["auto", "prefix", "first-click", "all", "examination", "attention"]
+
+_ATTENTIVE = ("logistic-ts", "logistic-ucb", "lin-ts", "lin-ucb")
 
 
 class PolicySettings(Section, frozen=True):
     """The `policy.*` settings: the bandit, and how it learns."""
 
     name: Annotated[str, Meta(description="The bandit policy.")] = "logistic-ts"
-    feedback: Annotated[FeedbackRule, Meta(description="Which slots count as seen.")] = "prefix"
+    feedback: Annotated[
+        FeedbackRule,
+        Meta(description="Which slots count as seen. `auto` is `attention` or `prefix`, by policy."),
+    ] = "auto"
     features: Annotated[
         int,
         Meta(
@@ -30,7 +35,7 @@ class PolicySettings(Section, frozen=True):
     exploration: Annotated[
         float,
         Meta(ge=0, le=100, description="s: scales the spread of a `logistic-*` or `lin-*` score."),
-    ] = 0.5
+    ] = 0.55
     debias: Annotated[
         bool, Meta(description="Allow for hidden slots giving rows only when a click follows.")
     ] = True
@@ -50,3 +55,10 @@ class PolicySettings(Section, frozen=True):
     trial_rows: Annotated[
         int, Meta(ge=0, description="Times that a new item is seen before its trial ends.")
     ] = 1_000
+
+    @property
+    def feedback_rule(self) -> FeedbackRule:
+        """The rule in force. The papers' policies and a user's own get whole rows by default."""
+        if self.feedback != "auto":
+            return self.feedback
+        return "attention" if self.name in _ATTENTIVE else "prefix"

@@ -73,7 +73,7 @@ class Attention:
                 cell = 0, hidden, place
                 looks[cell] = min(float(_shrunk(clicks[cell], expected[cell], guess)), 1)
                 guess = _NEXT_SLOT * looks[cell]
-        # What an earlier click does to all visible slots, or all hidden ones, is the guess for each.
+        # What an earlier click does to all visible, or all hidden, slots is the guess for each.
         change = _shrunk(clicks[1:].sum(axis=2), (expected[1:] * looks[0]).sum(axis=2), 1)
         looks[1:] = np.minimum(_shrunk(clicks[1:], expected[1:], change[..., None] * looks[0]), 1)
         return looks

@@ -5,9 +5,11 @@ they clicked it. After a skip they always see the rest of the visible slots, but
 may leave anywhere. The chances are fitted by EM over the most recent lists.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream.batch import Arrays, Bools, Carousels, Floats
 from stream.feedback.rules import through_last_click, whole_list
@@ -37,7 +39,7 @@ class _Lists(NamedTuple):
         """The latest of both. Rare long lists are cut short, or they would crowd out the rest."""
         lengths = np.concatenate([through_last_click(each.shown.T) for each in (self, newer)])
         slots = max(int(np.quantile(lengths, _WHOLE_LISTS, method="higher")), 1)
-        joined = (
+        joined: Iterator[NDArray[Any]] = (
             np.hstack([np.pad(a[:slots], ((0, max(slots - len(a), 0)), (0, 0))) for a in pair])
             for pair in zip(self, newer, strict=True)
         )

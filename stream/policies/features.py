@@ -11,6 +11,7 @@ from stream.compiling import compiled_sums
 _SAMPLE = 512  # users by whom each column's usual range is judged
 _TRUSTED = 20  # values off the sample's median, after which no single one can set that range
 _REACH = 8  # typical distances from the median, past which a value is clipped
+_WILD = 12  # times as far, past which a value teaches no more than a missing one
 _DOUBTFUL_REACH = 100  # standard deviations, while the sample cannot be trusted
 _MEMORY = 1_000_000  # users; the sample follows about this many of the latest
 _LEAST_COUNT = 1_000
@@ -124,8 +125,8 @@ class Moments:
 
     def _about_origin(self, users: Users) -> tuple[Floats, Floats, Floats, Floats]:
         features = np.require(users.features, np.float32, ["C", "W"])
-        low, high = self.median - self.reach, self.median + self.reach
-        return _about_origin(features, users.known.copy(), self.origin, self.mean, low, high)
+        known = users.known.copy()
+        return _about_origin(features, known, self.origin, self.mean, self.median, self.reach)
 
     def _add_to_sample(self, features: Floats) -> None:
         """Reservoir sampling, seeded by the count so that a restored run goes the same way."""
@@ -179,7 +180,7 @@ def _ranges(values: Floats) -> tuple[Floats, Floats, Floats]:
 
 @compiled_sums
 def _about_origin(
-    features: Floats, known: Bools, origin: Floats, mean: Floats, low: Floats, high: Floats
+    features: Floats, known: Bools, origin: Floats, mean: Floats, median: Floats, reach: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """The rows, and each column's count and sums of distances from the mean and of the squares."""
     users, width = features.shape
@@ -188,8 +189,9 @@ def _about_origin(
     for row in range(users):
         rows[row, width] = 1
         for j in range(width):
-            given = known[row] and not np.isnan(features[row, j])
-            distance = min(max(features[row, j] - origin[j], low[j]), high[j]) - mean[j]
+            off = features[row, j] - origin[j] - median[j]
+            given = known[row] & (abs(off) <= _WILD * reach[j])  # which a NaN is not
+            distance = min(max(off, -reach[j]), reach[j]) + median[j] - mean[j]
             distance = distance if given else 0.0
             rows[row, j] = mean[j] + distance
             count[j] += given

@@ -32,7 +32,8 @@ def test_compares_policies_over_seeds_and_plots_them(folder):
     learned, blind = (found["policies"][name] for name in ("logistic-ts", "random"))
     assert len(learned["cumulative_regret"]) == 5
     assert learned["low"][-1] < learned["cumulative_regret"][-1] < blind["cumulative_regret"][-1]
-    assert (found["xquad"], found["feedback"], found["visible"]) == ("off", "prefix", 3)
+    assert (found["xquad"], found["feedback"], found["visible"]) == ("off", "attention", 3)
+    assert blind["feedback"] == "prefix"
     assert (folder / "regret.png").read_bytes().startswith(b"\x89PNG")
     alone = result(f"{SMALL} --seed 8")["policies"]["logistic-ts"]
     assert alone["cumulative_regret"][-1] == learned["regret_by_seed"][1]
@@ -51,9 +52,9 @@ def test_a_list_that_holds_every_item_has_no_regret():
 
 
 def test_a_sweep_trades_clicks_for_the_tail(folder):
-    flags = "--lambda 0.9,0 --set xquad.default_preference=1 --plot sweep.svg"
+    flags = "--lambda 0.99,0 --set xquad.default_preference=1 --plot sweep.svg"
     plain, diverse = result(f"{SMALL} {flags}")["sweep"]["logistic-ts"]
-    assert (plain["lambda"], diverse["lambda"]) == (0, 0.9)
+    assert (plain["lambda"], diverse["lambda"]) == (0, 0.99)
     assert diverse["aplt"] > plain["aplt"] and diverse["reward"] < plain["reward"]
     assert "<svg" in (folder / "sweep.svg").read_text()
 

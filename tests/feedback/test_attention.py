@@ -17,7 +17,7 @@ def fitted(kind, error=1.0):
 @pytest.mark.parametrize("error", [1, 3])
 def test_finds_how_attention_fades_however_far_off_the_policys_rate_is(error):
     wanted = [1, 0.7, 0.5, 0.125, 0.125 * 0.7, 0.125 * 0.49]
-    np.testing.assert_allclose(fitted("fading", error)[0].by_slot(), wanted, rtol=0.1)
+    np.testing.assert_allclose(fitted("fading", error)[0].by_slot(), wanted, atol=0.015)
 
 
 def test_learns_that_users_leave_at_a_click_and_read_on_without_one():

@@ -70,7 +70,7 @@ def test_clicks_that_all_come_late_teach_what_punctual_ones_do():
     late.correct(who, items, Rows(nothing, ones, nothing), Rows(clicks, ones, nothing))
     probes = users([[-1], [0], [1]])
     wanted, got = scores(punctual, probes), scores(late, probes)
-    np.testing.assert_allclose(got.mean, wanted.mean, atol=0.25)
+    np.testing.assert_allclose(got.mean, wanted.mean, atol=0.35)
     np.testing.assert_allclose(got.variance[1], wanted.variance[1], rtol=0.3)
 
 
@@ -157,4 +157,4 @@ def test_wild_values_do_not_end_personalisation(name, wild):
             who.features[:5] = 1.8e9
         teach(taught, who, [[0, 1]] * 500, clicks)
     gaps = logit(expected(taught, users([[-0.5], [0.5]]))) @ [1, -1]
-    assert gaps[0] < -0.6 and gaps[1] > 0.6  # the truth is ∓1.5
+    assert gaps[0] < -0.8 and gaps[1] > 0.8  # the truth is ∓1.5

@@ -12,8 +12,8 @@ from stream.world import (
     best_fixed_list,
     browse,
     expected_clicks,
-    shop_world,
     reference_world,
+    shop_world,
     small_world,
     value,
 )

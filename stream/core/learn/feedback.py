@@ -13,7 +13,7 @@ class Feedback:
     """Turns carousels into the rows that a policy learns from."""
 
     def __init__(self, settings: PolicySettings) -> None:
-        self._rule = settings.feedback
+        self._rule = settings.feedback_rule
         self._attention = Attention()
         self._fitted: dict[str, Examination | Attention] = {
             "examination": Examination(),

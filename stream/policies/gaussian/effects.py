@@ -5,6 +5,8 @@ has a row for each of those and a column for each weight, so it holds both what 
 worth and which users like it. Given `Measurements`, m₀ and W are a ridge regression.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -30,7 +32,7 @@ class Effects:
     """
 
     def __init__(self, size: int) -> None:
-        self.columns = sparse.csr_array((0, 0))  # (items, attribute columns)
+        self.columns: Any = sparse.csr_array((0, 0))  # (items, attribute columns)
         self.weights = np.zeros((0, size))  # W
         self.uncertainty = np.zeros((0, size))  # the posterior variance of each cell
         self.scales = np.ones(2)  # over their starting values
@@ -46,7 +48,7 @@ class Effects:
         """Take all items' columns, and return the items whose own have changed."""
         new, count = sparse.csr_array(columns).astype(float), columns.shape[1]
         self.columns.resize(new.shape)
-        changed = np.flatnonzero(np.diff((new != self.columns).indptr))
+        changed = np.flatnonzero(np.diff((self.columns - new).indptr))
         self.columns, self.weights = new, grown(self.weights, count)
         self.uncertainty, self.by_row = (
             grown(self.uncertainty, count),
@@ -108,7 +110,9 @@ class Effects:
         length = max(float(self.columns.power(2).sum()) / max(self.columns.shape[0], 1), 1)
         tastes, worth = self.scales * [_TASTES_VARIANCE / spread, _WORTH_VARIANCE] / length
         cells = np.outer(self.by_row, self.by_column * np.append(np.full(users, tastes), worth))
-        return unit * np.vstack([np.append(np.full(users, _USERS_VARIANCE / spread), 1), cells])
+        shared = np.append(np.full(users, _USERS_VARIANCE / spread), 1)
+        variances: Floats = unit * np.vstack([shared, cells])
+        return variances
 
     def state(self) -> Arrays:
         arrays = {name: getattr(self, name) for name in _STORED}

@@ -11,7 +11,7 @@ from stream.policies.gaussian.prior import Prior
 # ranking, this share of the items is taken to have this much more variance in its logit.
 _HITS, _HIT_VARIANCE = 0.1, 1.0
 # Whoever sees an item teaches its user weights something, so those need less exploring.
-_USER_WEIGHTS_SHARE = 0.3
+_USER_WEIGHTS_SHARE = 0.5
 _BLOCK_CELLS = 1 << 18  # of the roots at a time, to stay in cache
 
 
@@ -24,7 +24,8 @@ def spreads(
     """
     average = basis[-1].copy()
     diagonal = kernels.variances(posteriors.root, average) * basis.diagonal() ** 2
-    added, rise = np.zeros_like(diagonal), np.zeros(len(diagonal))
+    added = np.zeros_like(diagonal)
+    rise: Floats = np.zeros(len(diagonal))
     if len(prior.effects.weights):  # what W leaves open counts while an item rests on its prior
         unsettled = prior.effects.columns.power(2) @ prior.effects.uncertainty
         added += unsettled * (diagonal / prior.covariance.diagonal()) ** 2
@@ -42,7 +43,7 @@ def spreads(
 
 
 def triangles(posteriors: Posteriors, basis: Floats) -> Floats:
-    """Each covariance's upper triangle in standard units, with the cells off the diagonal doubled."""
+    """Each covariance's upper triangle in standard units, doubled off the diagonal."""
     roots = posteriors.root @ basis.T.astype(np.float32)
     cells = (roots.mT @ roots) * (2 - np.eye(posteriors.size, dtype=np.float32))
     packed: Floats = cells.reshape(-1, basis.size).take(posteriors.triangle, axis=1)

@@ -41,4 +41,5 @@ class Measurements:
     def times(self, vectors: Floats) -> Floats:
         """Pv for each item and its vector."""
         unknown = kernels.covariances_times(self._roots, self.items, vectors @ self._transform.T)
-        return vectors @ self._precision - unknown @ self._transform
+        products: Floats = vectors @ self._precision - unknown @ self._transform
+        return products

@@ -186,7 +186,8 @@ class Gaussian:
             self.posteriors.anchor_at_means()
 
     def export(self) -> Arrays:
-        basis, rise = self._basis(), np.zeros(len(self.posteriors))
+        basis = self._basis()
+        rise: Floats = np.zeros(len(self.posteriors))
         if self.fixed:
             spread = exporting.triangles(self.posteriors, basis)
         else:

@@ -25,7 +25,7 @@ class Prior:
     """
 
     def __init__(self, size: int) -> None:
-        self.mean = np.zeros(size)  # m₀
+        self.mean: Floats = np.zeros(size)  # m₀
         self.covariance = np.eye(size)  # S₀
         self.effects = Effects(size)
         self.scales = np.ones(2)  # of the user weights and the bias, over their starting values
@@ -126,4 +126,5 @@ class Prior:
     def _target(self, unit: float, spread: float) -> Floats:
         """The diagonal that S₀ is shrunk toward."""
         weights, bias = self.scales * [_WEIGHTS_VARIANCE / spread, 1]
-        return unit * np.append(np.full(len(self.mean) - 1, weights), bias)
+        target: Floats = unit * np.append(np.full(len(self.mean) - 1, weights), bias)
+        return target
