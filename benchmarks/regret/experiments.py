@@ -72,7 +72,9 @@ def default(store: Store, world: World) -> Findings:
         targets[f"{name}: at most {bound:,}"] = total(found[name]) <= bound
     last = found["examination, first-click"]["regret_last_rounds"]
     targets["examination, first-click: at most 100 a round at the end"] = last <= 100
-    plain = store.runs("deezer", world, DEFAULT | {"policy.feedback": "prefix", "policy.debias": False})
+    plain = store.runs(
+        "deezer", world, DEFAULT | {"policy.feedback": "prefix", "policy.debias": False}
+    )
     return Findings(found | {"prefix without debias, first-click": summarise(plain)}, targets)
 
 

@@ -18,7 +18,9 @@ class PolicySettings(Section, frozen=True):
     name: Annotated[str, Meta(description="The bandit policy.")] = "logistic-ts"
     feedback: Annotated[
         FeedbackRule,
-        Meta(description="Which slots count as seen. `auto` is `attention` or `prefix`, by policy."),
+        Meta(
+            description="Which slots count as seen. `auto` is `attention` or `prefix`, by policy."
+        ),
     ] = "auto"
     features: Annotated[
         int,
@@ -35,7 +37,7 @@ class PolicySettings(Section, frozen=True):
     exploration: Annotated[
         float,
         Meta(ge=0, le=100, description="s: scales the spread of a `logistic-*` or `lin-*` score."),
-    ] = 0.55
+    ] = 0.5
     debias: Annotated[
         bool, Meta(description="Allow for hidden slots giving rows only when a click follows.")
     ] = True

@@ -1,6 +1,5 @@
 """The three tables of a simulated world: its users, its items, and their click chances."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +10,8 @@ from stream import limits
 from stream.batch import Users, segment_key
 from stream.errors import CarouselError
 from stream.events import Attributes
-from stream.files.cells import FEATURE, ID, TEXT, between
+from stream.files.attributes import AttributeColumns, other_columns
+from stream.files.cells import FEATURE, ID, between
 from stream.files.table import Batch, Columns, Table
 from stream.world import TableWorld
 
@@ -58,27 +58,16 @@ def read_world(users: Path, items: Path, chances: Path, base: float) -> TableWor
 def _describe(table: Table, noun: str, columns: Columns) -> _Described:
     """Read the ids and these columns, and every further column as an attribute."""
     columns = {f"{noun}_id": ID, **columns}
-    taken = {table.index(name) for name in columns}
-    further = [name for at, name in enumerate(table.names) if at not in taken and name]
-    cells = _whole(table, columns, f"{noun}s")
+    further = AttributeColumns(table, other_columns(table, columns))
+    cells = _whole(table, {**columns, **further.columns}, f"{noun}s")
     numbers: dict[str, int] = {}
     for row, name in enumerate(cells[f"{noun}_id"].tolist()):
         if (earlier := numbers.setdefault(name, row)) != row:
             here, there = (table.place(cells["line"][at]) for at in (row, earlier))
             raise CarouselError(f"{here}: {noun} {name!r} is also at {there}. Remove one.")
-    if not further:
+    if not further.columns:
         return _Described(numbers, cells, None)
-    texts = _whole(table, dict.fromkeys(further, TEXT.optional), f"{noun}s")
-    values = [_typed(texts[name].tolist()) for name in further]
-    attributes = [dict(zip(further, row, strict=True)) for row in zip(*values, strict=True)]
-    return _Described(numbers, cells, attributes)
-
-
-def _typed(texts: Sequence[str | None]) -> Sequence[float | str | list[str] | None]:
-    try:
-        return [None if text is None else float(text) for text in texts]
-    except ValueError:
-        return [text.split("|") if text and "|" in text else text for text in texts]
+    return _Described(numbers, cells, [each or {} for each in further.rows(cells)])
 
 
 def _read_chances(

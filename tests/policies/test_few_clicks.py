@@ -158,3 +158,13 @@ def test_wild_values_do_not_end_personalisation(name, wild):
         teach(taught, who, [[0, 1]] * 500, clicks)
     gaps = logit(expected(taught, users([[-0.5], [0.5]]))) @ [1, -1]
     assert gaps[0] < -0.8 and gaps[1] > 0.8  # the truth is ∓1.5
+
+
+def test_an_item_left_behind_is_explored_more_as_the_others_gather_clicks():
+    rng, taught, variances = np.random.default_rng(0), policy("logistic-ts", 2), []
+    teach(taught, nobody(300), [[0, 1]] * 300, rng.random((300, 2)) < 0.02)
+    taught.refit = lambda: None
+    for _ in range(2):
+        variances.append(scores(taught, nobody(1)).variance[0, 1])
+        teach(taught, nobody(50_000), [[0]] * 50_000, rng.random((50_000, 1)) < 0.05)
+    assert variances[1] > 1.5 * variances[0]

@@ -12,6 +12,9 @@ from stream.policies.gaussian.prior import Prior
 _HITS, _HIT_VARIANCE = 0.1, 1.0
 # Whoever sees an item teaches its user weights something, so those need less exploring.
 _USER_WEIGHTS_SHARE = 0.5
+# An item is explored more as it falls behind the mean item's clicks, so that none is written off
+# for good: its spread grows by this share for each factor of e.
+_SECOND_CHANCE = 0.12
 _BLOCK_CELLS = 1 << 18  # of the roots at a time, to stay in cache
 
 
@@ -33,6 +36,9 @@ def spreads(
         known = posteriors.evidence, posteriors.mean, posteriors.root, posteriors.lift
         rise, widening = levels.allow_for_hits(*known, average, _HITS, _HIT_VARIANCE)
         added[:, -1] += np.maximum(widening, 0)
+        clicks = posteriors.evidence.expected
+        behind = np.log1p(clicks.sum() / max(posteriors.seen().sum(), 1) / (1 + clicks))
+        added[:, -1] += (diagonal + added)[:, -1] * ((1 + _SECOND_CHANCE * behind) ** 2 - 1)
     if full:
         cells = triangles(posteriors, basis)
         cells[:, np.equal(*np.triu_indices(posteriors.size))] += added
