@@ -17,7 +17,7 @@ _LIVE, _HOURLY, _START = 1_000, 200, 1_700_000_000
 
 @click.command(help=__doc__)
 @click.option("--days", default=30, show_default=True)
-@click.option("--carousels", default=1_000, show_default=True, help="In each hour.")
+@click.option("--carousels", default=500, show_default=True, help="In each hour.")
 def main(days: int, carousels: int) -> None:
     site, recommender = Site(_LIVE + _HOURLY * 24 * days), Recommender(seed=0)
     recommender.update_items(map(site.item, range(_LIVE)))
@@ -39,7 +39,7 @@ def main(days: int, carousels: int) -> None:
 def _hour(site: Site, recommender: Recommender, hour: int, count: int) -> tuple[float, float]:
     """Serve, learn and restock. Return the expected clicks a carousel, and a random list's."""
     oldest, now = hour * _HOURLY, _START + 3600 * hour
-    users, attributes = site.users(count)
+    users, attributes = site.users(count, named=1)
     responses = recommender.rank(Request(str(n), attributes=a) for n, a in enumerate(attributes))
     lists = np.array([response.items for response in responses], int)
     chances = site.chances(users, lists)

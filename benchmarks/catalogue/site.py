@@ -25,10 +25,12 @@ class Site:
         category, price = f"c{self._categories[number]}", float(self._prices[number])
         return Item(str(number), True, {"category": category, "price": price})
 
-    def users(self, count: int) -> tuple[Ints, list[Attributes]]:
-        """Draw users: their values, (users, names), and the same as attributes."""
+    def users(self, count: int, named: int = len(NAMES)) -> tuple[Ints, list[Attributes]]:
+        """Draw users: their values, (users, names), and the first `named` of those as attributes."""
         values = self.rng.integers(VALUES, size=(count, len(NAMES)))
-        return values, [dict(zip(NAMES, [f"v{v}" for v in row], strict=True)) for row in values]
+        return values, [
+            {name: f"v{row[at]}" for at, name in enumerate(NAMES[:named])} for row in values
+        ]
 
     def chances(self, users: Ints, items: Ints) -> Floats:
         """Return the chance of a click in each visible slot of these lists."""

@@ -10,9 +10,9 @@ import numpy as np
 
 from stream.batch import EMPTY, Bools, Floats, Ints
 from stream.config.ranking import XquadSettings
-from stream.diversity.xquad import xquad
+from stream.diversity.xquad import by_slot, xquad
 
-_ODDS = np.geomspace(0.02, 200, 64)  # λ / (1 − λ)
+_ODDS = np.geomspace(0.005, 100, 64)  # λ / (1 − λ)
 _SETTLED = 256  # requests, all of which are sampled
 _EVERY = 128  # then one in so many
 _MEMORY = 2_048  # sampled requests
@@ -70,6 +70,7 @@ class Budget:
             self._settings,
             logits,
             np.tile(self._grid, requests),
+            attention,
         )
         filled = lists != EMPTY
         if not filled.any():
@@ -78,7 +79,7 @@ class Budget:
         places = np.zeros(used[-1] + 1, int)
         places[used] = np.arange(len(used))
         chances = expect(used)[rows[:, None], places[lists]] * filled
-        clicks = np.nan_to_num(chances) @ _by_slot(attention, lists.shape[1])
+        clicks = np.nan_to_num(chances) @ by_slot(attention, lists.shape[1])
         self._keep(_MEMORY)
         self._clicks += clicks.reshape(requests, steps).sum(axis=0)
         self._sampled += requests
@@ -97,9 +98,3 @@ class Budget:
             within = np.maximum.accumulate(costs) <= self._settings.budget
             step = int(within.sum()) - 1 if self._settings.budget else 0
         self.weight, self.cost = float(self._grid[step]), float(costs[step])
-
-
-def _by_slot(attention: Floats | None, slots: int) -> Floats:
-    """Return each slot's attention. Where it has not been measured, it falls as 1 / slot."""
-    known = np.ones(1) if attention is None or not len(attention) else attention[:slots]
-    return np.append(known, known[-1] * len(known) / np.arange(len(known) + 1, slots + 1))

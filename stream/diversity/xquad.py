@@ -8,6 +8,7 @@ The second term is the same for all of a class, so each step only has to compare
 remaining head item with the best remaining tail item.
 
 Where λ is `auto` only the tail gets that term, so that a list never loses tail items by it.
+The first term is then weighted by the slot's attention, as that is what a worse item costs there.
 """
 
 import math
@@ -31,16 +32,19 @@ def xquad(
     settings: XquadSettings,
     logits: bool = False,
     weights: Floats | float | None = None,
+    attention: Floats | None = None,
 ) -> Ints:
     """Each user's list, (users, largest size), padded with EMPTY.
 
     `items` and `scores` are (users, candidates), best first, and `items` is padded with EMPTY.
     `tail` is over all items. With `logits`, P(v|u) is the sigmoid of a score. `weights` are λ,
-    for all users or for each, and must be given where the settings leave it `auto`.
+    for all users or for each, and must be given where the settings leave it `auto`. Only
+    then is `attention` read, as by `by_slot`.
     """
     each = np.empty(len(items))
     each[:] = 0 if settings.kind == "off" else settings.weight if weights is None else weights
     lists = np.empty((len(items), max(sizes.tolist(), default=0)), np.int32)
+    steered, slots = settings.weight == "auto", lists.shape[1]
     _fill(
         lists,
         np.ascontiguousarray(items, np.int32),
@@ -50,11 +54,20 @@ def xquad(
         np.ascontiguousarray(sizes, np.int64),
         _shortages(settings.kind, max(lists.shape[1] - 1, 0).bit_length()),
         each,
-        settings.weight != "auto",
+        by_slot(attention, slots) if steered else np.ones(slots),
+        not steered,
         settings.scale,
         logits,
     )
     return lists
+
+
+def by_slot(attention: Floats | None, slots: int) -> Floats:
+    """Return each slot's attention. Where it has not been measured, it falls as 1 / slot."""
+    known = np.ones(1) if attention is None or not len(attention) else attention[:slots]
+    if len(known) >= slots:
+        return known.astype(float)
+    return np.append(known, known[-1] * len(known) / np.arange(len(known) + 1, slots + 1))
 
 
 @cache
@@ -82,6 +95,7 @@ def _fill(
     sizes: Ints,
     shortages: Floats,
     weights: Floats,
+    attention: Floats,
     reward_head: bool,
     scale: bool,
     logits: bool,
@@ -114,7 +128,7 @@ def _fill(
                 lead = (tail_chance - head_chance) / spread if spread else 0.0
                 tail_bonus = weight * tail_preference[user] * shortages[slot, t]
                 head_bonus = reward_head * weight * (1 - tail_preference[user]) * shortages[slot, h]
-                gain = (1 - weight) * lead + tail_bonus - head_bonus
+                gain = (1 - weight) * attention[slot] * lead + tail_bonus - head_bonus
                 tie = abs(gain) <= _ROUNDING * (tail_bonus + head_bonus)
                 from_tail = columns[1, t] < columns[0, h] if tie else gain > 0
             if from_tail:

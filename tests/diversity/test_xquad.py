@@ -82,3 +82,14 @@ def test_a_tie_that_rounding_would_break_keeps_the_base_order():
 
 def test_off_keeps_the_base_order():
     assert one_list([3, 2, 1], [0, 0, 1], 1, 3, kind="off", weight=1) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("attention", "expected"), [([1, 1], [0, 1]), ([1, 0.1], [0, 2])])
+def test_under_a_budget_the_tail_goes_where_it_costs_least(attention, expected):
+    # Item 2 is 0.3 behind item 1, and its bonus is 0.1. At a tenth of the attention it wins.
+    arrays = [[0, 1, 2]], [[0.5, 0.4, 0.1]], [False, False, True], [0.1], [2]
+    settings = XquadSettings(scale=False)
+
+    lists = xquad(*map(np.array, arrays), settings, weights=0.5, attention=np.array(attention))
+
+    assert lists.tolist() == [expected]

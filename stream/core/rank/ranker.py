@@ -232,7 +232,17 @@ class Ranker:
                 lambda items: subset(scorer, items).expect(users[some]),
                 self._attention,
             )
-        return xquad(best, drawn, pool.tail, preferences, sizes, settings, logits, budget.weight)
+        return xquad(
+            best,
+            drawn,
+            pool.tail,
+            preferences,
+            sizes,
+            settings,
+            logits,
+            budget.weight,
+            self._attention,
+        )
 
     def _best(
         self, pool: Pool, users: Users, allowed: Bools, masks: Ints, depths: Ints
