@@ -26,7 +26,7 @@ class Site:
         return Item(str(number), True, {"category": category, "price": price})
 
     def users(self, count: int, named: int = len(NAMES)) -> tuple[Ints, list[Attributes]]:
-        """Draw users: their values, (users, names), and the first `named` of those as attributes."""
+        """Draw users: their values, (users, names), and the first `named` as attributes."""
         values = self.rng.integers(VALUES, size=(count, len(NAMES)))
         return values, [
             {name: f"v{row[at]}" for at, name in enumerate(NAMES[:named])} for row in values
