@@ -10,7 +10,7 @@ install_project = $(PIP_INSTALL) --only-binary :all: --constraint .constraints.t
 	|| { echo "The pinned versions cannot be installed here. Taking the newest with wheels." >&2; \
 	$(PIP_INSTALL) --prefer-binary --editable $(1); }
 
-.PHONY: demo test lint lowest faults bench install
+.PHONY: demo test lint lowest faults bench bench-http install
 
 demo: .venv/.runtime  ## watch the live loop learn; pass flags as ARGS="--duration 60"
 	@$(BIN)/carousel demo $(ARGS)
@@ -32,6 +32,9 @@ faults: .venv/.dev  ## kill things on real Kafka, and check that nothing was los
 
 bench: .venv-bench/.peers  ## speed beside other libraries, and on real Kafka
 	@env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benchmarks.speed $(ARGS)
+
+bench-http: .venv-bench/.peers  ## only the HTTP part of bench
+	@env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benchmarks.speed.http_api $(ARGS)
 
 install: .venv/.runtime
 

@@ -58,6 +58,7 @@ x-demo: &demo
     CAROUSEL_TOPICS_JOIN_STATE: ""
     CAROUSEL_TOPICS_FORWARDED: ""
     CAROUSEL_USERS_FILE: ""
+    CAROUSEL_HTTP_ADDRESS: ""
     CAROUSEL_UPDATE_DIRECTORY: /var/lib/carousel
     CAROUSEL_TOPICS_RETENTION: 10m
     CAROUSEL_POLICY_FEATURES: "0"
@@ -125,7 +126,11 @@ services:
 
   ranker:
     <<: *service
-    command: [ranker]
+    # A secret key in .env turns the HTTP API on. Each replica then takes a port of the range;
+    # without a key it takes any free one, on which nothing answers.
+    command: ranker ${CAROUSEL_HTTP_SECRET_KEY:+--http 0.0.0.0:8080}
+    ports: ["127.0.0.1:${CAROUSEL_HTTP_SECRET_KEY:+8080-8089}:8080"]
+    env_file: [deploy/defaults.env, deploy/settings.env, deploy/http.env]
 
   prometheus:
     image: prom/prometheus:v3.5.0

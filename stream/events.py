@@ -137,8 +137,8 @@ encode = msgspec.json.Encoder().encode
 
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138, as milliseconds 1973
 _REGISTRY_HEADER = 5  # Schema Registry puts a zero byte and a four-byte id before the JSON
-_ID_FIELDS = ("request_id", "user_id", "item_id", "segment", "variant", "event_id")
-_ID_LISTS = ("items", "candidates", "exclude", "context_items")
+ID_FIELDS = ("request_id", "user_id", "item_id", "segment", "variant", "event_id")
+ID_LISTS = ("items", "candidates", "exclude", "context_items")
 # The first release ignored these names, so an app may be sending them with a meaning of its own.
 _USER_FIELDS = {"attributes": Attributes, "context_items": ContextItems}
 IGNORABLE: dict[type[Message], dict[str, Any]] = {
@@ -203,9 +203,9 @@ def convert(fields: dict[str, Any], kind: type[M], on_ignored: OnIgnored | None 
     """
     fields = {name: value for name, value in fields.items() if value is not None}
     try:
-        for name in fields.keys() & _ID_FIELDS:
+        for name in fields.keys() & ID_FIELDS:
             fields[name] = _as_id(fields[name])
-        for name in fields.keys() & _ID_LISTS:
+        for name in fields.keys() & ID_LISTS:
             if isinstance(fields[name], list):
                 fields[name] = [_as_id(value) for value in fields[name]]
         if isinstance(fields.get("features"), list):

@@ -14,7 +14,7 @@ import click
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.speed import ours, peers, workload
+from benchmarks.speed import http_api, ours, peers, workload
 from benchmarks.speed.pipeline import SETTINGS, Pipeline
 from benchmarks.speed.timing import Trial, interleave, rounded, spread
 from benchmarks.speed.workload import BATCH, Workload
@@ -60,6 +60,7 @@ def main(bootstrap_servers: str | None, quick: bool, grow: Sequence[str]) -> Non
         raise click.UsageError(
             "Install Java 17 and Maven to run Kafka, or give --bootstrap-servers."
         )
+    http_api.check_wrk()
     effort = _QUICK if quick else _FULL
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))
@@ -79,6 +80,8 @@ def main(bootstrap_servers: str | None, quick: bool, grow: Sequence[str]) -> Non
         refits, timed = learning.refits_s, 1 + effort.repeats
         print(f"Timed apart: {len(refits)} refits of the prior in {timed} batches,", end=" ")
         print(f"{sum(refits):.2f} CPU-seconds in all.\n")
+        model = learning.learner.model()
+        ratios["http_ratio"] = http_api.measure(bootstrap_servers, load, model, trials["VW"], quick)
         columns = {"reference": figures}
         for what in grow or (() if quick else _GROWTH):
             stderr.print(f"Measuring with 10× the {what}…")

@@ -125,3 +125,18 @@ groups:
           description: >-
             A ranker's log says why. Mend the app if they are not finite. A new length is accepted
             once a fifth of the carousels have it, unless policy.features is set.
+
+      - alert: CarouselHttpFailing
+        # Only what is the ranker's fault. Anyone can cause a 400 or a 401.
+        expr: |
+          sum by (stack, status) (increase(carousel_http_requests_total{status=~"429|5.."}[5m])) > 10
+          and sum by (stack, status) (increase(carousel_http_requests_total{status=~"429|5.."}[5m]))
+            > on (stack) group_left 0.01 * sum by (stack) (increase(carousel_http_requests_total[5m]))
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: Over 1% of the HTTP requests of {{ $labels.stack }} get {{ $labels.status }}.
+          description: >-
+            For 429, add rankers, or raise http.max_connections if they have CPU to spare. For 503,
+            Kafka stores no events: look at the brokers. Carousels are still served, but pages that
+            close meanwhile lose their clicks. For 500, a ranker's log has the cause.

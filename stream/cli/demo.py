@@ -15,15 +15,19 @@ from stream.cli.options import report, setting, stderr, with_settings
 from stream.cli.traffic_options import POSITIVE, traffic_options
 from stream.cli.worlds import load_world
 from stream.config import Settings
+from stream.config.http import HttpSettings
 from stream.config.schema import KafkaProperties
+from stream.demo.bulletin import Bulletin
 from stream.demo.live_view import summary, watch
 from stream.demo.processes import Backlog, Children, on_unused_topics
 from stream.demo.traffic import Load, Traffic
+from stream.errors import CarouselError
 from stream.kafka import topics
 from stream.kafka.broker import KafkaBroker
 from stream.kafka.embedded import embedded_broker
 from stream.services import host
 from stream.services.loop import Context
+from stream.services.ranker.http.access import Access, split_address
 from stream.world import Browsing
 
 # Simulated users click at once, so the loop can close in seconds where real ones need minutes.
@@ -39,8 +43,11 @@ _DRAIN_S = 20
 
 
 @click.command()
-@click.option("--duration", type=POSITIVE, default=30, show_default=True, metavar="SECONDS")
-@click.option("--rate", type=POSITIVE, default=2500, show_default=True, help="Requests a second.")
+@click.option(
+    "--duration", type=POSITIVE, metavar="SECONDS", help="[default: 30; with --http, until stopped]"
+)
+@click.option("--rate", type=POSITIVE, help="Requests a second.  [default: 2500; with --http, 500]")
+@setting("--http", "http.address", metavar="HOST:PORT", help="Serve a page to try, and the API.")
 @setting("--policy", "policy.name", metavar="NAME", help="The bandit policy.")
 @setting("--feedback", "policy.feedback", metavar="RULE", help="Which slots count as seen.")
 @setting("--xquad", "xquad.kind", metavar="KIND", help="off, binary, smooth or smooth-count.")
@@ -48,8 +55,8 @@ _DRAIN_S = 20
 @with_settings(_DEFAULTS)
 def demo(
     settings: Settings,
-    duration: float,
-    rate: float,
+    duration: float | None,
+    rate: float | None,
     users: Path | None,
     items: Path | None,
     world_name: str | None,
@@ -58,6 +65,11 @@ def demo(
     as_json: bool,
 ) -> None:
     """Watch the three services learn from simulated users, on an embedded broker or yours."""
+    http = settings.http
+    load = Load(rate or 2500, duration or 30, browse, seed)
+    if http.address:  # a visitor needs time, and a machine with room for a browser
+        _check_page(http)
+        load = Load(rate or 500, duration, browse, seed)
     world = load_world(world_name, users, items)
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))
@@ -72,14 +84,19 @@ def demo(
         topics.create(broker, settings.topics, settings.join.horizon_s)
         context = Context(settings, broker, time.time)
         host.stop_on_signals(context.stopping)
-        simulated = Traffic(context, world, Load(rate, duration, browse, seed))
+        simulated = Traffic(context, world, load)
         simulated.stock()
+        bulletin = None
+        if http.address:
+            bulletin = stack.enter_context(closing(Bulletin(context, world, simulated, folder)))
 
         where = "the embedded broker" if broker.embedded else f"topics {settings.topics.prefix}.*"
         stderr.print(f"Starting the joiner, updater and ranker on {where}…", soft_wrap=True)
         children = Children(settings, folder)
         stack.enter_context(children.running())
         children.wait_until_ready(context.stopping)
+        if bulletin:
+            stderr.print(f"Open http://{http.address}/ and swipe. Ctrl-C stops.", soft_wrap=True)
         backlog = stack.enter_context(closing(Backlog(settings, broker)))
         response_bytes = 300 + 10 * (world.users.features.shape[1] + settings.rank.size)
 
@@ -88,6 +105,8 @@ def demo(
                 lambda: backlog.room(response_bytes) if broker.embedded else inf
             ):
                 children.check()
+                if bulletin:
+                    bulletin.update()
                 yield
 
         watch(simulated, rounds(), stderr)
@@ -97,3 +116,12 @@ def demo(
                 break
     result, table = summary(simulated)
     report(result | {"prefix": settings.topics.prefix}, as_json, table)
+
+
+def _check_page(http: HttpSettings) -> None:
+    """Refuse now what the ranker would refuse later, and what would leave the page unusable."""
+    Access(http)
+    if not split_address(http.address)[1]:
+        raise CarouselError("Give --http a port other than 0, such as 127.0.0.1:8080.")
+    if http.secret_key and not http.public_key:
+        raise CarouselError("With http.secret_key set, the demo's page needs http.public_key too.")

@@ -7,8 +7,9 @@ import logging
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from numbers import Integral
 from typing import Any, Self, TypedDict, Unpack
 from uuid import uuid4
@@ -26,6 +27,7 @@ log = logging.getLogger("stream.client")
 # An app may well have CAROUSEL_* variables of its own, so only these are read.
 _VARIABLES = (
     "CAROUSEL_BOOTSTRAP_SERVERS",
+    "CAROUSEL_HTTP_SECRET_KEY",
     "CAROUSEL_KAFKA_",
     "CAROUSEL_TOPICS_",
     "CAROUSEL_SERVICE_CONNECT_TIMEOUT",
@@ -56,6 +58,9 @@ class Client:
     `settings` has the services' keys, such as `kafka.sasl.password` or `topics.prefix`, and
     overrides their `CAROUSEL_*` variables. While Kafka is away, up to `queue_size` impressions
     wait for it, with as much room again for clicks. Each process connects on its first call.
+
+    Given a ranker's `http://` or `https://` URL in place of brokers, it calls the HTTP API with
+    the secret `key`, and may be forked at any time.
     """
 
     def __init__(
@@ -64,6 +69,7 @@ class Client:
         settings: Mapping[str, object] | None = None,
         *,
         queue_size: int = QUEUE_SIZE,
+        key: str | None = None,
     ) -> None:
         if queue_size < 1:
             raise CarouselError(f"queue_size cannot be {queue_size}: expected at least 1.")
@@ -76,8 +82,18 @@ class Client:
             flags["kafka.bootstrap.servers"] = bootstrap_servers
         environment = {k: v for k, v in os.environ.items() if k.startswith(_VARIABLES)}
         self._settings = config.load(flags, environment, defaults=_DEFAULTS)
-        check_properties(self._settings)
-        self._queue_size = queue_size
+        self._new_session: Callable[[], Session] = partial(Session, self._settings, queue_size)
+        address = self._settings.kafka["bootstrap.servers"]
+        self._is_http = address.lower().startswith(("http://", "https://"))
+        if self._is_http:
+            from stream.client.http import Endpoint, HttpSession  # which loads an HTTP library
+
+            endpoint = Endpoint(address, key or self._settings.http.secret_key)
+            self._new_session = partial(HttpSession, self._settings, queue_size, endpoint)
+        elif key:
+            raise CarouselError("A key is for the HTTP API: give a URL such as http://HOST:8080.")
+        else:
+            check_properties(self._settings)
         self._sessions: dict[int, Session] = {}  # by process id
 
     def connect(self) -> Self:
@@ -158,12 +174,12 @@ class Client:
     def _session(self) -> Session:
         """This process's own. No lock guards the look-up, as a fork could copy it while held."""
         if (session := self._sessions.get(pid := os.getpid())) is None:
-            if self._sessions.keys() - {pid}:
+            if self._sessions.keys() - {pid} and not self._is_http:
                 log.warning(
                     "This client was used before the fork, which can leave a worker unable to "
                     "connect. Make its first call, `connect` too, only in the workers."
                 )
-            fresh = Session(self._settings, self._queue_size)
+            fresh = self._new_session()
             if (session := self._sessions.setdefault(pid, fresh)) is fresh:
                 # A forked child must never free its parent's Kafka handles, even as it exits:
                 # librdkafka would wait for threads that were not copied.
@@ -177,7 +193,7 @@ class Client:
             # Stamped now, so that an event which waits out an outage still falls in its window.
             event = message(kind, session.ignore, timestamp=events.moment(time.time()), **fields)
             value = encode(event)
-            session.connection.report(role, event.request_id.encode(), value)
+            session.report(role, event.request_id.encode(), value)
         except CarouselError as error:
             session.drop(role, str(error))
 

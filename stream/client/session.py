@@ -83,6 +83,10 @@ class Session:
             connection.tried.add_done_callback(lambda _: self._send(connection, request))
         return answer
 
+    def report(self, role: str, key: bytes, value: bytes) -> None:
+        """Queue an event for the topic of that role."""
+        self.connection.report(role, key, value)
+
     def forget(self, request: Request, timed_out: bool) -> None:
         self._waiting.pop(request.request_id.encode(), None)
         if timed_out:

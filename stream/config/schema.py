@@ -1,6 +1,7 @@
 """All the settings, by section."""
 
 from stream.config.attributes import AttributeSettings, ItemSettings
+from stream.config.http import HttpSettings
 from stream.config.learning import PolicySettings
 from stream.config.ranking import RankSettings, XquadSettings
 from stream.config.section import Section
@@ -51,6 +52,7 @@ class Settings(Section, frozen=True):
     rank: RankSettings = RankSettings()
     xquad: XquadSettings = XquadSettings()
     users: UserSettings = UserSettings()
+    http: HttpSettings = HttpSettings()
     service: ServiceSettings = ServiceSettings()
 
     @property

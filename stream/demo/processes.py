@@ -54,10 +54,11 @@ class Children:
         try:
             for name, port in zip(_SERVICES, _free_ports(len(_SERVICES)), strict=True):
                 service = replace(self._settings.service, host="127.0.0.1", port=port)
+                flags = ["--demo-folder", str(self._logs)] if name == "ranker" else []
                 with (self._logs / f"{name}.log").open("wb") as log:
                     self._ports[name] = port
                     self._processes[name] = subprocess.Popen(
-                        [sys.executable, "-P", "-m", "stream", name, "--tied"],
+                        [sys.executable, "-P", "-m", "stream", name, "--tied", *flags],
                         env=inherited | to_environment(replace(self._settings, service=service)),
                         stdin=subprocess.PIPE,  # closes even if we are killed, and so stops them
                         stdout=log,

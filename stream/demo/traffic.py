@@ -59,7 +59,7 @@ class Traffic:
         self._session = Session(context.settings)
         self._answers: deque[tuple[str, Response | None]] = deque()
         self._rng = np.random.default_rng(load.seed)
-        self._run = uuid4().hex[:8]
+        self.run_id = uuid4().hex[:8]  # which starts every request id
         self._numbers = {item_id: number for number, item_id in enumerate(world.item_ids)}
         self._segments = np.unique(world.users.segments, return_inverse=True)[1]
         self._clicks = np.zeros(len(world.item_ids), int)
@@ -98,7 +98,7 @@ class Traffic:
         world, total = self._world, self.statistics.total
         rows = self._rng.integers(len(world.users), size=count)
         for row, features in zip(rows.tolist(), _short(world.users.features[rows]), strict=True):
-            request_id = f"{self._run}-{total.requests}"
+            request_id = f"{self.run_id}-{total.requests}"
             segment, size = str(self._segments[row]), self._context.settings.rank.size
             request = Request(request_id, world.user_ids[row], features or None, segment, size)
             self._unanswered[request_id] = _Asked(request, row, now)

@@ -33,6 +33,8 @@ READ_BY = {
     "xquad.head_share": "updater",
     "xquad.profiles": "updater, ranker",
     "users": "updater, ranker",
+    "http": "ranker",
+    "http.secret_key": "ranker, client",
     "service": "joiner, updater, ranker",
     "service.connect_timeout": "joiner, updater, ranker, client, `init`",
 }

@@ -139,3 +139,19 @@ tests:
       - expr: *firing
         eval_time: 20m
         exp_samples: [{ labels: '{alertname="CarouselBadFeatures", stack="broken"}', value: 1 }]
+
+  - name: HTTP alerts on the ranker's own failures, but not on a trickle or on callers' mistakes
+    interval: 1m
+    input_series:
+      - { series: 'carousel_http_requests_total{stack="outage", route="e", status="503"}', values: 0x10 50+50x10 }
+      - { series: 'carousel_http_requests_total{stack="outage", route="r", status="200"}', values: 0+500x20 }
+      - { series: 'carousel_http_requests_total{stack="busy", route="r", status="429"}', values: 0+50x20 }
+      - { series: 'carousel_http_requests_total{stack="busy", route="r", status="200"}', values: 0+50000x20 }
+      - { series: 'carousel_http_requests_total{stack="probed", route="r", status="401"}', values: 0+500x20 }
+      - { series: 'carousel_http_requests_total{stack="quiet", route="e", status="503"}', values: 0+1x20 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 10m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - { labels: '{alertname="CarouselHttpFailing", stack="outage", status="503"}', value: 1 }

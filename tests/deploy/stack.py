@@ -21,8 +21,8 @@ from tests.waiting import free_ports, wait_for
 
 
 class Stack:
-    def __init__(self, folder, *arguments):
-        self.services = services(*arguments)
+    def __init__(self, folder, *arguments, **variables):
+        self.services = services(*arguments, **variables)
         self.running = {}  # by service: its replicas
         self._folder = folder
         self._ports = dict(zip(("9090", "9092", "19092", "19093"), free_ports(4), strict=True))
@@ -47,7 +47,10 @@ class Stack:
         elif name == "prometheus":
             command = self._prometheus(service)
         else:
-            command = [*CAROUSEL, *service["command"]]
+            command = [
+                *CAROUSEL,
+                *(w.replace("0.0.0.0:8080", "127.0.0.1:0") for w in service["command"]),
+            ]
             environment |= {
                 "CAROUSEL_SERVICE_HOST": "127.0.0.1",
                 "CAROUSEL_SERVICE_PORT": str(free_ports(1)[0]),

@@ -151,8 +151,25 @@ def test_every_service_of_ours_can_be_scaled_and_is_looked_up_by_prometheus(ever
 
     assert set(lookup["names"]) == ours.keys()
     for service in ours.values():
-        assert not {"container_name", "ports"} & service.keys()
+        assert "container_name" not in service
+        assert not any(port.get("published") for port in service.get("ports", []))
         assert settings(service).service.port == lookup["port"]
+
+
+def test_secret_key_turns_http_on_for_rankers_alone_on_a_range_of_loopback_ports(everything):
+    keys = {"CAROUSEL_HTTP_SECRET_KEY": "s" * 16, "CAROUSEL_HTTP_PUBLIC_KEY": "p" * 16}
+
+    for files in ((), EXISTING):
+        found = services(*files, *DEMO, **keys, CAROUSEL_KAFKA_BOOTSTRAP_SERVERS="b1:9093")
+
+        ranker = found.pop("ranker")
+        assert ranker["command"] == ["ranker", "--http", "0.0.0.0:8080"]
+        assert [
+            (port["host_ip"], port["published"], port["target"]) for port in ranker["ports"]
+        ] == [("127.0.0.1", "8080-8089", 8080)]
+        assert keys.items() <= ranker["environment"].items()
+        assert "s" * 16 not in str(found)
+    assert everything["ranker"]["command"] == ["ranker"]
 
 
 def test_override_points_every_service_at_an_existing_cluster(everything):

@@ -12,19 +12,21 @@ from stream.client import Client
 from tests.broker.deployment import fetch
 from tests.deploy.compose import DEPLOY, ROOT
 from tests.deploy.stack import Stack
+from tests.http.api import SECRET, Api
 from tests.waiting import wait_for
 
 DASHBOARDS = [json.loads(path.read_text()) for path in sorted(DEPLOY.glob("grafana/dashboards/*"))]
 
 
 def expand(expression):
-    return expression.replace("$stack", "demo").replace("$__rate_interval", "1m")
+    stack = "main" if "carousel_http_" in expression else "demo"  # which has no HTTP API
+    return expression.replace("$stack", stack).replace("$__rate_interval", "1m")
 
 
 @pytest.mark.timeout(900)
 def test_stack_comes_up_fills_every_panel_and_counts_what_the_users_did(tmp_path):
     """One test, so that parallel workers do not each start a stack."""
-    with Stack(tmp_path, "--profile", "demo") as stack:
+    with Stack(tmp_path, "--profile", "demo", CAROUSEL_HTTP_SECRET_KEY=SECRET) as stack:
         for name in ("joiner", "updater", "ranker"):
             stack.up(name)
         for name in ("demo-joiner", "demo-ranker") * 2:
@@ -71,6 +73,8 @@ def check_panels(stack):
 
 def check_query(stack, expression, legend):
     def finite():
+        if "carousel_http_" in expression:
+            Api.of(stack.running["ranker"][0]).rank()
         found = stack.api("query", query=expression)["result"]
         return all(math.isfinite(float(series["value"][1])) for series in found) and found
 

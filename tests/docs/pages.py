@@ -49,6 +49,8 @@ def commands(page):
 
 def parse(script):
     """Split a script into commands. One that is run in our image becomes a `carousel` command."""
+    if re.search(r"^curl .*\$api/", script, re.M):  # these lines share variables, so go together
+        return [Command(["bash", "-ec", script], {})]
     found, echoed = [], None
     for line in re.sub(r"\\\n|(?<=[|&])\n", " ", script).splitlines():
         tokens = takewhile(lambda token: not token.startswith("#"), _TOKEN.findall(line))

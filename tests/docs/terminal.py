@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -13,6 +14,8 @@ from pathlib import Path
 from tests.broker.deployment import Process
 from tests.deploy.compose import program
 from tests.docs import inputs
+from tests.http.api import Api
+from tests.http.demo import running_demo
 from tests.waiting import wait_for
 
 CAROUSEL = str(Path(sys.executable).with_name("carousel"))
@@ -48,6 +51,7 @@ class Terminal:
         self._folder, self._get_deployment = folder, get_deployment
         self._plugins = str(inputs.install_example_policy(folder / "site-packages"))
         self._running = {}
+        self._demo, self.demos = None, ExitStack()
 
     @cached_property
     def _deployment(self):
@@ -93,6 +97,21 @@ class Terminal:
         run(words, self._folder, environment(), command.stdin)
         assert json.loads(command.stdin.partition("|")[2]) in self._deployment.messages(role)
 
+    def demo(self):
+        """Start the demo with its page, and leave it running for the next `curl` lines."""
+        self._demo = self.demos.enter_context(running_demo(self._folder))
+
+    def curl(self, script):
+        """Run a block whose calls must all succeed, and print what its comments say they do."""
+        api = self._demo or Api.of(self._running["ranker"])
+        assert re.findall(r"https?://\S+", script) == ["http://127.0.0.1:8080"]
+        strict = f'curl() {{ {program("curl")} --fail-with-body --noproxy "*" "$@" || exit; }}\n'
+        ours = strict + script.replace("http://127.0.0.1:8080", api.url)
+        printed = run(["bash", "-ec", ours], self._folder, environment())
+        assert all(text in printed for text in re.findall(r'# .*?: (".*)', script)), printed
+        self.demos.close()
+        self._demo = None
+
     def close(self):
         for process in self._running.values():
             process.stop()
@@ -100,7 +119,7 @@ class Terminal:
     def _on_our_broker(self, words):
         """Replace any address that the page gives, so that nothing reaches another broker."""
         ours = {"--bootstrap-servers": self._deployment.address, "-b": self._deployment.address}
-        ours["--port"] = "0"
+        ours |= {"--port": "0", "--http": "127.0.0.1:0"}
         words = [words[0], *(ours.get(flag, word) for flag, word in pairwise(words))]
         others = [w for w in words if re.search(r"\w:\d{4,5}\b", w) and w not in ours.values()]
         assert not others, f"{others} would be contacted"

@@ -77,6 +77,11 @@ def follow(command, terminal, folder):
             terminal.kcat(command)
         case ["python", "-m", module, *arguments]:
             check_module(module, arguments, folder)
+        case ["bash", "-ec", script]:
+            terminal.curl(script)
+        case ["make", "demo", "ARGS=--http 127.0.0.1:8080"] if terminal:
+            check_make(command.words[1:], folder)
+            terminal.demo()
         case ["make", *words]:
             check_make(words, folder)
         case _:
@@ -89,6 +94,7 @@ def follow(command, terminal, folder):
 def test_commands_of_a_page_work_in_their_order(page, request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     terminal = Terminal(tmp_path, lambda: request.getfixturevalue("deployment"))
+    request.addfinalizer(terminal.demos.close)
     for command in commands(page):
         follow(command, terminal, tmp_path)
     terminal.close()

@@ -2,6 +2,7 @@
 
 import json
 import pkgutil
+import socket
 import subprocess
 import sys
 from importlib import import_module
@@ -10,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 import stream
 from stream import events
+from stream.client import Client
 from stream.errors import BadMessage
 from stream.files.users import read_items
 
@@ -59,8 +61,24 @@ def table_is_read():
         assert [tuple(item[:2]) for item in read_items(table)] == [("007", True), ("b", False)]
 
 
-def demo_answers_on_its_embedded_broker():
-    assert carousel("demo", "--world", "small", "--duration", 5, "--rate", 100)["responses"] > 0
+def demo_answers_on_its_embedded_broker_and_over_http():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = free.getsockname()
+    flags = ["--world", "small", "--rate", "100", "--http", f"127.0.0.1:{address[1]}", "--json"]
+    command = [sys.executable, "-m", "stream", "demo", *flags, "--set", "http.read_timeout=3"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as demo:
+        try:
+            assert any(line.startswith(b"Open http") for line in demo.stderr)
+            with Client(f"http://127.0.0.1:{address[1]}") as client:
+                client.impression(shown := client.rank(timeout=60))
+                assert shown.items and client.flush(60) and client.counts() == {"ranked": 1}
+            for sent, status in ((b"nonsense\r\n\r\n", b"400"), (b"GET / HTTP/1.1\r\n", b"408")):
+                with socket.create_connection(address, 60) as connection:
+                    connection.sendall(sent)
+                    assert connection.recv(1000).split()[1] == status
+        finally:
+            demo.terminate()
+        assert json.loads(demo.communicate(timeout=120)[0])["responses"] > 0
 
 
 if __name__ == "__main__":
@@ -70,7 +88,7 @@ if __name__ == "__main__":
         table_is_read,
         simulation_learns,
         example_log_is_replayed_into_a_report,
-        demo_answers_on_its_embedded_broker,
+        demo_answers_on_its_embedded_broker_and_over_http,
     ):
         check()
         print("ok", check.__name__, flush=True)

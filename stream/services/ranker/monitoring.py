@@ -13,6 +13,7 @@ from stream.services.metrics import RankerMetrics
 _COVERAGE_S = 300  # an item counts as shown for this long
 _REGRET_EVERY_S = 0.1
 _REGRET_SAMPLE = 8
+_MOST_PENDING = 2_000  # batches; HTTP goes on while the loop that reports waits for Kafka
 _LATENCY_EVERY = 16  # requests
 
 
@@ -30,7 +31,7 @@ class Monitor:
         metrics.requests.labels("error")
 
     def count(self, ranker: Ranker, asks: RequestBatch, ranked: Ranked, now: float) -> None:
-        if ranker is not self._ranker:
+        if ranker is not self._ranker or len(self._pending) >= _MOST_PENDING:
             self.report(now)
             self._ranker = ranker
         self._pending.append(ranked.items.ravel())

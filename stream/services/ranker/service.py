@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from threading import Event
+from threading import Event, Lock
 
 from stream import events
 from stream.core.rank import warm_up
@@ -47,6 +47,7 @@ class RankerService(Service):
         self._monitor = Monitor(self.metrics)
         self._answered: dict[int, int] = {}  # the next offset, by partition
         self._parked: list[Record] = []  # until the topic that `reply_to` names has been looked up
+        self._ranking = Lock()  # the HTTP server ranks on a thread of its own
         self._threaded = threaded
         self._following: Future[None] | None = None
         self._closing = Event()
@@ -78,17 +79,24 @@ class RankerService(Service):
                 sources.append(record)
                 requests.append(request)
         if requests:
-            responder = self.loader.responder
-            responses, batch, ranked = responder.respond(requests, now)
-            self._monitor.count(responder.ranker, batch, ranked, now)
+            responses = self.respond(requests, now)
             for record, request, response in zip(sources, requests, responses, strict=True):
                 self._send(record, response, request.reply_to)
             self._monitor.time(sources, self._context.clock())
         self._answered.update({record.partition: record.offset + 1 for record in records})
 
+    def respond(self, requests: Sequence[Request], now: float) -> list[Response]:
+        """Rank by the newest model, and count what was served. Any thread may call this."""
+        with self._ranking:
+            responder = self.loader.responder
+            responses, batch, ranked = responder.respond(requests, now)
+            self._monitor.count(responder.ranker, batch, ranked, now)
+        return responses
+
     def flush(self, final: bool) -> Mapping[Partition, Commit]:
         self._replies.flush(5 if final else 0)
-        self._monitor.report(self._context.clock())
+        with self._ranking:
+            self._monitor.report(self._context.clock())
         topic = self._context.settings.topics.name("requests")
         offsets = self._answered | {r.partition: r.offset for r in reversed(self._parked)}
         return {Partition(topic, number): Commit(at) for number, at in offsets.items()}

@@ -1,0 +1,133 @@
+"""The routes. To add one, write its handler and give it a line in `Api.routes`."""
+
+from collections.abc import Sequence
+from functools import partial
+from importlib.resources import files
+
+from stream import events, limits
+from stream.events import Impression, Item, Request, Response
+from stream.services.loop import Context
+from stream.services.ranker.http import bodies, openapi, public
+from stream.services.ranker.http.batcher import Batcher
+from stream.services.ranker.http.bodies import Accepted, Events, Items, RankRequest
+from stream.services.ranker.http.metrics import HttpMetrics
+from stream.services.ranker.http.recorder import Entry, Recorder
+from stream.services.ranker.http.request_ids import RequestIds
+from stream.services.ranker.http.route import Call, Refusal, Role, Route
+from stream.services.ranker.service import RankerService
+
+
+class Api:
+    """The handlers. Each runs on the event loop, so none may wait except by `await`."""
+
+    def __init__(
+        self, context: Context, ranker: RankerService, recorder: Recorder, metrics: HttpMetrics
+    ) -> None:
+        settings = context.settings
+        self._context, self._ranker = context, ranker
+        self._recorder, self._metrics = recorder, metrics
+        self._ids = RequestIds(settings.http.secret_key, settings.join.horizon_s)
+        self._batcher = Batcher(self._respond)
+        self._script = files(__package__).joinpath("carousel.js").read_bytes()
+        self.routes = [
+            Route("POST", "/v1/rank", Role.PUBLIC, self.rank, takes=RankRequest, gives=Response),
+            _storing("POST", "/v1/events", Role.PUBLIC, self.report_events, takes=Events),
+            _storing(
+                "PUT",
+                "/v1/items",
+                Role.SECRET,
+                self.put_items,
+                takes=Items,
+                most_bytes=bodies.ITEMS_BYTES,
+            ),
+            _storing("DELETE", "/v1/items/{id}", Role.SECRET, self.delete_item),
+            Route("GET", "/openapi.json", Role.ANYONE, self.describe, gives=dict),
+            Route("GET", "/carousel.js", Role.ANYONE, self.script, media_type="text/javascript"),
+            Route("GET", "/healthz", Role.ANYONE, self.health, media_type="text/plain"),
+            Route(
+                "GET",
+                "/readyz",
+                Role.ANYONE,
+                self.readiness,
+                media_type="text/plain",
+                refusals=(503,),
+            ),
+        ]
+        self._document = events.encode(openapi.document(self.routes))
+
+    async def rank(self, call: Call) -> bytes:
+        """Choose a carousel for one user."""
+        is_public = call.role is Role.PUBLIC
+        if is_public:
+            public.check_request(bodies.field_names(call.body))
+        request = bodies.read_request(call.body)
+        response = await self._batcher.rank(request)
+        if is_public or not request.request_id:
+            response.request_id = self._ids.make(response.items or [], self._context.clock())
+        whole = events.encode(response)
+        self._recorder.note_response(response.request_id, whole)
+        return events.encode(public.response(response)) if is_public else whole
+
+    async def report_events(self, call: Call) -> bytes:
+        """Report impressions and clicks. If one of a list is refused, none is stored."""
+        read, now = bodies.read_events(call.body), self._context.clock()
+        if call.role is Role.PUBLIC:
+            read = [public.event(e, self._ids, now, f"Event {at}") for at, e in enumerate(read)]
+        return await self._store(
+            [
+                (
+                    "impressions" if isinstance(event, Impression) else "clicks",
+                    event.request_id,
+                    events.encode(event),
+                )
+                for event in read
+            ]
+        )
+
+    async def put_items(self, call: Call) -> bytes:
+        """Add items to the catalogue, or change them. Other items stay."""
+        items, served = bodies.read_items(call.body), self._ranker.loader.responder.ranker
+        count = int(served.active.sum())
+        for item_id, active in {item.item_id: item.active for item in items}.items():
+            number = served.numbers.get(item_id)
+            count += active - (number is not None and bool(served.active[number]))
+        if count > limits.ITEMS:
+            raise Refusal(
+                413, "oversized", f"That would make {count:,} items; the limit is {limits.ITEMS:,}."
+            )
+        return await self._store([("items", item.item_id, events.encode(item)) for item in items])
+
+    async def delete_item(self, call: Call) -> bytes:
+        """Take an item out of the catalogue."""
+        item = Item(bodies.read_id(call.parameters["id"]), active=False)
+        return await self._store([("items", item.item_id, events.encode(item))])
+
+    async def describe(self, call: Call) -> bytes:
+        """Get this OpenAPI document."""
+        return self._document
+
+    async def script(self, call: Call) -> bytes:
+        """Get the script that reports a page's impressions, swipes and clicks."""
+        return self._script
+
+    async def health(self, call: Call) -> bytes:
+        """Check that the server answers."""
+        return b"200 OK\n"
+
+    async def readiness(self, call: Call) -> bytes:
+        """Check that the ranker is not stopping. It stays ready while Kafka is down."""
+        if self._context.stopping.is_set():
+            raise Refusal(503, "stopping", "This ranker is stopping.")
+        return b"200 OK\n"
+
+    def _respond(self, requests: Sequence[Request]) -> Sequence[Response]:
+        self._metrics.batch.observe(len(requests))
+        return self._ranker.respond(requests, self._context.clock())
+
+    async def _store(self, entries: Sequence[Entry]) -> bytes:
+        await self._recorder.store(entries)
+        return events.encode(Accepted(len(entries)))
+
+
+# A route that answers 202 once Kafka has its records, and 503 while it cannot.
+_storing = partial(Route, gives=Accepted, status=202, refusals=(503,))

@@ -1,0 +1,129 @@
+"""The bodies of the API, which are the topics' messages with small changes, and their reading."""
+
+from codecs import BOM_UTF8
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw
+
+from stream import events, limits
+from stream.errors import BadMessage
+from stream.events import Click, Id, Impression, Item, Message, Request
+from stream.services.ranker.http.route import Refusal
+
+MOST_EVENTS = 1_000
+MOST_ITEMS = 10_000
+ITEMS_BYTES = 8 * limits.MESSAGE_BYTES
+
+
+class RankRequest(Request):
+    """Asks for one carousel. Without a `request_id`, the answer has one that a page can report."""
+
+    request_id: Id = ""
+
+
+class ImpressionEvent(Impression, tag_field="type", tag="impression"):
+    """Reports that a carousel came into view, or that more of it has been seen."""
+
+
+class ClickEvent(Click, tag_field="type", tag="click"):
+    """Reports a click on an item of a carousel."""
+
+
+class CatalogueItem(Item):
+    """Adds an item to the catalogue, changes it, or takes it out."""
+
+    active: bool = True
+
+
+class Accepted(Message):
+    """Says how many records Kafka has stored."""
+
+    accepted: int
+
+
+Event = ImpressionEvent | ClickEvent
+Events = Event | Annotated[list[Event], Meta(max_length=MOST_EVENTS)]
+Items = Annotated[list[CatalogueItem], Meta(max_length=MOST_ITEMS)]
+
+_EVENTS: dict[str, type[Impression | Click]] = {"impression": Impression, "click": Click}
+_OBJECT = msgspec.json.Decoder(dict[str, Raw])
+_LIST = msgspec.json.Decoder(list[Raw])
+_NULL = Raw(b"null")
+# JSON Schema counts 3.0 as an integer, and a language with one type of number may write it so.
+_WHOLE_NUMBERS = msgspec.json.Decoder(
+    dict[str, Any],
+    float_hook=lambda text: int(x) if (x := float(text)).is_integer() and abs(x) < 2**53 else x,
+)
+
+
+def field_names(body: bytes) -> list[str]:
+    """Return the fields of a JSON object that are not null, without reading their values."""
+    return [name for name, value in _split(_OBJECT, body, "The body").items() if value != _NULL]
+
+
+def read_request(body: bytes) -> Request:
+    request = _read(body, RankRequest, "The request")
+    if request.reply_to:
+        raise Refusal(400, "invalid", "The request: reply_to is for requests on Kafka.")
+    return request
+
+
+def read_events(body: bytes) -> list[Impression | Click]:
+    is_list = body.removeprefix(BOM_UTF8).lstrip().startswith(b"[")
+    found = []
+    for at, each in enumerate(_elements(body, MOST_EVENTS) if is_list else [body]):
+        name = _split(_OBJECT, each, place := f"Event {at}").get("type", _NULL)
+        kind = _EVENTS.get(bytes(name)[1:-1].decode("latin-1"))
+        if kind is None:
+            raise Refusal(400, "invalid", f'{place}: type must be "impression" or "click".')
+        found.append(_read(each, kind, place))
+    return found
+
+
+def read_items(body: bytes) -> list[Item]:
+    elements = enumerate(_elements(body, MOST_ITEMS))
+    read = (_read(each, CatalogueItem, f"Item {at}") for at, each in elements)
+    return [Item(*msgspec.structs.astuple(item)) for item in read]
+
+
+def read_id(text: str) -> str:
+    """Check an id that is part of a path."""
+    if len(text) > limits.ID_LENGTH:
+        raise Refusal(400, "invalid", f"An id has at most {limits.ID_LENGTH} characters.")
+    return text
+
+
+def _elements(body: bytes, most: int) -> list[bytes]:
+    elements = _split(_LIST, body, "The body")
+    if len(elements) > most:
+        raise Refusal(413, "oversized", f"The list is past the limit of {most:,}. Split it.")
+    return [bytes(each) for each in elements]
+
+
+def _split(decoder: msgspec.json.Decoder[Any], data: bytes, place: str) -> Any:
+    try:
+        return decoder.decode(data.removeprefix(BOM_UTF8))
+    except RecursionError:
+        raise Refusal(400, "too_deep", f"{place}: the JSON is nested too deeply.") from None
+    except ValueError as error:
+        code = "invalid" if isinstance(error, msgspec.ValidationError) else "malformed"
+        raise Refusal(400, code, f"{place}: {ascii(str(error))[1:-1]}.") from None
+
+
+def _read(data: bytes, kind: type[events.M], place: str) -> events.M:
+    try:
+        try:
+            return events.decode(data, kind, _refuse)
+        except BadMessage as error:
+            if error.reason != "invalid":
+                raise
+            return events.convert(_split(_WHOLE_NUMBERS, data, place), kind, _refuse)
+    except BadMessage as error:
+        status = 413 if error.reason == "oversized" else 400
+        raise Refusal(status, error.reason, f"{place}: {error.detail}.") from None
+
+
+def _refuse(field: str, flaw: str) -> None:
+    """On a topic such a field is left out. Here there is a caller to tell."""
+    raise BadMessage("invalid", flaw)

@@ -1,0 +1,69 @@
+"""What a route is: who may call it, what it takes and gives, and how it refuses."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import KW_ONLY, dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+from stream import events, limits
+from stream.events import Failure, Message
+
+JSON = "application/json"
+RETRY_AFTER_S = 1
+
+
+class Role(IntEnum):
+    """What a caller has shown. Each may do all that the ones before it may."""
+
+    ANYONE = 0
+    PUBLIC = 1
+    SECRET = 2
+
+
+class Call(NamedTuple):
+    """One HTTP request, read whole."""
+
+    role: Role
+    body: bytes
+    parameters: dict[str, str]  # those of the path, unescaped
+
+
+@dataclass(frozen=True)
+class Route:
+    """One operation. The server, the check of keys and the OpenAPI document all work from it."""
+
+    method: str
+    path: str  # with {name} for a parameter
+    role: Role
+    handler: Callable[[Call], Awaitable[bytes]]  # whose docstring describes the operation
+    _: KW_ONLY
+    takes: object = None  # the type of the request's body, if it has one
+    gives: object = str  # that of the answer's
+    status: int = 200
+    media_type: str = JSON
+    most_bytes: int = limits.MESSAGE_BYTES
+    refusals: tuple[int, ...] = ()  # statuses of its own, besides those for keys and bodies
+
+
+class Error(Message):
+    """The body of every refusal."""
+
+    error: Failure
+
+
+class Refusal(Exception):
+    """Ends a call with an error status."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.body = events.encode(Error(Failure(code, message[:1000])))
+        self.headers: list[tuple[bytes, bytes]] = []
+        if status in (429, 503):
+            self.headers.append((b"retry-after", b"%d" % RETRY_AFTER_S))
+        elif status == 401:
+            self.headers.append((b"www-authenticate", b"Bearer"))
+
+
+def overloaded(what: str) -> Refusal:
+    return Refusal(429, "overloaded", f"This ranker has too many {what}. Try again, or add one.")

@@ -1,0 +1,127 @@
+"""The Python client's calls over HTTP."""
+
+import asyncio
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from stream.client import CarouselError, Client
+from tests.deploy.compose import INHERITED
+from tests.docs.pages import ROOT, blocks
+from tests.http.api import ITEMS, PUBLIC, SECRET, click, stored
+from tests.waiting import free_ports, wait_for
+
+FORKING = """
+import os, sys
+from stream.client import Client
+
+assert not {"urllib3", "uvicorn", "numpy"} & sys.modules.keys()
+client = Client(sys.argv[1])
+client.click("parent", client.rank("u", timeout=60).items[0])
+if os.fork() == 0:
+    client.click("child", client.rank("u", timeout=60).items[0])
+    sys.exit()
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+def test_carousel_is_ranked_and_reported_and_a_page_can_report_it_too(api, site):
+    with Client(f"{api.url}/", key=SECRET).connect() as client:
+        carousel = client.rank(7, features=np.array([1, 2]), size=3, timeout=60)
+        other = asyncio.run(client.rank_async(candidates=["i4"], timeout=60))
+        client.impression(carousel, variant="b")
+        client.click(carousel.request_id, carousel.items[2])
+        assert client.flush(60) and client.counts() == {"ranked": 2}
+
+    assert (carousel.user_id, len(carousel.items), other.items) == ("7", 3, ["i4"])
+    (shown,), (clicked,) = (stored(site, r, carousel.request_id) for r in ("impressions", "clicks"))
+    assert (shown["items"], shown["variant"]) == (carousel.items, "b")
+    assert clicked["item_id"] == carousel.items[2]
+    assert api.report(click(shown), key=PUBLIC).status == 202
+
+
+def test_more_events_than_one_body_holds_all_arrive_in_order(api, site):
+    items = [f"{number:0250}" for number in range(2500)]
+
+    with Client(api.url, key=SECRET) as client:
+        for item in items:
+            client.click("r" * 250, item)
+        assert client.flush(120)
+
+    assert [each["item_id"] for each in stored(site, "clicks", "r" * 250)] == items
+
+
+def test_client_that_was_used_before_a_fork_works_on_both_sides_and_flushes_at_exit(api, site):
+    environment = INHERITED | {"CAROUSEL_HTTP_SECRET_KEY": SECRET}
+    command = [sys.executable, "-W", "ignore", "-c", FORKING, api.url]
+
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+
+    assert (done.returncode, done.stderr) == (0, "")
+    assert [len(stored(site, "clicks", name)) for name in ("parent", "child")] == [1, 1]
+
+
+def test_wrong_key_falls_back_drops_events_and_is_never_logged(api, caplog):
+    with Client(api.url, key="wrong-0123456789abcdef") as client:
+        with pytest.raises(CarouselError, match="401"):
+            client.connect()
+        carousel = client.rank("u", fallback=ITEMS[:2], timeout=60)
+        client.impression(carousel)
+
+        assert (carousel.items, carousel.fallback_reason) == (ITEMS[:2], "invalid")
+        assert client.flush(60) and client.counts()["dropped_impressions"] == 1
+    assert "401" in caplog.text and "0123456789abcdef" not in caplog.text
+
+
+def test_with_no_ranker_it_falls_back_and_keeps_as_many_events_as_its_queue_holds():
+    client = Client(f"http://127.0.0.1:{free_ports(1)[0]}", queue_size=1)
+
+    carousel = client.rank("u", fallback=["a"], timeout=60)
+    for _ in range(2):
+        client.impression(carousel)
+        client.click(carousel.request_id, "a")
+
+    assert carousel.fallback_reason == "unavailable"
+    assert client.counts() == {
+        "fallback_unavailable": 1,
+        "dropped_impressions": 1,
+        "dropped_clicks": 1,
+    }
+    client.close(0)
+    assert (client.counts()["dropped_impressions"], client.counts()["dropped_clicks"]) == (2, 2)
+    assert client.rank("u").fallback_reason == "unavailable"
+
+
+def test_ranker_that_never_answers_is_a_timeout():
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        client = Client(f"http://127.0.0.1:{mute.getsockname()[1]}")
+        with client:
+            assert client.rank("u", timeout=0.05).fallback_reason == "timeout"
+
+
+@pytest.mark.parametrize(
+    "address, key",
+    [
+        ("http://", None),
+        ("http://u:pw@localhost", None),
+        ("localhost:1", SECRET),
+        ("http://localhost", "a\n"),
+    ],
+)
+def test_address_and_key_that_cannot_work_are_refused_at_once(address, key):
+    with pytest.raises(CarouselError, match=r"URL|line break"):
+        Client(address, key=key)
+
+
+def test_example_of_the_docs_works(api, site, monkeypatch):
+    (source,) = (text for kind, text in blocks(ROOT / "docs/http.md") if kind == "python")
+    monkeypatch.setenv("CAROUSEL_HTTP_SECRET_KEY", SECRET)
+    assert "http://127.0.0.1:8080" in source
+
+    exec(source.replace("http://127.0.0.1:8080", api.url), names := {})
+
+    with names["client"]:
+        wait_for(lambda: stored(site, "clicks", names["carousel"].request_id), "the click")
