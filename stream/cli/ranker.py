@@ -7,10 +7,8 @@ import click
 from stream.cli.options import setting
 from stream.cli.service import service_options, users_option
 from stream.config import Settings
-from stream.demo import page
 from stream.services import host
 from stream.services.ranker import RankerService
-from stream.services.ranker.http import Access, HttpRanker
 
 
 @click.command()
@@ -29,6 +27,10 @@ def ranker(settings: Settings, demo_folder: Path | None, tied: bool) -> None:
     if not settings.http.address:
         host.run("ranker", RankerService, settings, tied)
         return
+    from stream.demo import page  # these load a web server, which a ranker on Kafka does without
+    from stream.services.ranker.http.access import Access
+    from stream.services.ranker.http.service import HttpRanker
+
     access = Access(settings.http)
     more_routes = page.routes(demo_folder, settings.http.public_key) if demo_folder else []
     host.run("ranker", lambda context: HttpRanker(context, access, more_routes), settings, tied)
