@@ -25,13 +25,7 @@ def init(settings: Settings, as_json: bool) -> None:
     for name, layout in sorted(found.items()):
         state = "created" if name in created else "exists"
         table.add_row(name, str(layout.partitions), str(layout.replicas), state)
-    warnings = list(topics.flaws(found, settings.topics, horizon))
-    single = sum(layout.replicas == 1 for layout in found.values())
-    if single and (brokers := broker.count_brokers()) > 1:
-        warnings.append(
-            f"{single} topics have one replica on a cluster of {brokers} brokers, so one broker's "
-            f"loss stops them. Add replicas, or create them with --replication {min(brokers, 3)}."
-        )
+    warnings = topics.warnings(broker, found, settings.topics, horizon)
     result = {
         "created": created,
         "partitions": {name: layout.partitions for name, layout in found.items()},

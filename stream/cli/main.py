@@ -21,6 +21,9 @@ COMMANDS = {
     "traffic": "Send simulated users to running services.",
     "rank": "Try one request.",
     "model": "Inspect the model and its checkpoints.",
+    "status": "Say what is wrong with a deployment, and what to do.",
+    "dead-letters": "Show the messages that were set aside.",
+    "users": "Forget a user.",
     "export": "Write the topics' events to a log.",
     "simulate": "Compare policies on a simulated world.",
     "replay": "Backtest policies on a log.",
@@ -43,7 +46,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"stream.cli.{cmd_name}"), cmd_name)
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(import_module(f"stream.cli.{name}"), name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -19,7 +19,9 @@ from stream.client.carousel import Carousel, FallbackReason
 from stream.client.session import QUEUE_SIZE, Answer, Session
 from stream.errors import BadMessage, CarouselError
 from stream.events import Click, Impression, Request
+from stream.kafka.broker import KafkaBroker
 from stream.kafka.connection import check_properties
+from stream.kafka.deletions import delete_user
 from stream.values import Id, as_ids, encode, message
 
 log = logging.getLogger("stream.client")
@@ -30,6 +32,7 @@ _VARIABLES = (
     "CAROUSEL_HTTP_SECRET_KEY",
     "CAROUSEL_KAFKA_",
     "CAROUSEL_TOPICS_",
+    "CAROUSEL_USERS_HASH_KEY",
     "CAROUSEL_SERVICE_CONNECT_TIMEOUT",
 )
 # In an outage librdkafka would log every attempt to connect. The client tells of it once.
@@ -151,6 +154,13 @@ class Client:
 
     def click(self, request_id: str, item_id: Id) -> None:
         self._report("clicks", Click, request_id=request_id, item_id=item_id)
+
+    def delete_user(self, user_id: Id) -> None:
+        """Have a user forgotten. Unlike the other calls it waits, and raises `CarouselError`."""
+        (checked,) = as_ids([user_id])
+        if not isinstance(checked, str):
+            raise CarouselError(f"user_id cannot be {user_id!r}: expected a string or a number.")
+        delete_user(KafkaBroker(self._settings), self._settings, checked, time.time())
 
     def counts(self) -> Counter[str]:
         """This process's `ranked`, `fallback_<reason>`, `dropped_<topic>` and `ignored_fields`."""

@@ -30,7 +30,7 @@ class TopicSettings(Section, frozen=True):
         float, Meta(gt=0, extra=DURATION, description="How long topics keep events.")
     ] = 7 * 86400
     profile_retention: Annotated[
-        float, Meta(gt=0, extra=DURATION, description="How long the topic keeps a profile.")
+        float, Meta(gt=0, extra=DURATION, description="How long a profile outlives its last click.")
     ] = 90 * 86400
     requests: TopicName = ""
     responses: TopicName = ""
@@ -44,6 +44,7 @@ class TopicSettings(Section, frozen=True):
     dead_letters: TopicName = ""
     join_state: TopicName = ""
     forwarded: TopicName = ""
+    deletions: TopicName = ""
 
     def name(self, role: str) -> str:
         """The topic that plays a role, such as "clicks" or "dead_letters"."""
@@ -130,6 +131,9 @@ class UserSettings(Section, frozen=True):
     attributes: Annotated[
         tuple[str, ...], Meta(description="The columns of `users.file` that are attributes.")
     ] = ()
+    hash_key: Annotated[
+        str, Meta(description="Keys the hashes of deleted users. If empty, their topic's id does.")
+    ] = ""
 
 
 class ServiceSettings(Section, frozen=True):

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -27,12 +28,25 @@ class Profiles:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.by_user: OrderedDict[str, Profile] = OrderedDict()  # the least recent first
+        self.times: dict[str, float] = {}  # when each last changed, where a service has said
 
     def put(self, user_id: str, profile: Profile) -> None:
         self.by_user[user_id] = profile
         self.by_user.move_to_end(user_id)
         if len(self.by_user) > self.capacity:
-            self.by_user.popitem(last=False)
+            self.remove(next(iter(self.by_user)))
+
+    def remove(self, user_id: str) -> None:
+        self.by_user.pop(user_id, None)
+        self.times.pop(user_id, None)
+
+    def touch(self, user_ids: Iterable[str], now: float) -> None:
+        self.times.update((user_id, now) for user_id in user_ids if user_id in self.by_user)
+
+    def expire(self, before: float) -> None:
+        """Drop the profiles that have not changed since a time."""
+        while self.by_user and self.times.get(first := next(iter(self.by_user)), inf) < before:
+            self.remove(first)
 
     def count(self, user_id: str, tail_clicks: int, clicks: int) -> None:
         """Add clicks to a user's profile. A correction may take some away."""

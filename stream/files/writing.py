@@ -72,6 +72,11 @@ def _sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
+def printable(text: str) -> str:
+    """Return the text with escapes, so that an id cannot move a terminal's cursor."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def as_text(cell: str) -> str:
     """The cell with an apostrophe before it if a spreadsheet would take it for a formula."""
     cell = cell.replace("\r", "\n")  # which `csv` quotes, where a bare return would start a row

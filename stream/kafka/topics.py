@@ -7,12 +7,13 @@ from msgspec.structs import replace
 
 from stream.config.services import TopicSettings
 from stream.errors import CarouselError
+from stream.kafka.broker import KafkaBroker
 from stream.kafka.transport import Broker, Topic, TopicPlan
 
 JOINERS_OWN = ("join_state", "forwarded")
 # One request_id must find the same partition number in all of these.
 CO_PARTITIONED = ("requests", "responses", "impressions", "clicks", "observations", *JOINERS_OWN)
-ROLES = (*CO_PARTITIONED, "replies", "items", "snapshots", "profiles", "dead_letters")
+ROLES = (*CO_PARTITIONED, "replies", "items", "snapshots", "profiles", "deletions", "dead_letters")
 
 
 def plan(topics: TopicSettings, horizon: float = 0) -> dict[str, TopicPlan]:
@@ -31,6 +32,7 @@ def plan(topics: TopicSettings, horizon: float = 0) -> dict[str, TopicPlan]:
         "replies": (4 * topics.partitions, hourly),  # each process of an app reads just one
         "items": (1, compacted),
         "snapshots": (1, compacted),
+        "deletions": (1, compacted),
         "profiles": (1, profiles),
         "dead_letters": (1, events),
     }
@@ -49,9 +51,11 @@ def create(broker: Broker, topics: TopicSettings, horizon: float = 0) -> list[st
     return created
 
 
-def create_joiners_own(broker: Broker, topics: TopicSettings, horizon: float) -> None:
-    """Create the joiner's topics if they are missing, laid out as the observations are."""
-    names = [topics.name(role) for role in JOINERS_OWN]
+def create_missing(
+    broker: Broker, topics: TopicSettings, roles: Sequence[str], horizon: float = 0
+) -> None:
+    """Create topics that an earlier release did not have, laid out like the observations."""
+    names = [topics.name(role) for role in roles]
     if len(broker.describe(names)) < len(names):
         (like,) = broker.layouts(require(broker, topics, ["observations"])).values()
         alike = replace(topics, partitions=like.partitions, replication=like.replicas)
@@ -76,6 +80,20 @@ def flaws(layouts: Mapping[str, TopicPlan], topics: TopicSettings, horizon: floa
             yield f"{name} is compacted, which drops or refuses events. {mend}"
         elif name == topics.name("join_state") and expires and retention < 1000 * horizon:
             yield f"{name} keeps less than join.horizon. Raise its retention.ms."
+
+
+def warnings(
+    broker: KafkaBroker, layouts: Mapping[str, TopicPlan], topics: TopicSettings, horizon: float
+) -> list[str]:
+    """Return the `flaws`, and a word on topics with fewer replicas than the cluster allows."""
+    found = list(flaws(layouts, topics, horizon))
+    single = sum(layout.replicas == 1 for layout in layouts.values())
+    if single and (brokers := broker.count_brokers()) > 1:
+        found.append(
+            f"{single} topics have one replica on a cluster of {brokers} brokers, so one broker's "
+            f"loss stops them. Add replicas, or create them with --replication {min(brokers, 3)}."
+        )
+    return found
 
 
 def require(broker: Broker, topics: TopicSettings, roles: Sequence[str]) -> dict[str, Topic]:

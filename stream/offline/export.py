@@ -2,17 +2,19 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from io import BufferedIOBase
 from math import inf
 
 from stream import events
 from stream.config import Settings
-from stream.errors import BadMessage
+from stream.core.deletions import Deletions, strip
+from stream.errors import BadMessage, CarouselError
 from stream.files.logs.messages import log_line
 from stream.kafka import topics
 from stream.kafka.broker import KafkaBroker
+from stream.kafka.deletions import DeletionsReader
 from stream.kafka.transport import Record, partitions_of, read_to_end
 
 # Impressions are read first, so that every click made before the last of them is read too.
@@ -58,13 +60,14 @@ def export_events(
     window, done = settings.join.window, Exported()
     near_an_end: set[str] = set()
     topics.require(broker, settings.topics, list(_KINDS))
+    deletions, forgotten = _forgotten(broker, settings, since - settings.join.horizon_s - _SKEW_S)
     for role, kind in _KINDS.items():
         for record in _records(broker, settings, role, since - window - _SKEW_S):
             on_record()
             try:
                 event = events.decode(record.value or b"", kind)
                 time = inf if event.timestamp is None else events.seconds(event.timestamp)
-                if time > now + window:  # the joiner does not believe such a stamp either
+                if not 0 < time <= now + window:  # the joiner does not believe such a stamp either
                     time = record.time
                 if not since <= time < until and (
                     role == "impressions"
@@ -72,6 +75,11 @@ def export_events(
                     or not since - window <= time <= until + window
                 ):
                     continue
+                if not isinstance(event, events.Click) and (
+                    event.request_id in forgotten or deletions.covers(event.user_id, time)
+                ):
+                    forgotten.add(event.request_id)
+                    strip(event)
                 out.write(log_line(event, time))
             except BadMessage as error:
                 if since <= record.time < until:
@@ -83,6 +91,25 @@ def export_events(
                 if min(time - since, until - time) <= window:
                     near_an_end.add(event.request_id)
     return done
+
+
+def _forgotten(broker: KafkaBroker, settings: Settings, since: float) -> tuple[Deletions, set[str]]:
+    """Return the deletions, and the request ids of the responses that they cover."""
+    if not broker.describe([settings.topics.name("deletions")]):
+        return Deletions(""), set()
+    with closing(DeletionsReader(broker, settings)) as reader:
+        deletions, request_ids = reader.deletions, set()
+    if reader.unusable:
+        raise CarouselError(
+            f"{reader.unusable:,} deletions of users cannot be applied, so an export might hold "
+            "those users. Set users.hash_key to the key that they were made with."
+        )
+    for record in _records(broker, settings, "responses", since) if deletions else ():
+        with suppress(BadMessage):
+            response = events.decode(record.value or b"", events.Response)
+            if deletions.covers(response.user_id, record.time):
+                request_ids.add(response.request_id)
+    return deletions, request_ids
 
 
 def _records(broker: KafkaBroker, settings: Settings, role: str, since: float) -> Iterator[Record]:

@@ -35,6 +35,10 @@ class Progress(Struct):
     skip_newer_until: list[int] = field(default_factory=list)  # a later release's, in a rollback
     fenced: list[int] = field(default_factory=list)  # partitions on which format 1 has ended
     gaps: list[tuple[str, int, int]] = field(default_factory=list)  # a source's unlearned stamps
+    deleted: dict[int, float] = field(default_factory=dict)  # the deletions applied to profiles
+    # The users whose profile may not have reached its topic yet. None stands for all.
+    unpublished: list[str] | None = None
+    profiles_topic_id: str = ""
 
     def miss(self, source: str, start: int, end: int) -> None:
         """Note that the stamps from `start` to just before `end` were not learned."""
@@ -61,6 +65,7 @@ class Checkpoint:
     settings: Recorded
     dictionary: Dictionary
     item_attributes: dict[str, Attributes]
+    profile_times: list[float]  # when each last changed
     format: int = FORMAT.version
 
     @classmethod
@@ -81,6 +86,9 @@ class Checkpoint:
             settings=record(replace(settings, policy=learner.settings.policy)),
             dictionary=learner.layout.dictionary,
             item_attributes=catalogue.attributes,
+            profile_times=[
+                learner.profiles.times.get(u, created) for u in learner.profiles.by_user
+            ],
         )
 
     @property
@@ -106,6 +114,8 @@ class Checkpoint:
         learner.restore(self.state, catalogue, self.dictionary)
         for user_id, profile in self.profiles.items():
             learner.profiles.put(user_id, profile)
+        times = zip(self.profiles, self.profile_times, strict=False)
+        learner.profiles.times = {u: time for u, time in times if u in learner.profiles.by_user}
         return learner
 
 
@@ -125,6 +135,7 @@ class _Stored(Struct):
     settings: Recorded = field(default_factory=dict)
     dictionary: Dictionary | None = None
     item_attributes: dict[str, Attributes] = field(default_factory=dict)
+    profile_times: list[float] = field(default_factory=list)
 
 
 def encode(checkpoint: Checkpoint) -> bytes:
@@ -139,4 +150,5 @@ def decode(data: bytes) -> Checkpoint:
     fields["state"] = unpack_arrays(stored.state)
     fields["settings"] = {"policy.name": stored.policy, "policy.features": 0} | stored.settings
     fields["dictionary"] = stored.dictionary or Dictionary.of_features(stored.width)
+    fields["profile_times"] = stored.profile_times or [stored.created] * len(stored.profiles)
     return Checkpoint(**fields, format=version_of(data))

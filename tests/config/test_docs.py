@@ -33,6 +33,8 @@ READ_BY = {
     "xquad.head_share": "updater",
     "xquad.profiles": "updater, ranker",
     "users": "updater, ranker",
+    "users.hash_key": "joiner, updater, ranker, client",
+    "topics.profile_retention": "updater, ranker, `init`",
     "http": "ranker",
     "http.secret_key": "ranker, client",
     "service": "joiner, updater, ranker",

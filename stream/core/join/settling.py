@@ -17,6 +17,7 @@ class Entry(Struct, Generic[Origin], array_like=True, gc=False):
     events: Events[Origin]
     rules: Rules
     stamps: tuple[int, int] | None = None  # of its first and its latest emission
+    forgotten: bool = False  # its user is, so that later events are stripped too
 
 
 class Settled(NamedTuple, Generic[Origin]):
@@ -42,7 +43,7 @@ def settle(known: Entry[Origin] | None, new: Events[Origin], rules: Rules) -> Se
                 events.add(held)
         before = match(old, known.rules).observations + inherited
     after, unmatched = match(events, rules)
-    entry = Entry(events, rules, known.stamps if known else None)
+    entry = replace(known, events=events, rules=rules) if known else Entry(events, rules)
     return Settled(entry, _corrections(before, after), unmatched)
 
 

@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from stream.files.writing import printable
 from stream.offline.replay.results import Interval, Result
 
 ESTIMATORS = {"ips": "IPS", "snips": "SNIPS", "dr": "Doubly robust"}
@@ -63,7 +64,7 @@ def for_terminal(result: Result) -> list[RenderableType]:
             views.append(Text(grid.title, "bold"))
             for reason, count, place, detail in grid.rows:
                 views += [f"  {reason}: {count}"] if reason else []
-                views.append(_printable(f"    {place}: {detail}"))
+                views.append(printable(f"    {place}: {detail}"))
             views.append("")
         elif name != "items":
             table = Table(box=box.SIMPLE_HEAD, show_header=any(grid.header), show_edge=False)
@@ -71,9 +72,9 @@ def for_terminal(result: Result) -> list[RenderableType]:
                 justify = "left" if at < grid.labels else "right"
                 table.add_column(heading, justify=justify, overflow="fold")  # type: ignore[arg-type]
             for row in grid.rows:
-                table.add_row(*(Text(_printable(cell)) for cell in row))
+                table.add_row(*(Text(printable(cell)) for cell in row))
             views += [Text(grid.title, "bold"), table, ""]
-    return [*views, *verdicts(result), *(_printable(f"Warning: {w}") for w in result.warnings)]
+    return [*views, *verdicts(result), *(printable(f"Warning: {w}") for w in result.warnings)]
 
 
 def _counts(result: Result) -> Grid:
@@ -198,8 +199,3 @@ def _figures(interval: Interval, form: str = ".3%") -> tuple[str, str]:
 
 def _with_interval(interval: Interval, form: str = ".3%") -> str:
     return "{} ({})".format(*_figures(interval, form))
-
-
-def _printable(text: str) -> str:
-    """So that an id cannot move a terminal's cursor."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

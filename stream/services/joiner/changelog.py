@@ -66,15 +66,15 @@ def encode_entry(entry: Entry[Origin]) -> bytes:
         [Held(h.event, h.stamp, h.arrival, None, h.features) for h in events.responses],
         events.inherited,
     )
-    return _encode(Entry(bare, entry.rules, entry.stamps))
+    return _encode(Entry(bare, entry.rules, entry.stamps, entry.forgotten))
 
 
 def encode_entries(entries: Sequence[Stored], time: float) -> Iterator[bytes]:
     """Return as few records as a broker's limit on their size allows."""
     start = size = 0
     for at, entry in enumerate(entries):
-        weight = len(entry.value) + 4 * len(entry.request_id) + 16
-        if size + weight > limits.RECORD_BYTES:
+        weight = len(entry.value) + 4 * sum(map(len, (entry.request_id, *entry.user_ids))) + 64
+        if size and size + weight > limits.RECORD_BYTES:
             yield FORMAT.seal(Change(time, entries[start:at]))
             start, size = at, 0
         size += weight

@@ -8,7 +8,7 @@ horizon, of which only the newest is written to. A Bloom filter says which ones 
 
 import sqlite3
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ _SCHEMA = """
     PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA temp_store = FILE;
     PRAGMA cache_size = -6000; PRAGMA secure_delete = OFF;
     CREATE TABLE entries (row INTEGER PRIMARY KEY, time REAL, loose TEXT, value BLOB);
+    CREATE TABLE users (row INTEGER, user INTEGER, PRIMARY KEY (row, user)) WITHOUT ROWID;
     CREATE TABLE keys (key INTEGER PRIMARY KEY, row INTEGER);
 """
 _LOOK_UP = """
@@ -40,6 +41,7 @@ class Stored(NamedTuple):
     request_id: str
     loose: bool
     value: bytes
+    user_ids: Sequence[str] = ()
 
 
 class _Generation(NamedTuple):
@@ -53,7 +55,8 @@ class _Generation(NamedTuple):
 class Index:
     """Finds the latest entry of each request id."""
 
-    def __init__(self, horizon: float) -> None:
+    def __init__(self, horizon: float, hash_user: Callable[[str], int]) -> None:
+        self._hash_user = hash_user
         self._span = horizon / 8
         self._filter = np.zeros(2**_CELL_BITS, np.uint16)
         self._generations: deque[_Generation] = deque()
@@ -86,7 +89,15 @@ class Index:
                 "INSERT INTO entries VALUES (?, ?, ?, ?)",
                 [
                     (row, time, request_id if loose else None, value)
-                    for row, (request_id, loose, value) in zip(rows, entries, strict=True)
+                    for row, (request_id, loose, value, _) in zip(rows, entries, strict=True)
+                ],
+            )
+            self._db.executemany(
+                "INSERT OR IGNORE INTO users VALUES (?, ?)",
+                [
+                    (row, self._hash_user(user_id))
+                    for row, entry in zip(rows, entries, strict=True)
+                    for user_id in entry.user_ids
                 ],
             )
             pairs = zip((keys | number << _KEY_BITS).tolist(), rows, strict=True)
@@ -115,10 +126,24 @@ class Index:
                 return [], None
             latest = self._latest(list(loose))
             self._db.execute("DELETE FROM entries WHERE row <= ?", [last])
+            self._db.execute("DELETE FROM users WHERE row <= ?", [last])
             self._first_row = last + 1
             while len(self._generations) > 1 and self._generations[1].row <= self._first_row:
                 self._drop(self._generations.popleft().number)
         return [value for name, (row, value) in latest.items() if row == loose[name]], span
+
+    def rewrite(self, users: Collection[int], change: Callable[[bytes], bytes]) -> None:
+        """Change every entry of the users with these hashes, leaving none of its old bytes."""
+        wanted = msgspec.json.encode(list(users)).decode()
+        query = "SELECT DISTINCT row FROM users WHERE user IN (SELECT value FROM json_each(?))"
+        self._db.execute("PRAGMA secure_delete = ON")
+        with self._transaction():
+            for (row,) in self._db.execute(query, [wanted]).fetchall():
+                (value,) = self._db.execute(
+                    "SELECT value FROM entries WHERE row = ?", [row]
+                ).fetchone()
+                self._db.execute("UPDATE entries SET value = ? WHERE row = ?", [change(value), row])
+        self._db.execute("PRAGMA secure_delete = OFF")
 
     def close(self) -> None:
         self._db.close()

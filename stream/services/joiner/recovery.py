@@ -8,6 +8,7 @@ from uuid import uuid4
 import msgspec
 from msgspec import Struct, field
 
+from stream.core.deletions import Deletions
 from stream.errors import BadMessage, CarouselError
 from stream.kafka.transport import Commit, OffsetsLost, Partition, Reader, Record, Topic
 from stream.services.joiner import changelog
@@ -46,9 +47,9 @@ def commit_metadata(progress: Progress) -> str:
 class Recovery:
     """One partition number, from its assignment until its changelog has been read."""
 
-    def __init__(self, context: Context, reader: Reader, number: int) -> None:
+    def __init__(self, context: Context, reader: Reader, number: int, deletions: Deletions) -> None:
         names = context.settings.topics
-        self.number = number
+        self.number, self.deletions = number, deletions
         self.partitions = {
             role: Partition(names.name(role), number)
             for role in (*INPUTS, "observations", "join_state")
@@ -65,7 +66,7 @@ class Recovery:
             self.position = reader.offsets_at([log], self._expired_until - _CLOCK_SKEW_S)[log]
         else:
             self.position = reader.beginnings([log])[log]
-        self.index = Index(context.settings.join.horizon_s)
+        self.index = Index(context.settings.join.horizon_s, deletions.hash)
         self._progress: Progress | None = None
         self._damage: CarouselError | None = None
 

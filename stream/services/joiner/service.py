@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from math import inf
 
 from stream.kafka import topics
+from stream.kafka.deletions import DeletionsReader
 from stream.kafka.transport import Commit, Partition, Record, TransactionFailed, Unreachable
 from stream.log_throttle import LogThrottle
 from stream.services.dead_letters import DeadLetters
@@ -18,6 +19,7 @@ from stream.services.metrics import JoinerMetrics
 
 log = logging.getLogger(__name__)
 
+_FORGET_EVERY_S = 5  # as each time goes through the whole index
 _ROOM_BYTES = 96 * 2**20  # for waiting impressions, and as much again for clicks and responses
 
 
@@ -32,9 +34,11 @@ class Joiner(Service):
     def __init__(self, context: Context, resync: bool = False) -> None:
         settings, names = context.settings, context.settings.topics
         topics.require(context.broker, names, [*APPS_INPUTS, "observations", "dead_letters"])
-        topics.create_joiners_own(context.broker, names, settings.join.horizon_s)
+        own = [*topics.JOINERS_OWN, "deletions"]
+        topics.create_missing(context.broker, names, own, settings.join.horizon_s)
         roles = [*INPUTS, "observations", "join_state", "dead_letters"]
         self.topics = topics.require(context.broker, names, roles)
+        self._deletions = DeletionsReader(context.broker, settings)
         self.reader = context.broker.reader(names.group("joiner"), strict=True)
         self.metrics = JoinerMetrics()
         self.commit_interval = settings.join.flush_interval
@@ -48,7 +52,7 @@ class Joiner(Service):
         self._tasks: dict[int, Task] = {}
         self._reading: set[Partition] = set()
         self._check_interval = min(1, settings.join.wait_s / 4)
-        self._checked_at = -inf
+        self._checked_at = self._forgot_at = -inf
 
     def start(self, leaving: Callable[[], None]) -> None:
         names = self._context.settings.topics
@@ -69,6 +73,10 @@ class Joiner(Service):
     def step(self, records: Sequence[Record], now: float) -> None:
         if self._numbers is None:
             return
+        if abs(now - self._forgot_at) >= _FORGET_EVERY_S:
+            self._forgot_at, users = now, self._deletions.poll()
+            for task in self._tasks.values():
+                task.forget(users)
         self._read(records, now)
         if abs(now - self._checked_at) >= self._check_interval:
             self._check(now)
@@ -99,6 +107,7 @@ class Joiner(Service):
         for number in [*self._recoveries, *self._tasks]:
             self._drop(number)
         self.reader.close()
+        self._deletions.close()
 
     def _read(self, records: Sequence[Record], now: float) -> None:
         by_partition = defaultdict(list)
@@ -136,7 +145,7 @@ class Joiner(Service):
                     continue
                 if (recovery := self._recoveries.get(number)) is None:
                     recovery = self._recoveries[number] = Recovery(
-                        self._context, self.reader, number
+                        self._context, self.reader, number, self._deletions.deletions
                     )
                 else:  # past transaction markers, which are not records
                     recovery.position = positions.get(recovery.changelog, recovery.position)

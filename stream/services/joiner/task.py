@@ -1,13 +1,15 @@
 """The join of one partition number: settles what is due, expires what is old, and commits."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from math import inf
 
 from stream import limits
 from stream.config import Settings
 from stream.core.join import Events, Reject, Rules, match
+from stream.core.join.forgetting import is_covered, strip_events, user_ids
 from stream.core.join.settling import Entry, every, settle
+from stream.events import encode
 from stream.kafka.transport import Commit, Partition
 from stream.services.dead_letters import DeadLetters, Origin
 from stream.services.joiner import changelog
@@ -43,6 +45,8 @@ class Task:
         # Request ids with a click that a re-sent impression may yet explain, and until when.
         self._doubts: deque[tuple[float, str]] = deque(maxlen=_MOST_DOUBTS)
         self._written_at = -inf
+        self._deletions = recovery.deletions
+        self.forget(self._deletions.times)  # the changelog still has them
 
     def positions(self) -> dict[Partition, int]:
         return {self.partitions[role]: at for role, at in self.intake.positions.items()}
@@ -93,6 +97,19 @@ class Task:
             self._monitor.count(emissions)
             self._written_at = now
 
+    def forget(self, users: Collection[int]) -> None:
+        """Strip the users with these hashes from the index."""
+
+        def stripped(value: bytes) -> bytes:
+            entry = changelog.decode_entry(value)
+            if is_covered(entry.events, self._deletions):
+                _strip(entry.events)
+                entry.forgotten = True
+            return changelog.encode_entry(entry)
+
+        if users:
+            self.index.rewrite(users, stripped)
+
     def commits(self) -> dict[Partition, Commit]:
         """Return the offsets for the group, which only tools that watch lag go by."""
         settled, metadata = self._progress.settled, commit_metadata(self._progress)
@@ -126,7 +143,11 @@ class Task:
             self._refuse_all(request_id, new)
         if not count or count > limits.EVENTS_PER_REQUEST:
             return None
+        forgotten = (known is not None and known.forgotten) or is_covered(new, self._deletions)
+        for events in (new, known and known.events) if forgotten else ():
+            _strip(events or Events())
         entry, corrections, unmatched = settle(known, new, self._rules)
+        entry.forgotten = forgotten
         unmatched = [reject for reject in unmatched if reject.held.origin]
         if unmatched and (entry.events.impressions or entry.events.inherited):
             if judge:
@@ -145,7 +166,7 @@ class Task:
         for stamp, correction in enumerate(corrections, first):
             self._outbox.emit(correction, stamp, earlier)
         self._progress.next_stamp += len(corrections)
-        return Stored(request_id, bool(unmatched), value)
+        return Stored(request_id, bool(unmatched), value, user_ids(entry.events))
 
     def _refuse_forgotten(self, new: Events[Origin]) -> None:
         """Without the clicks that may have come for it, an impression would teach false skips."""
@@ -174,3 +195,10 @@ class Task:
         for entry in map(changelog.decode_entry, loose):
             for reject in match(entry.events, entry.rules).rejects:
                 self._outbox.reject(reject)
+
+
+def _strip(events: Events[Origin]) -> None:
+    strip_events(events)
+    for click in events.clicks:  # whose own bytes may name the user in a field of the app's
+        if click.origin:
+            click.origin.value = encode(click.event)

@@ -32,7 +32,7 @@ class ModelLoader:
         self.profiles = Profiles(settings.xquad.profiles)
         self.reader = context.broker.reader(settings.topics.group("follower"))
         self._roles = dict(zip(self.topics, roles, strict=True))
-        self._metrics = metrics
+        self._metrics, self._clock = metrics, context.clock
         self._rng = np.random.default_rng()
         self._features = feature_source(settings, metrics.bad_features)
         self._active = ActiveItems()
@@ -68,12 +68,19 @@ class ModelLoader:
                     self._active.set_active(item.item_id, item.active)
                 elif role == "snapshots":
                     self._assembler.add(record.value or b"")
-                elif record.key and record.value:
-                    user_id = record.key.decode(errors="replace")
-                    self.profiles.put(user_id, profiles.decode(record.value))
+                elif record.key:
+                    self._read_profile(record.key.decode(errors="replace"), record)
             except CarouselError as error:
                 self._pass_over(f"{record.topic} at {record.offset}", error)
+        self.profiles.expire(self._clock() - self._settings.topics.profile_retention)
         return changed or self._assembler.newest is not snapshot
+
+    def _read_profile(self, user_id: str, record: Record) -> None:
+        if record.value is None:
+            self.profiles.remove(user_id)
+        else:
+            self.profiles.put(user_id, profiles.decode(record.value))
+            self.profiles.touch([user_id], record.time)
 
     def _pass_over(self, what: str, error: CarouselError) -> None:
         self._metrics.skipped.inc()

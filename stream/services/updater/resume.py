@@ -45,7 +45,12 @@ def choose_checkpoint(
         older = checkpoints.read(_find(store, start.restore))
         if (current := _set_aside(store, "before --restore")) is None:
             return Choice(older, behind=True)
-        restored = replace(older, profiles=current.profiles, progress=_skipped_to(older, current))
+        restored = replace(
+            older,
+            profiles=current.profiles,
+            profile_times=current.profile_times,
+            progress=_skipped_to(older, current),
+        )
         return Choice(restored, behind=False)
     if (current := store.latest()) is None:
         if published or store.versions():

@@ -22,6 +22,7 @@ from stream.services.metrics import UpdaterMetrics
 from stream.services.updater import resume
 from stream.services.updater.buffer import Buffer
 from stream.services.updater.catalogue import CatalogueReader
+from stream.services.updater.forgetting import Forgetting
 from stream.services.updater.monitoring import Monitor
 from stream.services.updater.publisher import Publisher
 from stream.wire import observations
@@ -49,6 +50,7 @@ class Updater(Service):
         self._context = context
         self._start = start
         self._features = feature_source(settings, self.metrics.bad_features)
+        self._forgetting = Forgetting(context)
         self._store = CheckpointStore(Path(settings.update.directory), settings.update.keep)
         self._store.lock()
         self.reader = context.broker.reader(settings.topics.group("updater"), strict=True)
@@ -76,8 +78,9 @@ class Updater(Service):
         self._items.catch_up(reader, name, self.topics[name])
         offsets = {Partition(self._input, n): at for n, at in enumerate(self._progress.offsets)}
         reader.assign(reader.positions() | offsets)
+        self._forgetting.apply(self.learner.profiles, self._progress, self._context.clock())
         if self._publisher.version or self._start.restore is not None:
-            self._publish(self.learner.profiles.by_user)  # the last may have been cut short
+            self._publish(self._progress.unpublished)  # the last may have been cut short
         log.info("Learning %s after version %d.", settings.policy.name, self._publisher.version)
         self.ready = True
 
@@ -96,7 +99,7 @@ class Updater(Service):
         self._finish_relearning()
         if self._buffer:
             self._due = min(self._due, now + update.interval)
-        if now >= self._due:
+        if self._forgetting.apply(self.learner.profiles, self._progress, now) or now >= self._due:
             self._update()
         if now >= self._catalogue_due:
             self._publish_catalogue()
@@ -112,6 +115,7 @@ class Updater(Service):
     def close(self) -> None:
         self._store.unlock()
         self.reader.close()
+        self._forgetting.close()
 
     def _resume(self) -> None:
         """Take up the model and the offsets that the checkpoints and the flags call for."""
@@ -129,6 +133,9 @@ class Updater(Service):
         progress.relearn_until = ends if behind and published and ends != progress.offsets else []
         if progress.relearn_until:
             log.info("Relearning. Rankers keep their model until this one has caught up.")
+        profiles_topic = self.topics[settings.topics.name("profiles")]
+        if behind or progress.profiles_topic_id != profiles_topic.id:
+            progress.unpublished, progress.profiles_topic_id = None, profiles_topic.id
         if start.fresh or start.restore is not None:
             progress.skip_newer_until = ends
 
@@ -137,7 +144,7 @@ class Updater(Service):
         if progress.relearn_until and all(map(ge, progress.offsets, progress.relearn_until)):
             self._learn()
             progress.relearn_until = []
-            self._publish(self.learner.profiles.by_user)
+            self._publish(None)
             log.info("Caught up, and published version %d.", self._publisher.version)
 
     def _read_observations(self, record: Record) -> None:
@@ -167,24 +174,31 @@ class Updater(Service):
         new, corrections = buffer.take()
         with self.metrics.fit.time():
             corrected = [seen for each in corrections for seen in (each.before, each.after) if seen]
+            self._forgetting.strip(new + corrected)
             self._features.complete_observations(new + corrected, learner.columns)
             carousels = learner.batch(new)
             self._monitor.calibrate(self._publisher.model, new, carousels)
             changed_users = learner.learn(carousels)
             if corrections:
                 changed_users += learner.correct(*learner.correction_batch(corrections))
+        learner.profiles.touch(changed_users, self._context.clock())
         self._monitor.count_outside(learner, new)
         self.metrics.rows.inc(rows)
         self.metrics.clicks.inc(clicks)
         return changed_users
 
-    def _publish(self, changed_users: Iterable[str]) -> None:
-        """Save and publish. The buffer is empty, so model and offsets are of one instant."""
+    def _publish(self, changed_users: list[str] | None) -> None:
+        """Save and publish, with these users' profiles or else all.
+
+        The buffer is empty, so the model and the offsets are of one instant.
+        """
+        kept = self.learner.profiles.by_user
+        self._progress.unpublished = changed_users and [u for u in changed_users if u in kept]
         self._publisher.version += 1
         self._save()
         self._due = np.inf
         if not self._progress.relearn_until:
-            self._send(changed_users)
+            self._send(kept if changed_users is None else changed_users)
 
     def _publish_catalogue(self) -> None:
         """Publish without saving: the items topic holds the change, and is read at each start."""

@@ -1,0 +1,57 @@
+"""The users who have asked to be forgotten, known only by a keyed hash of their id."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+from math import inf
+
+from msgspec import Struct
+
+_GRACE_S = 10  # for requests and events that were on their way, and for clocks that differ
+
+
+class Deletion(Struct):
+    """A record of the deletions topic, as JSON."""
+
+    user: str  # the hash, in hexadecimal
+    key: str  # tells which key made the hash
+    time: float
+
+
+class Deletions:
+    """Says whether an event of some time is of a user who has been forgotten since."""
+
+    def __init__(self, key: str) -> None:
+        self.times: dict[int, float] = {}  # by hash: events up to then are covered
+        self._hasher = blake2b(key=blake2b(key.encode()).digest(), digest_size=8)
+        self.key_check = f"{self.hash(''):x}"  # no user has the empty id
+
+    def __bool__(self) -> bool:
+        return bool(self.times)
+
+    def hash(self, user_id: str) -> int:
+        hasher = self._hasher.copy()
+        hasher.update(user_id.encode())
+        return int.from_bytes(hasher.digest()) >> 1
+
+    def record(self, user_id: str, now: float) -> Deletion:
+        return Deletion(f"{self.hash(user_id):x}", self.key_check, now)
+
+    def add(self, deletion: Deletion) -> int:
+        """Take a record in, and return its hash."""
+        user = int(deletion.user, 16)
+        self.times[user] = max(self.times.get(user, -inf), deletion.time + _GRACE_S)
+        return user
+
+    def covers(self, user_id: str | None, time: float) -> bool:
+        return bool(self.times and user_id) and time <= self.times.get(
+            self.hash(user_id or ""), -inf
+        )
+
+    def among(self, user_ids: Iterable[str], hashes: set[int]) -> list[str]:
+        return [user_id for user_id in user_ids if self.hash(user_id) in hashes]
+
+
+def strip(event: object) -> None:
+    """Take all that names or describes the user out of an impression, response or observation."""
+    for name in ("user_id", "features", "segment", "attributes", "context_items"):
+        setattr(event, name, None)

@@ -1,0 +1,67 @@
+"""The deletions topic: asking for a user to be forgotten, and following what has been asked."""
+
+import logging
+from collections.abc import Iterable
+
+import msgspec
+
+from stream import events
+from stream.config import Settings
+from stream.core.deletions import Deletion, Deletions
+from stream.kafka import topics
+from stream.kafka.transport import Broker, Record, deliver, partitions_of, read_to_end
+from stream.log_throttle import LogThrottle
+
+log = logging.getLogger(__name__)
+
+
+def delete_user(broker: Broker, settings: Settings, user_id: str, now: float) -> None:
+    """Record the deletion, and wait until Kafka has it."""
+    events.convert({"request_id": "-", "user_id": user_id}, events.Request)  # refuses a bad id
+    names = settings.topics
+    topics.create_missing(broker, names, ["deletions"])
+    topic = topics.require(broker, names, ["deletions", "profiles"])[names.name("deletions")]
+    deletion, writer = (
+        Deletions(settings.users.hash_key or topic.id).record(user_id, now),
+        broker.writer(),
+    )
+    writer.send(names.name("deletions"), events.encode(deletion), deletion.user.encode())
+    writer.send(names.name("profiles"), None, user_id.encode())  # so rankers need no updater for it
+    deliver(writer)
+
+
+class DeletionsReader:
+    """Reads the whole topic when it is made, and then follows it."""
+
+    def __init__(self, broker: Broker, settings: Settings) -> None:
+        found = topics.require(broker, settings.topics, ["deletions"])
+        (topic,) = found.values()
+        self.deletions = Deletions(settings.users.hash_key or topic.id)
+        self.unusable = 0  # records that are damaged, or were made with another key
+        self._reader = broker.reader(settings.topics.group("deletions"))
+        self._throttle = LogThrottle()
+        self._read(read_to_end(self._reader, self._reader.beginnings(partitions_of(found))))
+
+    def poll(self) -> set[int]:
+        """Return the hashes of the deletions that have come since."""
+        hashes: set[int] = set()
+        while records := self._reader.poll(0):
+            hashes |= self._read(records)
+        return hashes
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _read(self, records: Iterable[Record]) -> set[int]:
+        hashes = set()
+        for record in records:
+            try:
+                deletion = msgspec.json.decode(record.value or b"", type=Deletion)
+                if deletion.key != self.deletions.key_check:
+                    raise ValueError("it was made with another users.hash_key")
+                hashes.add(self.deletions.add(deletion))
+            except ValueError as error:
+                self.unusable += 1
+                if self._throttle.due():
+                    log.error("Cannot apply %s at %d: %s.", record.topic, record.offset, error)
+        return hashes
