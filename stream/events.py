@@ -28,6 +28,9 @@ Labels = Annotated[list[Label], Meta(max_length=limits.ATTRIBUTE_VALUES)]
 AttributeValue = bool | Amount | Label | Labels | None
 Attributes = dict[Id, AttributeValue]
 ContextItems = Annotated[list[Id], Meta(max_length=limits.CONTEXT_ITEMS)]
+Scores = Annotated[list[float | None], Meta(max_length=limits.SLOTS)]
+Reasons = Annotated[list[Label], Meta(max_length=limits.SLOTS)]
+Influences = Annotated[list[dict[Id, float]], Meta(max_length=limits.SLOTS)]
 Timestamp = Annotated[datetime, Meta(tz=True)] | Annotated[float, Meta(ge=0, le=2.5e14)]
 
 
@@ -57,6 +60,7 @@ class Request(Message):
     attributes: Attributes | None = None
     context_items: ContextItems | None = None
     visible: Visible | None = None
+    explain: bool | None = None
 
 
 class Failure(Message):
@@ -82,6 +86,10 @@ class Response(Message):
     attributes: Attributes | None = None
     context_items: ContextItems | None = None
     visible: Visible | None = None
+    # With `explain`, for each slot:
+    scores: Scores | None = None
+    reasons: Reasons | None = None
+    influences: Influences | None = None
 
 
 class Impression(Message):
@@ -141,9 +149,10 @@ ID_FIELDS = ("request_id", "user_id", "item_id", "segment", "variant", "event_id
 ID_LISTS = ("items", "candidates", "exclude", "context_items")
 # The first release ignored these names, so an app may be sending them with a meaning of its own.
 _USER_FIELDS = {"attributes": Attributes, "context_items": ContextItems}
+_EXPLANATION = {"scores": Scores, "reasons": Reasons, "influences": Influences}
 IGNORABLE: dict[type[Message], dict[str, Any]] = {
-    Request: {**_USER_FIELDS, "visible": Visible},
-    Response: {**_USER_FIELDS, "visible": Visible},
+    Request: {**_USER_FIELDS, "visible": Visible, "explain": bool},
+    Response: {**_USER_FIELDS, **_EXPLANATION, "visible": Visible},
     Impression: _USER_FIELDS,
     Click: {"kind": Label, "value": Amount, "event_id": Id},
     Item: {"attributes": Attributes},

@@ -46,7 +46,7 @@ def message(
                 name in ("timestamp", "value") and isinstance(value, Real)
             ):
                 fields[name] = float(value)
-            elif name == "active":
+            elif name in ("active", "explain"):
                 fields[name] = bool(value) if value in (True, False) else value
             elif name == "timestamp" and isinstance(value, datetime):
                 fields[name] = value.isoformat()

@@ -1,6 +1,7 @@
 """`carousel rank`: try one request on a running ranker."""
 
 import logging
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 from uuid import uuid4
@@ -13,6 +14,7 @@ from stream.cli.options import brokers_option, json_option, report, with_setting
 from stream.client.session import Session
 from stream.config import Settings
 from stream.errors import CarouselError
+from stream.files.writing import printable
 
 
 def _ids(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
@@ -36,6 +38,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @click.option("--candidates", metavar="A,B,…", callback=_ids, help="Choose only from these.")
 @click.option("--exclude", metavar="A,B,…", callback=_ids, help="Never choose these.")
 @click.option("--tail-preference", type=float, help="0 to 1, in place of the user's profile.")
+@click.option("--explain", is_flag=True, help="Show each slot's click chance, and why it is there.")
 @click.option("--timeout", default=10.0, show_default=True, help="Seconds to wait for a ranker.")
 @brokers_option
 @json_option
@@ -47,8 +50,19 @@ def rank(settings: Settings, timeout: float, as_json: bool, **fields: Any) -> No
     if response.error:
         raise CarouselError(f"The ranker refused the request: {response.error.message}")
     slots = [f"{slot:3}  {item_id}" for slot, item_id in enumerate(response.items or (), 1)]
+    if response.reasons:
+        width = max(map(len, slots))
+        slots = [f"{line:{width}}  {why}" for line, why in zip(slots, _why(response), strict=True)]
     title = f"{response.policy}, model version {response.model_version}"
     report(response, as_json, title, *slots or ["No item could be served; see `carousel items`."])
+
+
+def _why(response: events.Response) -> Iterator[str]:
+    columns = response.scores or (), response.reasons or (), response.influences or ()
+    for score, reason, influences in zip(*columns, strict=True):
+        chance = "" if score is None else f"{score:.2%}"
+        weights = ", ".join(f"{name} {change:+.2%}" for name, change in influences.items())
+        yield printable(f"{chance:>7}  {reason:9}  {weights}".rstrip())
 
 
 def _ask(settings: Settings, request: events.Request, timeout: float) -> events.Response:

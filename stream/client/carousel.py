@@ -27,3 +27,7 @@ class Carousel:
     policy: str | None = None
     model_version: int | None = None
     fallback_reason: FallbackReason | None = None
+    # With `explain=True`, for each slot:
+    scores: Sequence[float | None] | None = None
+    reasons: Sequence[str] | None = None
+    influences: Sequence[Mapping[str, float]] | None = None

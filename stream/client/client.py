@@ -19,9 +19,7 @@ from stream.client.carousel import Carousel, FallbackReason
 from stream.client.session import QUEUE_SIZE, Answer, Session
 from stream.errors import BadMessage, CarouselError
 from stream.events import Click, Impression, Request
-from stream.kafka.broker import KafkaBroker
 from stream.kafka.connection import check_properties
-from stream.kafka.deletions import delete_user
 from stream.values import Id, as_ids, encode, message
 
 log = logging.getLogger("stream.client")
@@ -51,6 +49,7 @@ class RequestOptions(TypedDict, total=False):
     attributes: Mapping[str, object] | None
     context_items: Iterable[Id] | None
     visible: int | None
+    explain: bool | None
 
 
 class Client:
@@ -160,7 +159,7 @@ class Client:
         (checked,) = as_ids([user_id])
         if not isinstance(checked, str):
             raise CarouselError(f"user_id cannot be {user_id!r}: expected a string or a number.")
-        delete_user(KafkaBroker(self._settings), self._settings, checked, time.time())
+        self._session.delete_user(checked)
 
     def counts(self) -> Counter[str]:
         """This process's `ranked`, `fallback_<reason>`, `dropped_<topic>` and `ignored_fields`."""
@@ -267,6 +266,9 @@ class _Call:
             user_id=response.user_id,
             policy=response.policy,
             model_version=response.model_version,
+            scores=response.scores,
+            reasons=response.reasons,
+            influences=response.influences,
         )
 
     def _fall_back(self, reason: FallbackReason, problem: str) -> Carousel:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from threading import Condition, Thread
 from typing import NamedTuple
+from urllib.parse import quote
 
 import msgspec
 import urllib3
@@ -83,6 +84,9 @@ class HttpSession(Session):
     def report(self, role: str, key: bytes, value: bytes) -> None:
         self._events.add(_Event(role, _TYPES[role] + value[1:]))
 
+    def delete_user(self, user_id: str) -> None:
+        self._call("DELETE", f"/v1/users/{quote(user_id, safe='')}", None)
+
     def flush(self, timeout: float) -> bool:
         return self._events.flush(timeout)
 
@@ -108,10 +112,13 @@ class HttpSession(Session):
         self._settle(key, response)
 
     def _post(self, path: str, body: bytes) -> bytes:
+        return self._call("POST", path, body)
+
+    def _call(self, method: str, path: str, body: bytes | None) -> bytes:
         """Return the answer's body. Raise `_Away`, or `CarouselError` if it is refused for good."""
         url = self._endpoint.url + path
         try:
-            answer = self._pool.request("POST", url, body=body, headers=self._endpoint.headers)
+            answer = self._pool.request(method, url, body=body, headers=self._endpoint.headers)
         except urllib3.exceptions.HTTPError as error:
             away = _Away(f"{url} is out of reach: {getattr(error, 'reason', error)}.")
             if not self._away:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
 from threading import Lock
-from time import monotonic
+from time import monotonic, time
 from typing import Self
 
 from msgspec.structs import replace
@@ -15,7 +15,9 @@ from stream import events
 from stream.config import Settings
 from stream.errors import BadMessage, CarouselError
 from stream.events import ReplyTo, Request, Response
+from stream.kafka.broker import KafkaBroker
 from stream.kafka.connection import Connection
+from stream.kafka.deletions import delete_user
 from stream.log_throttle import LogThrottle
 from stream.values import encode
 
@@ -110,6 +112,9 @@ class Session:
     def counts(self) -> Counter[str]:
         with self._lock:
             return self._counts.copy()
+
+    def delete_user(self, user_id: str) -> None:
+        delete_user(KafkaBroker(self._settings), self._settings, user_id, time())
 
     def flush(self, timeout: float) -> bool:
         return (connection := self._connection) is None or connection.flush(timeout)

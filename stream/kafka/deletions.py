@@ -15,18 +15,28 @@ from stream.log_throttle import LogThrottle
 log = logging.getLogger(__name__)
 
 
+class Deleter:
+    """Makes the records by which a user is forgotten."""
+
+    def __init__(self, broker: Broker, settings: Settings) -> None:
+        names = settings.topics
+        topics.create_missing(broker, names, ["deletions"])
+        topic = topics.require(broker, names, ["deletions", "profiles"])[names.name("deletions")]
+        self._deletions = Deletions(settings.users.hash_key or topic.id)
+
+    def records(self, user_id: str, now: float) -> list[tuple[str, str, bytes | None]]:
+        """Return each one's topic role, key and value."""
+        deletion = self._deletions.record(user_id, now)
+        # With the tombstone, rankers drop the profile even while no updater runs.
+        return [("deletions", deletion.user, events.encode(deletion)), ("profiles", user_id, None)]
+
+
 def delete_user(broker: Broker, settings: Settings, user_id: str, now: float) -> None:
     """Record the deletion, and wait until Kafka has it."""
     events.convert({"request_id": "-", "user_id": user_id}, events.Request)  # refuses a bad id
-    names = settings.topics
-    topics.create_missing(broker, names, ["deletions"])
-    topic = topics.require(broker, names, ["deletions", "profiles"])[names.name("deletions")]
-    deletion, writer = (
-        Deletions(settings.users.hash_key or topic.id).record(user_id, now),
-        broker.writer(),
-    )
-    writer.send(names.name("deletions"), events.encode(deletion), deletion.user.encode())
-    writer.send(names.name("profiles"), None, user_id.encode())  # so rankers need no updater for it
+    records, writer = Deleter(broker, settings).records(user_id, now), broker.writer()
+    for role, key, value in records:
+        writer.send(settings.topics.name(role), value, key.encode())
     deliver(writer)
 
 

@@ -43,6 +43,31 @@ def test_carousel_is_ranked_and_reported_and_a_page_can_report_it_too(api, site)
     assert api.report(click(shown), key=PUBLIC).status == 202
 
 
+def test_explanation_comes_over_http_and_kafka_and_to_the_terminal(api, site):
+    for client in (Client(api.url, key=SECRET), Client(settings=site.flags)):
+        with client.connect():
+            carousel = client.rank("u", size=2, explain=True, timeout=60)
+        assert (carousel.reasons, carousel.influences) == (["random"] * 2, [{}, {}])
+        assert len(carousel.scores) == 2
+
+    shown = site.run("rank", "--size", 1, "--explain", "--timeout", 60).stdout
+    assert shown.splitlines()[1].split()[-1] == "random"
+
+
+def test_user_is_deleted_in_the_same_way_over_http_as_on_kafka(api, site):
+    Client(api.url, key=SECRET).delete_user("ü/1?")
+    Client(settings=site.flags).delete_user("ü/1?")
+
+    assert [record.key for record in site.records("deletions")][-2:] == [
+        site.records("deletions")[-1].key
+    ] * 2
+    assert [(r.key, r.value) for r in site.records("profiles")][-2:] == [
+        ("ü/1?".encode(), None)
+    ] * 2
+    with pytest.raises(CarouselError, match="403"):
+        Client(api.url, key=PUBLIC).delete_user("ann")
+
+
 def test_more_events_than_one_body_holds_all_arrive_in_order(api, site):
     items = [f"{number:0250}" for number in range(2500)]
 

@@ -58,5 +58,7 @@ def hold(event: Event, stamp: float, arrival: float, origin: Origin | None) -> H
     event.timestamp = None
     if isinstance(event, Click):
         return Held(event, stamp, arrival, origin)
+    if isinstance(event, Response):
+        event.scores = event.reasons = event.influences = None
     features, event.features = pack(event.features), None
     return Held(event, stamp, arrival, origin, features)

@@ -10,8 +10,8 @@ from stream.policies.protocol import Scores
 
 def try_new_items(
     lists: Ints, pool: Pool, visible: Ints, allowed: Bools, masks: Ints, rng: np.random.Generator
-) -> None:
-    """Move at most one item on trial into each list's last visible slot."""
+) -> Ints:
+    """Move at most one item on trial into each list's last visible slot. Return it, or EMPTY."""
     on_trial, edges = pool.trials
     picks = np.searchsorted(edges, rng.random(len(lists)), side="right")
     rows = np.flatnonzero(picks < len(on_trial))
@@ -25,6 +25,9 @@ def try_new_items(
     moved = (slot <= columns) & (columns <= vacated) & allowed[masks[rows, None], newcomers]
     after = np.where(columns == slot, newcomers, np.roll(before, 1, axis=1))
     lists[rows] = np.where(moved, after, before)
+    tried = np.full(len(lists), EMPTY)
+    tried[rows] = np.where(moved.any(axis=1), newcomers[:, 0], EMPTY)
+    return tried
 
 
 def fill_at_random(

@@ -11,6 +11,7 @@ from stream.batch import EMPTY, Bools, Floats, Ints, Users
 from stream.config.ranking import XquadSettings
 from stream.config.schema import RankerSettings
 from stream.core.model import Model
+from stream.core.rank.explaining import reasons
 from stream.core.rank.exploring import fill_at_random, try_new_items
 from stream.core.rank.pool import Pool, subset
 from stream.core.rank.tiles import top_k_of_tiles
@@ -39,6 +40,7 @@ class RequestBatch:
     candidates: Mapping[int, Sequence[str]] = field(default_factory=dict)
     exclude: Mapping[int, Sequence[str]] = field(default_factory=dict)
     visible: Mapping[int, int] = field(default_factory=dict)
+    explain: Collection[int] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,7 @@ class Ranked:
 
     items: Ints  # (requests, largest size), numbers into `Ranker.item_ids`, padded with EMPTY
     propensities: Mapping[int, Sequence[float]]  # by row, for the control share only
+    reasons: Mapping[int, list[str]] = field(default_factory=dict)  # for the rows to explain
 
 
 class Ranker:
@@ -103,12 +106,14 @@ class Ranker:
             return self._rank_chunk(pool, batch, candidates, np.arange(len(sizes)), sizes)
         items = np.full((len(sizes), largest), EMPTY, np.int32)
         propensities: dict[int, Sequence[float]] = {}
+        explained: dict[int, list[str]] = {}
         for pool, rows in self._chunks(sizes, candidates):
             if pool:
                 ranked = self._rank_chunk(pool, batch, candidates, rows, sizes[rows])
                 items[rows, : ranked.items.shape[1]] = ranked.items
                 propensities |= ranked.propensities
-        return Ranked(items, propensities)
+                explained |= ranked.reasons
+        return Ranked(items, propensities, explained)
 
     def estimated_regret(
         self, batch: RequestBatch, ranked: Ranked, rows: Ints | Sequence[int]
@@ -158,13 +163,15 @@ class Ranker:
         sizes: Ints,
     ) -> Ranked:
         allowed, masks = self._allowed(pool, batch, candidates, rows)
+        tried = None
         if pool.scorer:
-            lists = self._choose(pool, batch, rows, allowed, masks, sizes)
+            lists, by_score = self._choose(pool, batch, rows, allowed, masks, sizes)
             if len(pool.trials[0]):
                 visible = [batch.visible.get(row, self._settings.visible) for row in rows.tolist()]
-                try_new_items(lists, pool, np.array(visible), allowed, masks, self._rng)
+                tried = try_new_items(lists, pool, np.array(visible), allowed, masks, self._rng)
         else:
             lists = np.full((len(rows), sizes.max()), EMPTY, np.int32)
+            by_score = lists[:, :0]
         fill_at_random(lists, allowed, masks, sizes, pool.learned, self._rng)
         propensities = {}
         if share := self._settings.rank.control_share:
@@ -176,9 +183,16 @@ class Ranker:
                 choices = np.count_nonzero(allowed[masks[place]])
                 slots = range(min(choices, sizes[place]))
                 propensities[int(rows[place])] = [1 / int(choices) for _ in slots]
+        explained = {}
+        for place, row in enumerate(rows.tolist() if batch.explain else ()):
+            if row in propensities and row in batch.explain:
+                explained[row] = ["random"] * len(propensities[row])
+            elif row in batch.explain:
+                trial = EMPTY if tried is None else tried[place]
+                explained[row] = reasons(lists[place], by_score[place], trial, pool.tail)
         if len(pool) < len(self.item_ids):
             lists = np.where(lists == EMPTY, lists, pool.items[lists])
-        return Ranked(lists, propensities)
+        return Ranked(lists, propensities, explained)
 
     def _numbered(self, item_ids: Iterable[str]) -> Ints:
         numbers = np.fromiter(map(self.numbers.get, item_ids, repeat(EMPTY)), np.int32)
@@ -207,14 +221,16 @@ class Ranker:
 
     def _choose(
         self, pool: Pool, batch: RequestBatch, rows: Ints, allowed: Bools, masks: Ints, sizes: Ints
-    ) -> Ints:
+    ) -> tuple[Ints, Ints]:
+        """Return the lists, and the best items in the order of their drawn scores."""
         settings, budget, scorer = self._settings.xquad, self.budget, pool.scorer
         assert scorer is not None
         users = batch.users if len(rows) == len(batch.users) else batch.users[rows]
         if settings.kind == "off" or not (
             settings.budget if settings.weight == "auto" else settings.weight
         ):
-            return self._best(pool, users, allowed, masks, sizes)[0]
+            best = self._best(pool, users, allowed, masks, sizes)[0]
+            return best, best.copy() if batch.explain else best
         depths, preferences = np.maximum(sizes, settings.candidates), batch.tail_preference[rows]
         best, drawn, logits = self._best(pool, users, allowed, masks, depths)
         if not self._measured:  # not when it is built, which another thread may do
@@ -232,7 +248,7 @@ class Ranker:
                 lambda items: subset(scorer, items).expect(users[some]),
                 self._attention,
             )
-        return xquad(
+        lists = xquad(
             best,
             drawn,
             pool.tail,
@@ -243,6 +259,7 @@ class Ranker:
             budget.weight,
             self._attention,
         )
+        return lists, best
 
     def _best(
         self, pool: Pool, users: Users, allowed: Bools, masks: Ints, depths: Ints

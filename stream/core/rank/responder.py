@@ -18,9 +18,11 @@ from stream.core.features import Described, FeatureSource
 from stream.core.model import Model
 from stream.core.observation import pack
 from stream.core.profiles import Profiles
+from stream.core.rank.explaining import Person, weigh
+from stream.core.rank.pool import subset
 from stream.core.rank.ranker import Ranked, Ranker, RequestBatch
 from stream.diversity import Budget
-from stream.events import Request, Response
+from stream.events import Attributes, Request, Response
 
 CONTROL = "random"  # the `policy` of a list of the control share
 
@@ -54,6 +56,7 @@ class Responder:
         self.ranker = Ranker(model, settings, rng, active, budget)
         self.policy = model.policy if model else settings.policy.name
         self.version = version
+        self._learned = len(model.item_ids) if model else 0
         self._settings = settings
         self._profiles = profiles
         self._features = features or FeatureSource()
@@ -70,13 +73,8 @@ class Responder:
         given = [pack(request.features) for request in requests]
         own = Described(given, [r.segment for r in requests], [r.attributes for r in requests])
         features, segments, attributes = self._features.complete(user_ids, own, self._expected)
-        users = self._columns.extend(
-            self._columns.unpack(features, segments),
-            attributes,
-            [request.context_items for request in requests],
-            self.ranker.numbers,
-        )
-        batch = self._with_options(users, requests)
+        contexts = [request.context_items for request in requests]
+        batch = self._with_options(self._users(features, segments, attributes, contexts), requests)
         ranked = self.ranker.rank(batch)
         ids, stamp = self.ranker.item_ids, events.moment(now)
         responses = [
@@ -98,6 +96,9 @@ class Responder:
                 zip(requests, ranked.items.tolist(), strict=True)
             )
         ]
+        for row in batch.explain:
+            person = Person(features[row], segments[row], attributes[row], contexts[row])
+            self._explain(responses[row], person, ranked.items[row], ranked.reasons.get(row, []))
         return Answers(responses, batch, ranked)
 
     def batch(self, users: Users, user_ids: Sequence[str | None], size: int | Ints) -> RequestBatch:
@@ -107,6 +108,31 @@ class Responder:
             return RequestBatch(users, size, np.full(len(users), xquad.default_preference))
         preferences = self._profiles.tail_preferences(user_ids, xquad.default_preference)
         return RequestBatch(users, size, preferences)
+
+    def _users(
+        self,
+        features: Sequence[bytes | None],
+        segments: Sequence[str | None],
+        attributes: Sequence[Attributes | None],
+        context_items: Sequence[Sequence[str] | None],
+    ) -> Users:
+        plain = self._columns.unpack(features, segments)
+        return self._columns.extend(plain, attributes, context_items, self.ranker.numbers)
+
+    def _explain(self, response: Response, person: Person, items: Ints, why: list[str]) -> None:
+        scores: list[float | None] = [None] * len(why)  # for items that the model does not know
+        influences: list[dict[str, float]] = [{} for _ in why]
+        slots = np.flatnonzero((items != EMPTY) & (items < self._learned))
+        if self.ranker.scorer and len(slots):
+            weighed = weigh(
+                person,
+                {column.name for column in self._columns.of("user")},
+                lambda people: self._users(*zip(*people, strict=True)),
+                subset(self.ranker.scorer, items[slots]).expect,
+            )
+            for slot, score, influence in zip(slots, *weighed, strict=True):
+                scores[slot], influences[slot] = score, influence
+        response.scores, response.reasons, response.influences = scores, why, influences
 
     def _with_options(self, users: Users, requests: Sequence[Request]) -> RequestBatch:
         usual = self._settings.rank.size
@@ -122,7 +148,10 @@ class Responder:
                 exclude[row] = request.exclude
             if request.visible:
                 visible[row] = request.visible
-        return replace(batch, candidates=candidates, exclude=exclude, visible=visible)
+        explain = {row for row, request in enumerate(requests) if request.explain}
+        return replace(
+            batch, candidates=candidates, exclude=exclude, visible=visible, explain=explain
+        )
 
 
 def _listed(used: bytes | None, given: bytes | None, request: Request) -> list[float] | None:

@@ -220,3 +220,30 @@ def test_a_large_catalogue_scored_in_tiles_gives_the_same_lists(monkeypatch):
 
     assert served(serving, requests(30, 3, exclude={29: ["b"]})) == ["abc"] * 29 + ["ace"]
     assert max(scored) < 2_000
+
+
+OFF = {"xquad.kind": "off"}
+
+
+@pytest.mark.parametrize(
+    ("options", "items", "reasons"),
+    [
+        ({"settings": OFF, "tail": "bc"}, "abc", "model model model"),
+        # Slot 1: e has 0.1 × 0.1 + 0.9 × 1 against a's 0.1 × 0.5. Then the tail is covered.
+        (
+            {"settings": {"xquad.kind": "binary", "xquad.lambda": 0.9}, "tail": "e"},
+            "eab",
+            "long_tail model model",
+        ),
+        ({"settings": OFF | {"join.visible": 2}, "trial": {"e": 1}}, "aeb", "model trial model"),
+        ({"settings": OFF, "trial": {"a": 1}}, "abc", "model model model"),
+        ({"settings": OFF, "active": "bz"}, "bz", "model random"),
+        ({"settings": {"rank.control_share": 1}, "active": "b"}, "b", "random"),
+        ({"chances": None, "active": "z"}, "z", "random"),
+    ],
+)
+def test_each_slot_has_the_reason_that_put_it_there(options, items, reasons):
+    batch = requests(2, 3, preference=1.0, explain={1})
+
+    assert served(ranker(**options), batch)[1] == items
+    assert ranker(**options).rank(batch).reasons == {1: reasons.split()}

@@ -6,6 +6,7 @@ from importlib.resources import files
 
 from stream import events, limits
 from stream.events import Impression, Item, Request, Response
+from stream.kafka.deletions import Deleter
 from stream.services.loop import Context
 from stream.services.ranker.http import bodies, openapi, public
 from stream.services.ranker.http.batcher import Batcher
@@ -27,6 +28,7 @@ class Api:
         self._context, self._ranker = context, ranker
         self._recorder, self._metrics = recorder, metrics
         self._ids = RequestIds(settings.http.secret_key, settings.join.horizon_s)
+        self._deleter = Deleter(context.broker, settings)
         self._batcher = Batcher(self._respond)
         self._script = files(__package__).joinpath("carousel.js").read_bytes()
         self.routes = [
@@ -41,6 +43,7 @@ class Api:
                 most_bytes=bodies.ITEMS_BYTES,
             ),
             _storing("DELETE", "/v1/items/{id}", Role.SECRET, self.delete_item),
+            _storing("DELETE", "/v1/users/{id}", Role.SECRET, self.delete_user),
             Route("GET", "/openapi.json", Role.ANYONE, self.describe, gives=dict),
             Route("GET", "/carousel.js", Role.ANYONE, self.script, media_type="text/javascript"),
             Route("GET", "/healthz", Role.ANYONE, self.health, media_type="text/plain"),
@@ -101,6 +104,12 @@ class Api:
         """Take an item out of the catalogue."""
         item = Item(bodies.read_id(call.parameters["id"]), active=False)
         return await self._store([("items", item.item_id, events.encode(item))])
+
+    async def delete_user(self, call: Call) -> bytes:
+        """Forget a user's profile, and strip the user from every carousel so far."""
+        user_id = bodies.read_id(call.parameters["id"])
+        await self._recorder.store(self._deleter.records(user_id, self._context.clock()))
+        return events.encode(Accepted(1))
 
     async def describe(self, call: Call) -> bytes:
         """Get this OpenAPI document."""
