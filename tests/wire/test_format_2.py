@@ -1,20 +1,27 @@
-"""Checkpoints and snapshots of format 2 open, whole, in every release. They are never written anew.
+"""The samples in `format-2` open, whole, in every release. They are never written anew.
 
-The item "gone" was clicked once, and retired. The id x was skipped once, and is in no catalogue.
-Then d was removed. In 200 carousels of a and b, Germans, who had seen the jazz item c, clicked a,
-and the French, who had seen the rock item d, clicked b. Each had one feature and a session's id.
+In the model, the item "gone" was clicked once, and retired. The id x was skipped once, and is in no
+catalogue. Then d was removed. In 200 carousels of a and b, Germans, who had seen the jazz item c,
+clicked a, and the French, who had seen the rock item d, clicked b. Each had one feature and a
+session's id.
 """
 
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
 from stream import Recommender, config
+from stream.core.deletions import Deletion, Deletions
+from stream.core.join.matching import match
+from stream.core.observation import Observation, Outcome, pack
 from stream.core.profiles import Profiles
 from stream.core.rank import Responder
 from stream.events import Request
 from stream.files import checkpoints
+from stream.services.joiner import changelog
+from stream.wire import observations
 from tests.wire import test_format_1 as format_1
 
 GOLDEN = Path(__file__).parent / "format-2"
@@ -79,3 +86,39 @@ def test_a_snapshot_of_format_1_serves_requests_with_the_new_fields():
     requests = (Request("r", features=[sign, 1], **new) for sign in (1, -1))
 
     assert favourites(model, *requests) == ["a", "b"]
+
+
+def test_a_carousel_its_correction_and_its_withdrawal():
+    fields = {"user_id": "u", "features": pack([0.5]), "segment": "s", "policy": "p"}
+    fields |= {"variant": "v", "attributes": {"os": "ios"}, "context_items": ["c"]}
+    skipped = Observation("r", 100.0, ["a", "b"], [], 1, **fields)
+    purchase = Outcome(1, "purchase", 9.5)
+    bought = Observation("r", 100.0, ["a", "b"], [1], 1, outcomes=[purchase], **fields)
+
+    source, partition, emissions, _ = observations.decode((GOLDEN / "observations").read_bytes())
+
+    expected = [(7, None, skipped, None), (8, skipped, bought, (7, 7)), (9, bought, None, (7, 8))]
+    assert (source, partition) == ("run", 3)
+    assert msgspec.json.encode(emissions) == msgspec.json.encode(expected)
+
+
+def test_what_a_joiner_writes_for_other_joiners():
+    (stored,) = changelog.decode((GOLDEN / "join-entries").read_bytes()).entries
+    entry = changelog.decode_entry(stored.value)
+    progress = changelog.decode((GOLDEN / "join-progress").read_bytes()).progress
+
+    (seen,) = match(entry.events, entry.rules).observations
+    assert (seen.user_id, seen.features, seen.attributes) == ("u", pack([0.5]), {"os": "ios"})
+    assert (seen.clicked, entry.events.clicks[0].event.value, entry.stamps) == ([1], 9.5, (7, 8))
+    assert changelog.decode_forwarded((GOLDEN / "forwarded").read_bytes()) == entry.events
+    assert (progress.settled, progress.next_stamp) == ({"clicks": 6}, 9)
+    assert progress.inheritance.unjoined == 4
+
+
+def test_a_deletion_still_covers_its_user():
+    deletions = Deletions("key")
+    deletion = msgspec.json.decode((GOLDEN / "deletion.json").read_bytes(), type=Deletion)
+    deletions.add(deletion)
+
+    assert deletion.key == deletions.key_check
+    assert [deletions.covers(*e) for e in [("u", 200), ("u", 300), ("v", 200)]] == [1, 0, 0]
