@@ -34,7 +34,7 @@ from stream.world import Browsing
 _DEFAULTS = {
     "kafka.bootstrap.servers": "",
     "topics.partitions": 4,
-    "join.window": 1,
+    "join.wait": 1,  # the window stays long, since a visitor of the page takes time to click
     "join.flush_interval": 0.5,
     "update.interval": 1.5,
     "update.directory": "",
@@ -69,7 +69,9 @@ def demo(
     load = Load(rate or 2500, duration or 30, browse, seed)
     if http.address:  # a visitor needs time, and a machine with room for a browser
         _check_page(http)
-        load = Load(rate or 500, duration, browse, seed)
+        load, join = Load(rate or 500, duration, browse, seed), settings.join
+        horizon = join.horizon or max(join.window, join.wait_s)  # a day's would fill the disk
+        settings = replace(settings, join=replace(join, horizon=horizon))
     world = load_world(world_name, users, items)
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))

@@ -106,10 +106,12 @@ def test_demo_page_teaches_a_swipe_and_a_click_and_shows_ids_as_text(page, tmp_p
         slots = page.locator(".slot")
         swipe(page, "#carousel", slots.nth(3).bounding_box()["x"] - slots.first.bounding_box()["x"])
         expect(slots.nth(5)).to_be_in_viewport(ratio=0.9)
-        slots.nth(5).tap()
 
         def learned():
             return demo.call("GET", f"/demo/learned/{impression['request_id']}").json
+
+        wait_for(lambda: learned()["rewards"] == "0 0 0 0 0 0", "the swipe to be learned")
+        slots.nth(5).tap()  # seconds later, as a person would
 
         assert wait_for(lambda: "1" in (visit := learned())["rewards"] and visit, "the click") == {
             "request_id": impression["request_id"],
