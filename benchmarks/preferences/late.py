@@ -28,9 +28,6 @@ CASES = {
     "all of rounds 11 to 20, until round 21": Lateness(
         lambda items, number, rng: np.full(items.shape, 10 < number <= 20), lambda number: 21
     ),
-    "all of rounds 1 to 10, until round 11": Lateness(
-        lambda items, number, rng: np.full(items.shape, number <= 10), lambda number: 11
-    ),
 }
 
 
