@@ -20,9 +20,8 @@ from stream.files import checkpoints
 from stream.services.items import write_items
 from tests.broker import jvm
 from tests.broker.deployment import Deployment, Process
-from tests.waiting import wait_for
 
-_CAROUSELS, _BATCHES = 20_000, 3  # the updater's default batch is about so many
+_CAROUSELS, _BATCHES = 20_000, 2  # the updater's default batch is about so many
 _SETTINGS = {"topics.partitions": 2, "join.window": 2, "service.connect_timeout": 60}
 
 
@@ -36,7 +35,8 @@ def main(items: int, bootstrap_servers: str | None) -> None:
         address = bootstrap_servers or stack.enter_context(jvm.JvmBroker(folder)).address
         with Deployment(address, folder, _SETTINGS).init() as deployment:
             result = _learn(deployment, site, items)
-        print(json.dumps(result | _rank(folder / "checkpoints", site, items)))
+        print(json.dumps(result), flush=True)
+        print(json.dumps(_rank(folder / "checkpoints", site, items)))
 
 
 def _learn(deployment: Deployment, site: Site, items: int) -> dict[str, float]:
@@ -51,10 +51,10 @@ def _learn(deployment: Deployment, site: Site, items: int) -> dict[str, float]:
     updater, rows = deployment.start("updater").ready(), 0
     for batch in range(_BATCHES):
         rows += _send(deployment, site, items, batch)
-        wait_for(lambda n=rows: updater.metric("carousel_rows_learned_total") >= n, "the rows")
-    wait_for(lambda: updater.metric("carousel_published_version") >= _BATCHES, "a snapshot")
+        _reach(updater, rows, "carousel_rows_learned_total")
+    _reach(updater, _BATCHES, "carousel_published_version")
     stock(range(items, items + 1))
-    wait_for(lambda: updater.metric("carousel_model_items", state="active") > items, "the item")
+    _reach(updater, items + 1, "carousel_model_items", state="active")
     fits = (updater.metric(f"carousel_fit_duration_seconds_{each}") for each in ("sum", "count"))
     result = {"fit_s": round(next(fits) / next(fits), 1), "updater_peak_mb": _peak_mb(updater)}
     updater.stop()
@@ -76,6 +76,12 @@ def _send(deployment: Deployment, site: Site, items: int, batch: int) -> int:
     shown = (event(row, items=lists[row], attributes=own) for row, own in enumerate(attributes))
     deployment.send("impressions", *shown)
     return chances.size
+
+
+def _reach(process: Process, least: int, name: str, **labels: str) -> None:
+    """Wait for a metric. Asking for it takes the service's time, so this seldom asks."""
+    while process.metric(name, **labels) < least:
+        time.sleep(1)
 
 
 def _peak_mb(process: Process) -> float:

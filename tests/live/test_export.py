@@ -51,13 +51,15 @@ def test_a_time_range_does_not_turn_clicks_into_skips(deployment):
 
 def test_every_exported_event_has_a_timestamp_and_bad_messages_are_named(deployment):
     began = time.time()
-    deployment.send("impressions", {"request_id": 7, "items": ITEMS}, b"{cut", partition=0)
+    user = {"attributes": {"country": "DE", "tags": ["x"]}, "context_items": ["a"]}
+    deployment.send("impressions", {"request_id": 7, "items": ITEMS, **user}, b"{cut", partition=0)
     log = deployment.folder / "log.jsonl.gz"
     done = deployment.run("export", "--out", log, "--since", "1h", "--set", "join.window=1h")
     assert f"{deployment.topic('impressions')}[0] at 1" in done.stdout
     assert "1 of the impressions may yet be clicked" in done.stdout
     (line,) = gzip.decompress(log.read_bytes()).splitlines()
     assert json.loads(line)["type"] == "impression" and json.loads(line)["request_id"] == "7"
+    assert {name: json.loads(line)[name] for name in user} == user
     assert began - 1 < events.decode(line, events.Impression).timestamp.timestamp() < time.time()
 
 
