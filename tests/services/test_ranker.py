@@ -23,7 +23,9 @@ _ids = count()
 
 @pytest.fixture
 def pipeline(tmp_path):
-    pipeline = Pipeline(tmp_path, policy__name="logistic-ts", xquad__kind="off")
+    pipeline = Pipeline(
+        tmp_path, policy__name="logistic-ts", policy__feedback="prefix", xquad__kind="off"
+    )
     for item_id in ITEMS:
         pipeline.send("items", item_id=item_id, active=True)
     return pipeline
