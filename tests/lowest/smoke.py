@@ -58,7 +58,7 @@ def table_is_read():
     with TemporaryDirectory() as folder:
         table = Path(folder, "items.csv")
         table.write_text("item_id,active\n007,true\nb,false\n")
-        assert [tuple(item[:2]) for item in read_items(table)] == [("007", True), ("b", False)]
+        assert [item[:2] for item in read_items(table).rows] == [("007", True), ("b", False)]
 
 
 def demo_answers_on_its_embedded_broker_and_over_http():
