@@ -16,7 +16,7 @@ demo: .venv/.runtime  ## watch the live loop learn; pass flags as ARGS="--durati
 	@$(BIN)/carousel demo $(ARGS)
 
 test: .venv/.dev  ## every test, on real Kafka where one is needed
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

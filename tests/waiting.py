@@ -2,7 +2,9 @@
 
 import socket
 import time
-from contextlib import ExitStack
+from contextlib import suppress
+from itertools import islice
+from random import SystemRandom
 
 
 def wait_for(condition, what, timeout=120):
@@ -15,11 +17,15 @@ def wait_for(condition, what, timeout=120):
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [each.getsockname()[1] for each in sockets]
+    """Ports below those that the system hands out, so that no `bind` to port 0 takes one first."""
+    ports = SystemRandom().sample(range(10_000, 32_000), 100 + count)
+    return list(islice(filter(_is_free, ports), count))
+
+
+def _is_free(port):
+    with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        return True
+    return False
 
 
 def listens(port):

@@ -42,7 +42,7 @@ def test_install_steps_give_a_command_that_runs_without_the_source(tmp_path):
     cache = tmp_path / "kernels"
     log = ROOT / "docs/examples/log.jsonl.gz"
     for arguments in (
-        ["simulate", "--world", "small", "--policy", "logistic-ts", "--rounds", "2"],
+        ["simulate", "--world", "small", "--policy", "ts-seg-naive", "--rounds", "2"],
         ["replay", log, "--report", "report.html"],
         *([name, "--help"] for name in ("init", "joiner", "updater", "ranker", "traffic")),
     ):

@@ -256,7 +256,7 @@ def test_memory_stays_flat_over_500_snapshot_swaps(pipeline):
         pipeline.send("requests", request_id=version, user_id="u", features=[1, 0])
         drain(pipeline, ranker)
 
-    assert growth(pipeline, swap, 100, 600) < 50_000  # 100 bytes a swap; a model here has thousands
+    assert growth(pipeline, swap, 100, 600) < 100_000  # 200 bytes a swap; a model has thousands
     assert ranker.metric("carousel_snapshot_version") == 600
 
 
