@@ -5,7 +5,7 @@ import pytest
 from stream import Recommender
 from tests.offline.replay.logs import T0, click, impression, refusal, replay, write
 
-GREEDY = {"policy.exploration": 0}
+GREEDY = {"policy.exploration": 0, "xquad.kind": "off"}
 SHOWN = [(f"r{n}", country, "ab"[country == "FR"]) for n, country in enumerate(["DE", "FR"] * 150)]
 
 
@@ -19,8 +19,10 @@ def slots(cell):
 
 
 def firsts(model, *requests):
-    asked = [{"request_id": "q", **fields} for fields in requests]
-    return [response.items[0] for response in Recommender.load(model, GREEDY).rank(asked)]
+    asked = [{"request_id": "q", "explain": True, **fields} for fields in requests]
+    responses = Recommender.load(model, GREEDY).rank(asked)
+    assert all(response.scores[0] > response.scores[1] for response in responses)  # and no tie
+    return [response.items[0] for response in responses]
 
 
 @pytest.mark.parametrize("form", ["messages", "table", "users"])
@@ -44,6 +46,7 @@ def test_a_saved_model_knows_the_attributes_wherever_they_stood(tmp_path, form):
 def test_context_items_are_learned_through_the_items_table(tmp_path):
     lines = ["request_id,item_id,position,click,context_items", *slots(lambda c: f"{c}1|{c}2")]
     pages = [f"{country}{n}" for country in ("DE", "FR") for n in (1, 2, 3)]
+    lines += [f"pages,{page},{position},0," for position, page in enumerate(pages, 1)]
     items = write(tmp_path / "items.csv", ["item_id,shelf", *(f"{p},{p[:2]}" for p in pages)])
 
     replay(write(tmp_path / "log", lines), "--items", items, "--save-model", tmp_path / "model")
