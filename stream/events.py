@@ -147,6 +147,9 @@ _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138, as milliseconds 1
 _REGISTRY_HEADER = 5  # Schema Registry puts a zero byte and a four-byte id before the JSON
 ID_FIELDS = ("request_id", "user_id", "item_id", "segment", "variant", "event_id")
 ID_LISTS = ("items", "candidates", "exclude", "context_items")
+# The fields that name or describe a user, in any message or observation that has one.
+OF_THE_USER = ("user_id", "features", "segment", "attributes", "context_items")
+
 # The first release ignored these names, so an app may be sending them with a meaning of its own.
 _USER_FIELDS = {"attributes": Attributes, "context_items": ContextItems}
 _EXPLANATION = {"scores": Scores, "reasons": Reasons, "influences": Influences}

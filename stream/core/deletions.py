@@ -6,6 +6,8 @@ from math import inf
 
 from msgspec import Struct
 
+from stream.events import OF_THE_USER
+
 _GRACE_S = 10  # for requests and events that were on their way, and for clocks that differ
 
 
@@ -53,5 +55,5 @@ class Deletions:
 
 def strip(event: object) -> None:
     """Take all that names or describes the user out of an impression, response or observation."""
-    for name in ("user_id", "features", "segment", "attributes", "context_items"):
+    for name in OF_THE_USER:
         setattr(event, name, None)

@@ -7,9 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream.batch import EMPTY, Bools, Ints
-from stream.events import Attributes
-
-_OF_THE_USER = ("user_id", "features", "segment", "attributes", "context_items")
+from stream.events import OF_THE_USER, Attributes
 
 
 class Outcome(Struct, array_like=True, frozen=True, gc=False):
@@ -58,7 +56,7 @@ class Correction(Struct, gc=False):
         old, new = self.before, self.after
         if not old or not new:
             return [self]
-        same_user = all(getattr(old, name) == getattr(new, name) for name in _OF_THE_USER)
+        same_user = all(getattr(old, name) == getattr(new, name) for name in OF_THE_USER)
         if same_user and new.items[: len(old.items)] == old.items:
             return [self]
         return [Correction(old, None), Correction(None, new)]

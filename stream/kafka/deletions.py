@@ -9,10 +9,15 @@ from stream import events
 from stream.config import Settings
 from stream.core.deletions import Deletion, Deletions
 from stream.kafka import topics
-from stream.kafka.transport import Broker, Record, deliver, partitions_of, read_to_end
+from stream.kafka.transport import Broker, Record, Topic, deliver, partitions_of, read_to_end
 from stream.log_throttle import LogThrottle
 
 log = logging.getLogger(__name__)
+
+
+def _keyed(settings: Settings, topic: Topic) -> Deletions:
+    """Return no deletions yet, under the key on which writers and readers must agree."""
+    return Deletions(settings.users.hash_key or topic.id)
 
 
 class Deleter:
@@ -22,7 +27,7 @@ class Deleter:
         names = settings.topics
         topics.create_missing(broker, names, ["deletions"])
         topic = topics.require(broker, names, ["deletions", "profiles"])[names.name("deletions")]
-        self._deletions = Deletions(settings.users.hash_key or topic.id)
+        self._deletions = _keyed(settings, topic)
 
     def records(self, user_id: str, now: float) -> list[tuple[str, str, bytes | None]]:
         """Return each one's topic role, key and value."""
@@ -46,7 +51,7 @@ class DeletionsReader:
     def __init__(self, broker: Broker, settings: Settings) -> None:
         found = topics.require(broker, settings.topics, ["deletions"])
         (topic,) = found.values()
-        self.deletions = Deletions(settings.users.hash_key or topic.id)
+        self.deletions = _keyed(settings, topic)
         self.unusable = 0  # records that are damaged, or were made with another key
         self._reader = broker.reader(settings.topics.group("deletions"))
         self._throttle = LogThrottle()
