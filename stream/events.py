@@ -11,8 +11,9 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from stream import limits
+from stream import limits, rules
 from stream.errors import BadMessage
+from stream.rules import Rules
 
 Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_LENGTH)]
 Label = Annotated[str, Meta(max_length=limits.ID_LENGTH)]
@@ -61,6 +62,8 @@ class Request(Message):
     context_items: ContextItems | None = None
     visible: Visible | None = None
     explain: bool | None = None
+    surface: Label | None = None
+    rules: Rules | None = None
 
 
 class Failure(Message):
@@ -90,6 +93,9 @@ class Response(Message):
     scores: Scores | None = None
     reasons: Reasons | None = None
     influences: Influences | None = None
+    surface: Label | None = None
+    variant: Label | None = None  # the arm that served it
+    remember: Labels | None = None  # what its rules need to have kept of users
 
 
 class Impression(Message):
@@ -106,6 +112,7 @@ class Impression(Message):
     propensities: Propensities | None = None
     attributes: Attributes | None = None
     context_items: ContextItems | None = None
+    surface: Label | None = None
 
 
 class Click(Message):
@@ -151,12 +158,18 @@ ID_LISTS = ("items", "candidates", "exclude", "context_items")
 OF_THE_USER = ("user_id", "features", "segment", "attributes", "context_items")
 
 # The first release ignored these names, so an app may be sending them with a meaning of its own.
-_USER_FIELDS = {"attributes": Attributes, "context_items": ContextItems}
+_CONTEXT = {"attributes": Attributes, "context_items": ContextItems, "surface": Label}
 _EXPLANATION = {"scores": Scores, "reasons": Reasons, "influences": Influences}
 IGNORABLE: dict[type[Message], dict[str, Any]] = {
-    Request: {**_USER_FIELDS, "visible": Visible, "explain": bool},
-    Response: {**_USER_FIELDS, **_EXPLANATION, "visible": Visible},
-    Impression: _USER_FIELDS,
+    Request: {**_CONTEXT, "visible": Visible, "explain": bool, "rules": Rules},
+    Response: {
+        **_CONTEXT,
+        **_EXPLANATION,
+        "visible": Visible,
+        "variant": Label,
+        "remember": Labels,
+    },
+    Impression: _CONTEXT,
     Click: {"kind": Label, "value": Amount, "event_id": Id},
     Item: {"attributes": Attributes},
 }
@@ -258,6 +271,11 @@ def _readable(name: str, value: object, kind: Any, on_ignored: OnIgnored | None)
         value = kept or None
         if len(encode(value)) > limits.ATTRIBUTE_BYTES:
             flaws, value = [f"attributes: past the limit of {limits.ATTRIBUTE_BYTES:,} bytes"], None
+    elif name == "rules":
+        try:
+            value = rules.read(value)
+        except ValueError as error:
+            flaws, value = [f"rules: {error}"], None
     elif flaw := _flaw(value, kind):
         flaws, value = [f"{name}: {flaw}"], None
     if flaws and on_ignored:

@@ -17,7 +17,7 @@ from stream.batch import sound_features
 from stream.config import recorded
 from stream.core.columns import UserColumns
 from stream.core.features import FeatureSource, flaw
-from stream.core.join import Events, Held, Rules, hold, match
+from stream.core.join import Events, Held, MatchSettings, hold, match
 from stream.core.learn import Learner
 from stream.core.observation import Observation, pack
 from stream.core.rank import Responder
@@ -158,9 +158,9 @@ class Recommender:
         for name, given in kinds.items():
             for at, event in enumerate(given):
                 by_request.setdefault(event.request_id, []).append((event, f"{name}[{at}]"))
-        observations, late, rules = [], 0, Rules.of(self._settings.join)
+        observations, late, matching = [], 0, MatchSettings.of(self._settings)
         for request_id, found in by_request.items():
-            matched = match(self._held(found, self._responses.get(request_id)), rules)
+            matched = match(self._held(found, self._responses.get(request_id)), matching)
             for reason, detail, click in matched.rejects:
                 if reason != "late_click":
                     raise CarouselError(

@@ -40,10 +40,12 @@ def message(
                 fields[name] = as_ids(value)
             elif name == "attributes" and isinstance(value, Mapping):
                 fields[name] = {key: _as_attribute(each) for key, each in value.items()}
+            elif name == "rules":
+                fields[name] = _as_plain(value)
             elif name in ("size", "visible", "timestamp") and isinstance(value, Integral):
                 fields[name] = int(value)
             elif name == "tail_preference" or (
-                name in ("timestamp", "value") and isinstance(value, Real)
+                name in ("timestamp", "value") and isinstance(value, Real | Decimal)
             ):
                 fields[name] = float(value)
             elif name in ("active", "explain"):
@@ -101,6 +103,18 @@ def _as_attribute(value: Any) -> object:
     if isinstance(value, list | tuple | Set):
         return as_ids(value)
     if isinstance(value, Real | Decimal) and not isinstance(value, bool):
+        return float(value)
+    return str(value) if isinstance(value, UUID) else value
+
+
+def _as_plain(value: Any) -> object:
+    """Return nested values as JSON would have given them."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {key: _as_plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | Set):
+        return [*map(_as_plain, value)]
+    if isinstance(value, Decimal):
         return float(value)
     return str(value) if isinstance(value, UUID) else value
 

@@ -19,7 +19,7 @@ import msgspec
 import numpy as np
 
 from stream import events
-from stream.core.join import Events, Rules, hold, match
+from stream.core.join import Events, MatchSettings, hold, match
 from stream.world import browse, reference_world
 
 SLOTS, VISIBLE, FILES, CHUNK = 12, 3, 8, 10_000
@@ -83,7 +83,7 @@ def join_alone(carousels: int) -> float:
     items = [str(item) for item in range(SLOTS)]
     shown = [events.encode(events.Impression(str(n), items)) for n in range(carousels)]
     clicks = {n: events.encode(events.Click(str(n), "4")) for n in range(0, carousels, 3)}
-    rules, began = Rules(600, VISIBLE, 86400), time.process_time()
+    rules, began = MatchSettings(600, VISIBLE, 86400), time.process_time()
     for number, message in enumerate(shown):
         held, now = Events(), number / 100
         if number in clicks:

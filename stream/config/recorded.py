@@ -1,7 +1,8 @@
 """The settings that a checkpoint records: those that shape its model and its carousels."""
 
 from stream.config.schema import Settings
-from stream.config.sources import KEYS
+from stream.config.sources import KEYS, declared
+from stream.config.tables import TABLES
 
 Recorded = dict[str, str | bool | int | float]
 
@@ -18,13 +19,14 @@ _RECORDED = (
 
 
 def record(settings: Settings) -> Recorded:
-    return {
+    keys = (*_RECORDED, "topics.retention") if settings.rewards else _RECORDED  # bounds a window
+    return declared(settings) | {
         key: getattr(getattr(settings, key.partition(".")[0]), field.name)
         for key, field in KEYS.items()
-        if key.startswith(_RECORDED)
+        if key.startswith(keys)
     }
 
 
 def known(recorded: Recorded) -> Recorded:
     """Return the recorded settings, without any that only another release has."""
-    return {key: value for key, value in recorded.items() if key in KEYS}
+    return {key: value for key, value in recorded.items() if key in KEYS or key in TABLES}

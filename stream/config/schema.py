@@ -1,8 +1,14 @@
 """All the settings, by section."""
 
+from typing import TypeVar
+
+from msgspec import field
+from msgspec.structs import fields, replace
+
 from stream.config.attributes import AttributeSettings, ItemSettings
 from stream.config.http import HttpSettings
 from stream.config.learning import PolicySettings
+from stream.config.named import DEFAULT, HOLDOUT, Overrides, RewardSettings, SurfaceSettings
 from stream.config.ranking import RankSettings, XquadSettings
 from stream.config.section import Section
 from stream.config.services import (
@@ -12,6 +18,10 @@ from stream.config.services import (
     UpdateSettings,
     UserSettings,
 )
+from stream.errors import BadMessage
+from stream.rules import Rules
+
+_S = TypeVar("_S", bound=Section)
 
 
 class KafkaProperties(dict[str, str]):
@@ -28,6 +38,9 @@ class LearnerSettings(Section, frozen=True):
     xquad: XquadSettings
     attributes: AttributeSettings = AttributeSettings()
     items: ItemSettings = ItemSettings()
+    users: UserSettings = UserSettings()
+    rewards: dict[str, RewardSettings] = field(default_factory=dict)
+    rules: tuple[Rules, ...] = ()  # the surfaces', for what they need to have kept of users
 
 
 class RankerSettings(Section, frozen=True):
@@ -37,6 +50,8 @@ class RankerSettings(Section, frozen=True):
     xquad: XquadSettings
     policy: PolicySettings
     visible: int
+    surface: str | None = None
+    rules: Rules = Rules()
 
 
 class Settings(Section, frozen=True):
@@ -54,15 +69,54 @@ class Settings(Section, frozen=True):
     users: UserSettings = UserSettings()
     http: HttpSettings = HttpSettings()
     service: ServiceSettings = ServiceSettings()
+    surfaces: dict[str, SurfaceSettings] = field(default_factory=dict)
+    models: dict[str, Overrides] = field(default_factory=dict)  # of `policy`
+    rewards: dict[str, RewardSettings] = field(default_factory=dict)
 
     @property
     def learner(self) -> LearnerSettings:
-        return LearnerSettings(
-            policy=self.policy, xquad=self.xquad, attributes=self.attributes, items=self.items
-        )
+        return self.learner_of(DEFAULT)
 
     @property
     def ranker(self) -> RankerSettings:
-        return RankerSettings(
-            rank=self.rank, xquad=self.xquad, policy=self.policy, visible=self.join.visible
+        return self.ranker_of(None)
+
+    def learner_of(self, model: str) -> LearnerSettings:
+        return LearnerSettings(
+            policy=_overridden(self.policy, self.models.get(model, {})),
+            xquad=self.xquad,
+            attributes=self.attributes,
+            items=self.items,
+            users=self.users,
+            rewards=self.rewards,
+            rules=tuple(surface.rules for surface in self.surfaces.values()),
         )
+
+    def ranker_of(self, surface: str | None, arm: str = DEFAULT) -> RankerSettings:
+        """Return the settings of one arm of a surface. None stands for the top-level ones."""
+        own = SurfaceSettings() if surface is None else self.surface(surface)
+        share = 1 if arm == HOLDOUT else self.rank.control_share
+        return RankerSettings(
+            rank=replace(self.rank, size=own.size or self.rank.size, control_share=share),
+            xquad=_overridden(self.xquad, own.xquad),
+            policy=_overridden(self.policy, self.models.get(arm, {})),
+            visible=own.visible or self.join.visible,
+            surface=surface,
+            rules=own.rules,
+        )
+
+    def surface(self, name: str) -> SurfaceSettings:
+        """Return a declared surface, or raise `BadMessage` with the names of those that are."""
+        if name not in self.surfaces:
+            known = ", ".join(self.surfaces) or "declared by [surfaces.NAME], and there are none"
+            raise BadMessage(
+                "unknown_surface", f"there is no surface {name!a}; the surfaces are {known}"
+            )
+        return self.surfaces[name]
+
+
+def _overridden(section: _S, overrides: Overrides) -> _S:
+    if not overrides:
+        return section
+    names = {each.encode_name: each.name for each in fields(section)}
+    return replace(section, **{names[key]: value for key, value in overrides.items()})

@@ -45,6 +45,7 @@ class TopicSettings(Section, frozen=True):
     join_state: TopicName = ""
     forwarded: TopicName = ""
     deletions: TopicName = ""
+    rules: TopicName = ""
 
     def name(self, role: str) -> str:
         """The topic that plays a role, such as "clicks" or "dead_letters"."""
@@ -76,7 +77,7 @@ class JoinSettings(Section, frozen=True):
         Meta(
             ge=0,
             extra=DURATION,
-            description="How far apart events may arrive. 0 is 1d, or the window if more.",
+            description="How far apart events may arrive. 0 is 1d, or the longest window if more.",
         ),
     ] = 0
     visible: Annotated[
@@ -131,6 +132,10 @@ class UserSettings(Section, frozen=True):
     attributes: Annotated[
         tuple[str, ...], Meta(description="The columns of `users.file` that are attributes.")
     ] = ()
+    history_mb: Annotated[
+        float,
+        Meta(gt=0, le=2000, description="Memory for what `max_views` and `hide_after` must know."),
+    ] = 64
     hash_key: Annotated[
         str, Meta(description="Keys the hashes of deleted users. If empty, their topic's id does.")
     ] = ""

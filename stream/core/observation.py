@@ -35,11 +35,22 @@ class Observation(Struct, omit_defaults=True, gc=False):
     outcomes: Sequence[Outcome] = ()
     attributes: Attributes | None = None  # the user's
     context_items: Sequence[str] | None = None
+    surface: str | None = None
+    remember: Sequence[str] | None = None  # from its response
 
     @property
     def prefix(self) -> int:
-        """The length of the observed prefix: through the last click, and at least L_init."""
-        return max(self.visible, self.clicked[-1] + 1) if self.clicked else self.visible
+        """The length of the observed prefix: through the last event, and at least L_init."""
+        return max(self.in_view, self.clicked[-1] + 1) if self.clicked else self.in_view
+
+    @property
+    def in_view(self) -> int:
+        """L_init, or through the last event that is not a click, such as a dislike."""
+        if not self.outcomes:
+            return self.visible
+        return max(
+            [self.visible, *(o.slot + 1 for o in self.outcomes if o.slot not in self.clicked)]
+        )
 
 
 class Correction(Struct, gc=False):
@@ -57,9 +68,14 @@ class Correction(Struct, gc=False):
         if not old or not new:
             return [self]
         same_user = all(getattr(old, name) == getattr(new, name) for name in OF_THE_USER)
-        if same_user and new.items[: len(old.items)] == old.items:
+        if same_user and old.surface == new.surface and new.items[: len(old.items)] == old.items:
             return [self]
         return [Correction(old, None), Correction(None, new)]
+
+
+def on_surface(attributes: Attributes | None, surface: str | None) -> Attributes | None:
+    """Return a user's attributes as a model gets them: with the surface as one more."""
+    return attributes if surface is None else (attributes or {}) | {"surface": surface}
 
 
 def slot_arrays(

@@ -13,7 +13,16 @@ from stream.kafka.transport import Broker, Topic, TopicPlan
 JOINERS_OWN = ("join_state", "forwarded")
 # One request_id must find the same partition number in all of these.
 CO_PARTITIONED = ("requests", "responses", "impressions", "clicks", "observations", *JOINERS_OWN)
-ROLES = (*CO_PARTITIONED, "replies", "items", "snapshots", "profiles", "deletions", "dead_letters")
+ROLES = (
+    *CO_PARTITIONED,
+    "replies",
+    "items",
+    "snapshots",
+    "profiles",
+    "deletions",
+    "rules",
+    "dead_letters",
+)
 
 
 def plan(topics: TopicSettings, horizon: float = 0) -> dict[str, TopicPlan]:
@@ -33,6 +42,7 @@ def plan(topics: TopicSettings, horizon: float = 0) -> dict[str, TopicPlan]:
         "items": (1, compacted),
         "snapshots": (1, compacted),
         "deletions": (1, compacted),
+        "rules": (1, compacted),
         "profiles": (1, profiles),
         "dead_letters": (1, events),
     }

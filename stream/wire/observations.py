@@ -14,7 +14,8 @@ from stream.wire.frame import Format, corrupt, version_of
 FORMAT = Format(b"CSob", 2, "record of observations")
 
 _Index = Annotated[int, Meta(ge=0)]
-_SPARSE = ("outcomes", "attributes", "context_items")  # columns only where some row has one
+# Columns that are written only where some row has one.
+_SPARSE = ("outcomes", "attributes", "context_items", "surface", "remember")
 
 
 class Emission(NamedTuple):
@@ -65,6 +66,8 @@ class _Columns(Struct, omit_defaults=True):
     attributes: list[Attributes | None] | None = None
     context_items: list[Sequence[str] | None] | None = None
     corrections: Sequence[_Correction] = ()
+    surface: list[str | None] | None = None
+    remember: list[Sequence[str] | None] | None = None
 
 
 def encode(source: str, partition: int, emissions: Sequence[Emission]) -> Iterator[bytes]:
@@ -119,7 +122,9 @@ def decode(record: bytes) -> Stamped:
             emissions[each.emission] = Emission(stamp, before, after, each.earlier)
     except (ValueError, IndexError):
         raise corrupt(FORMAT.name, "its columns do not agree") from None
-    if any(max(row.visible - 1, *row.clicked, 0) >= len(row.items) for row in rows):
+    if any(max(row.visible - 1, *row.clicked, 0) >= len(row.items) for row in rows) or any(
+        not 0 <= outcome.slot < len(row.items) for row in rows for outcome in row.outcomes
+    ):
         raise corrupt(FORMAT.name, "a slot lies past the end of its list")
     return Stamped(columns.source, columns.partition, emissions, version_of(record))
 

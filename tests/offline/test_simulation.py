@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stream import config
-from stream.core.join import Events, Rules, hold, match
+from stream.core.join import Events, MatchSettings, hold, match
 from stream.core.learn import Learner
 from stream.events import Click, Impression
 from stream.offline.simulation import Run, Scenario, Simulation, run
@@ -17,7 +17,7 @@ def simulation(world=None, seed=0, count=300, rounds=10, **flags):
 
 
 def test_it_learns_from_the_rows_that_the_joiner_gives():
-    played, rules = simulation(), Rules(window=10, visible=3, horizon=10)
+    played, rules = simulation(), MatchSettings(window=10, visible=3, horizon=10)
     live = Learner(played.settings.learner)
     for item_id in played.world.item_ids:
         live.catalogue.set_active(item_id, True)

@@ -107,7 +107,7 @@ def test_what_a_joiner_writes_for_other_joiners():
     entry = changelog.decode_entry(stored.value)
     progress = changelog.decode((GOLDEN / "join-progress").read_bytes()).progress
 
-    (seen,) = match(entry.events, entry.rules).observations
+    (seen,) = match(entry.events, entry.settings).observations
     assert (seen.user_id, seen.features, seen.attributes) == ("u", pack([0.5]), {"os": "ios"})
     assert (seen.clicked, entry.events.clicks[0].event.value, entry.stamps) == ([1], 9.5, (7, 8))
     assert changelog.decode_forwarded((GOLDEN / "forwarded").read_bytes()) == entry.events

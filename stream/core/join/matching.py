@@ -4,28 +4,45 @@ The joiner, `replay` and `Recommender` all match through `match`. The joiner als
 recall what it emitted earlier, so a release may not change what stored events give.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, NamedTuple
 
 from stream import limits
-from stream.config.services import JoinSettings
+from stream.config import Settings
 from stream.core.join.held import Events, Held, Origin
-from stream.core.observation import Observation
+from stream.core.observation import Observation, Outcome
 from stream.events import Click, Impression, Response
+from stream.rules import CLICK
 
 Copies = list[Held[Impression, Any]]  # the impressions of one carousel, the earliest first
 
 
-class Rules(NamedTuple):
+class Kind(NamedTuple):
+    """How the events of one declared kind are matched."""
+
+    window: float
+    is_click: bool
+
+
+class MatchSettings(NamedTuple):
     """The settings that decide a match."""
 
     window: float
     visible: int
     horizon: float
+    kinds: Mapping[str, Kind] = {}  # any other is a plain click
+    visible_on: Mapping[str, int] = {}  # by surface
 
     @classmethod
-    def of(cls, settings: JoinSettings) -> "Rules":
-        return cls(settings.window, settings.visible, settings.horizon_s)
+    def of(cls, settings: Settings) -> "MatchSettings":
+        join = settings.join
+        kinds = {
+            kind: Kind(reward.window or join.window, reward.weight >= 0)
+            for kind, reward in settings.rewards.items()
+            if kind != CLICK
+        }
+        visible_on = {name: own.visible for name, own in settings.surfaces.items() if own.visible}
+        return cls(join.window, join.visible, join.horizon_s, kinds, visible_on)
 
 
 class Reject(NamedTuple, Generic[Origin]):
@@ -43,55 +60,68 @@ class Matched(NamedTuple, Generic[Origin]):
     rejects: list[Reject[Origin]]
 
 
-def match(events: Events[Origin], rules: Rules) -> Matched[Origin]:
+def match(events: Events[Origin], settings: MatchSettings) -> Matched[Origin]:
     if events.inherited:
         events = _with_inherited(events)
-    carousels = _group(events.impressions, rules)
-    observations = [_observe(copies, events.responses, rules) for copies in carousels]
-    openers, rejects = [_with_news(copies, rules) for copies in carousels if events.clicks], []
-    for click in events.clicks:
-        item_id = click.event.item_id
-        near = _near(click, openers, rules.window)
+    carousels = _group(events.impressions, settings)
+    observations = [_observe(copies, events.responses, settings) for copies in carousels]
+    openers, rejects = [_with_news(copies, settings) for copies in carousels if events.clicks], []
+    counted: set[object] = set()
+    for click in sorted(events.clicks, key=_earliest) if settings.kinds else events.clicks:
+        item_id, kind = click.event.item_id, settings.kinds.get(click.event.kind or CLICK)
+        near = _near(click, openers, kind.window if kind else settings.window)
         if holding := [observations[at] for at in near if item_id in observations[at].items]:
-            seen = holding[0]
-            seen.clicked = sorted({*seen.clicked, seen.items.index(item_id)})
+            seen, event = holding[0], click.event
+            slot = seen.items.index(item_id)
+            if not kind or kind.is_click:
+                seen.clicked = sorted({*seen.clicked, slot})
+            # One order's id may come with each of its items.
+            identity = item_id, event.kind, event.event_id or (click.stamp, event.value)
+            if kind and identity not in counted:
+                counted.add(identity)
+                seen.outcomes = [*seen.outcomes, Outcome(slot, event.kind or CLICK, event.value)]
         else:
-            reason, why = _why_unmatched(click, bool(carousels), bool(near), rules)
+            reason, why = _why_unmatched(click, bool(carousels), bool(near), settings)
             detail = f"click on {item_id!r} in {click.event.request_id!r}: {why}"
             rejects.append(Reject(reason, detail, click))
     return Matched(observations, rejects)
 
 
-def _group(impressions: Copies, rules: Rules) -> list[Copies]:
+def _earliest(click: Held[Click, Any]) -> tuple[float, str, str, bool, float]:
+    event = click.event
+    return click.stamp, event.item_id, event.kind or "", event.value is None, event.value or 0
+
+
+def _group(impressions: Copies, settings: MatchSettings) -> list[Copies]:
     """Divide impressions into carousels. An id that is shown anew two windows later is another."""
     if len(impressions) == 1:
         return [impressions]
     carousels: list[Copies] = []
     for held in sorted(impressions, key=lambda h: (h.time, len(h.event.items), h.event.items)):
-        if carousels and _continues(held, carousels[-1], rules):
+        if carousels and _continues(held, carousels[-1], settings):
             carousels[-1].append(held)
         else:
             carousels.append([held])
     return carousels
 
 
-def _continues(held: Held[Impression, Any], copies: Copies, rules: Rules) -> bool:
+def _continues(held: Held[Impression, Any], copies: Copies, settings: MatchSettings) -> bool:
     last = copies[-1]
-    if min(held.time - last.time, abs(held.stamp - last.stamp)) <= 2 * rules.window:
+    if min(held.time - last.time, abs(held.stamp - last.stamp)) <= 2 * settings.window:
         return True
     items = _merged_items(copies)
-    swiped = _with_news([*copies, held], rules)[-1] is held
+    swiped = _with_news([*copies, held], settings)[-1] is held
     return swiped and held.event.items[: len(items)] == items
 
 
-def _with_news(copies: Copies, rules: Rules) -> Copies:
+def _with_news(copies: Copies, settings: MatchSettings) -> Copies:
     """Return the copies that open a window: the first, and each that shows more than before."""
     if len(copies) == 1:
         return copies
     found, visible = [], 0
     known: set[str] = set()
     for copy in copies:
-        seen = copy.event.visible or rules.visible
+        seen = copy.event.visible or settings.visible
         if seen > visible or not known.issuperset(copy.event.items):
             found.append(copy)
             known.update(copy.event.items)
@@ -109,17 +139,20 @@ def _merged_items(copies: Copies) -> list[str]:
     return items
 
 
-def _observe(copies: Copies, responses: Sequence[Held[Response, Any]], rules: Rules) -> Observation:
+def _observe(
+    copies: Copies, responses: Sequence[Held[Response, Any]], settings: MatchSettings
+) -> Observation:
     """Return the carousel with no clicks. What its impressions leave out, its response gives."""
     first, items = copies[0], _merged_items(copies)
     sources: list[Held[Any, Any]] = [*copies]
-    usual = rules.visible
-    seen = Observation(first.event.request_id, first.time, items, [], usual)
-    if response := _response(first, items, responses, rules.horizon):
+    seen, requested = Observation(first.event.request_id, first.time, items, [], 0), None
+    if response := _response(first, items, responses, settings.horizon):
         sources.append(response)
-        usual = response.event.visible or usual
+        requested, seen.remember = response.event.visible, response.event.remember
         if (response.event.items or [])[: len(items)] == items:
             seen.policy = response.event.policy
+    seen.surface = next((s.event.surface for s in sources if s.event.surface), None)
+    usual = requested or settings.visible_on.get(seen.surface or "", settings.visible)
     seen.visible = min(max([copy.event.visible or usual for copy in copies]), len(items))
     for source in reversed(sources):  # so that the earliest that gives a field wins
         event = source.event
@@ -131,7 +164,7 @@ def _observe(copies: Copies, responses: Sequence[Held[Response, Any]], rules: Ru
             seen.attributes = event.attributes
         if event.context_items is not None:
             seen.context_items = event.context_items
-        if source is not response and event.variant is not None:
+        if event.variant is not None:
             seen.variant = event.variant
         if event.propensities and _covers(event, seen, is_response=source is response):
             seen.propensities = list(event.propensities[: len(items)])
@@ -178,13 +211,13 @@ def _near(click: Held[Click, Any], carousels: Sequence[Copies], window: float) -
 
 
 def _why_unmatched(
-    click: Held[Click, Any], shown: bool, near: bool, rules: Rules
+    click: Held[Click, Any], shown: bool, near: bool, settings: MatchSettings
 ) -> tuple[str, str]:
     if near:
         return "item_not_shown", "its impression does not hold that item"
     if shown:
         return "late_click", "it is stamped outside its window"
-    if click.arrival - click.time > rules.horizon:
+    if click.arrival - click.time > settings.horizon:
         return "late_click", "it arrived after join.horizon"
     return "no_impression", "no impression has its request_id, within join.horizon"
 

@@ -7,15 +7,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream.core.join.held import Events, Held, Origin
-from stream.core.join.matching import Reject, Rules, match
+from stream.core.join.matching import MatchSettings, Reject, match
 from stream.core.observation import Correction, Observation
 
 
 class Entry(Struct, Generic[Origin], array_like=True, gc=False):
-    """What is known of one request id. What was emitted for it is `match(events, rules)`."""
+    """What is known of one request id. What was emitted for it is `match(events, settings)`."""
 
     events: Events[Origin]
-    rules: Rules
+    settings: MatchSettings
     stamps: tuple[int, int] | None = None  # of its first and its latest emission
     forgotten: bool = False  # its user is, so that later events are stripped too
 
@@ -28,7 +28,9 @@ class Settled(NamedTuple, Generic[Origin]):
     unmatched: list[Reject[Origin]]
 
 
-def settle(known: Entry[Origin] | None, new: Events[Origin], rules: Rules) -> Settled[Origin]:
+def settle(
+    known: Entry[Origin] | None, new: Events[Origin], settings: MatchSettings
+) -> Settled[Origin]:
     """Merge the events, leaving `known` as it is. An event that comes twice changes nothing."""
     if known is None:
         events, before = new, new.inherited
@@ -41,9 +43,9 @@ def settle(known: Entry[Origin] | None, new: Events[Origin], rules: Rules) -> Se
         for held in every(new):
             if not events.has(held):
                 events.add(held)
-        before = match(old, known.rules).observations + inherited
-    after, unmatched = match(events, rules)
-    entry = replace(known, events=events, rules=rules) if known else Entry(events, rules)
+        before = match(old, known.settings).observations + inherited
+    after, unmatched = match(events, settings)
+    entry = replace(known, events=events, settings=settings) if known else Entry(events, settings)
     return Settled(entry, _corrections(before, after), unmatched)
 
 

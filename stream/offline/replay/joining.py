@@ -11,8 +11,8 @@ from math import inf
 import msgspec
 
 from stream import events, limits
-from stream.config.services import JoinSettings
-from stream.core.join import Events, Held, Rules, match
+from stream.config import Settings
+from stream.core.join import Events, Held, MatchSettings, match
 from stream.core.learn.catalogue import Catalogue
 from stream.core.observation import Observation
 from stream.errors import BadMessage
@@ -36,13 +36,13 @@ class LogJoin:
     """Joins a log's events into observations."""
 
     def __init__(
-        self, settings: JoinSettings, rejects: Rejects, place: Callable[[int, int], str]
+        self, settings: Settings, rejects: Rejects, place: Callable[[int, int], str]
     ) -> None:
         self.catalogue = Catalogue()
         self.repeats = 0
         self.untimed = 0  # carousels of which no event has a timestamp
         self.span = inf, -inf  # the first and last times of the others
-        self._rules = Rules.of(settings)
+        self._matching = MatchSettings.of(settings)
         self._rejects = rejects
         self._place = place
 
@@ -86,13 +86,13 @@ class LogJoin:
             if not isinstance(entry.event, SlotRows):
                 # A log does not say when an event arrived, so its stamp stands for that too.
                 held.add(Held(entry.event, time, time, (entry.file, entry.line), entry.features))
-            elif rows and abs(time - (rows[-1][-1].time or 0)) <= 2 * self._rules.window:
+            elif rows and abs(time - (rows[-1][-1].time or 0)) <= 2 * self._matching.window:
                 rows[-1].append(entry)
             else:
                 rows.append([entry])
         for carousel in rows:
             self._assemble(carousel, held)
-        observations, rejects = match(held, self._rules)
+        observations, rejects = match(held, self._matching)
         self.repeats += len(held.impressions) - len(observations)
         for reason, detail, click in reversed(rejects):
             self._reject(reason, detail, click.origin or (0, 0))

@@ -57,7 +57,7 @@ class Replay:
                 raise CarouselError(
                     f"--attributes {name}: no table of slots or users has that column."
                 )
-        join = LogJoin(self.settings.join, rejects, logs.place)
+        join = LogJoin(self.settings, rejects, logs.place)
         with disk_sort() as observations:
             self._join(logs, join, rejects, observations)
             described = {item_id: own for item_id, _, own in (items.rows if items else ()) if own}

@@ -66,7 +66,7 @@ def encode_entry(entry: Entry[Origin]) -> bytes:
         [Held(h.event, h.stamp, h.arrival, None, h.features) for h in events.responses],
         events.inherited,
     )
-    return _encode(Entry(bare, entry.rules, entry.stamps, entry.forgotten))
+    return _encode(Entry(bare, entry.settings, entry.stamps, entry.forgotten))
 
 
 def encode_entries(entries: Sequence[Stored], time: float) -> Iterator[bytes]:

@@ -6,7 +6,7 @@ from math import inf
 
 from stream import limits
 from stream.config import Settings
-from stream.core.join import Events, Reject, Rules, match
+from stream.core.join import Events, MatchSettings, Reject, match
 from stream.core.join.forgetting import is_covered, strip_events, user_ids
 from stream.core.join.settling import Entry, every, settle
 from stream.events import encode
@@ -41,7 +41,7 @@ class Task:
             recovery.number, settings.join, progress, self._outbox, monitor.metrics
         )
         self._transactor, self._progress, self._monitor = recovery.transactor, progress, monitor
-        self._rules, self._wait = Rules.of(settings.join), settings.join.wait_s
+        self._matching, self._wait = MatchSettings.of(settings), settings.join.wait_s
         # Request ids with a click that a re-sent impression may yet explain, and until when.
         self._doubts: deque[tuple[float, str]] = deque(maxlen=_MOST_DOUBTS)
         self._written_at = -inf
@@ -64,7 +64,7 @@ class Task:
             intake.found_clicks(now)
         settled = intake.waiting.settled(intake.positions)
         intake.watermarks.forget(settled)
-        self._expire(intake.watermarks.watermark(settled) - self._rules.horizon)
+        self._expire(intake.watermarks.watermark(settled) - self._matching.horizon)
 
     def advance(self, now: float, room: float) -> None:
         """Settle the events that are due. `room` is the memory for those that wait."""
@@ -88,7 +88,7 @@ class Task:
         progress, positions = self._progress, self.intake.positions
         settled = self.intake.waiting.settled(positions)
         # Even an idle partition writes now and then, or retention would take its progress.
-        stale = abs(now - self._written_at) >= min(3600, self._rules.horizon / 4)
+        stale = abs(now - self._written_at) >= min(3600, self._matching.horizon / 4)
         if self._outbox or settled != progress.settled or stale:
             progress.settled = settled
             progress.read = {r: max(at, progress.read.get(r, 0)) for r, at in positions.items()}
@@ -146,7 +146,7 @@ class Task:
         forgotten = (known is not None and known.forgotten) or is_covered(new, self._deletions)
         for events in (new, known and known.events) if forgotten else ():
             _strip(events or Events())
-        entry, corrections, unmatched = settle(known, new, self._rules)
+        entry, corrections, unmatched = settle(known, new, self._matching)
         entry.forgotten = forgotten
         unmatched = [reject for reject in unmatched if reject.held.origin]
         if unmatched and (entry.events.impressions or entry.events.inherited):
@@ -155,7 +155,7 @@ class Task:
                     self._outbox.reject(reject)
                 unmatched = []
             else:
-                self._doubts.append((now + _DOUBT_WINDOWS * self._rules.window, request_id))
+                self._doubts.append((now + _DOUBT_WINDOWS * self._matching.window, request_id))
         earlier, first = entry.stamps, self._progress.next_stamp
         if corrections:
             entry.stamps = earlier[0] if earlier else first, first + len(corrections) - 1
@@ -191,9 +191,9 @@ class Task:
             return
         self._progress.expired_until = times[1]
         # What is stamped well before all that has expired is a backfill, of which nothing is gone.
-        self._progress.forget(times[0] - self._wait - self._rules.horizon, times[1])
+        self._progress.forget(times[0] - self._wait - self._matching.horizon, times[1])
         for entry in map(changelog.decode_entry, loose):
-            for reject in match(entry.events, entry.rules).rejects:
+            for reject in match(entry.events, entry.settings).rejects:
                 self._outbox.reject(reject)
 
 

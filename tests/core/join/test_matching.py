@@ -4,12 +4,12 @@ from itertools import permutations
 
 import pytest
 
-from stream.core.join import Events, Rules, hold, match
+from stream.core.join import Events, MatchSettings, hold, match
 from stream.core.join.settling import settle
 from stream.core.observation import Observation
 from stream.events import Click, Impression, Response
 
-RULES = Rules(window=10, visible=3, horizon=1000)
+RULES = MatchSettings(window=10, visible=3, horizon=1000)
 
 
 def shown(items, stamp=100, arrival=None, **fields):
