@@ -1,7 +1,8 @@
 """`carousel replay`: check logs, and backtest policies on them."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from math import inf
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -25,12 +26,17 @@ from stream.files.writing import check_outputs, new_file
 from stream.offline.replay.backtest import Method
 from stream.offline.replay.run import Replay
 from stream.offline.replay.tables import for_terminal
+from stream.offline.replay.variants import Plan
 
 _FIELDS = sorted({"type", "propensities", *COLUMNS, *events.Impression.__struct_fields__})
 
 
 @click.command()
 @click.argument("logs", metavar="LOG...", nargs=-1, required=True, type=FILE)
+@click.option(
+    "--baseline", metavar="VARIANT", help="The variant that the others are compared with."
+)
+@click.option("--split", metavar="A=90,B=10", help="The variants' planned shares of the users.")
 @click.option("--policy", metavar="A,B", help=f"Backtest any of {', '.join(policies.POLICIES)}.")
 @setting("--visible", "join.visible", metavar="N", help="Slots seen without swiping.  [default: 3]")
 @setting("--window", "join.window", metavar="TIME", help="The join's window.  [default: 10m]")
@@ -67,6 +73,8 @@ _FIELDS = sorted({"type", "propensities", *COLUMNS, *events.Impression.__struct_
 def replay(
     settings: Settings,
     logs: tuple[Path, ...],
+    baseline: str | None,
+    split: str | None,
     policy: str | None,
     items: Path | None,
     log_format: Literal["auto", "obd"],
@@ -82,10 +90,12 @@ def replay(
     page_path: Path | None,
     as_json: bool,
 ) -> None:
-    """Check event logs, and estimate what other policies would have earned on them."""
+    """Give event logs' A/B results, and estimate what other policies would have earned."""
     if clip is not None and not clip >= 1:
         raise CarouselError(f"--clip cannot be {clip}: expected a weight of 1 or more.")
     names = _policies(policy, settings, saving=bool(save_model))
+    arms = {name: surface.arms for name, surface in settings.surfaces.items()}
+    plan = Plan(baseline, None if split is None else _split(split), arms)
     renamed = dict(map(_column, columns))
     options = LogOptions(log_format, renamed, dates, first_position, settings.users.attributes)
     inputs = [*logs, *(Path(path) for path in (settings.users.file, items) if path)]
@@ -99,7 +109,7 @@ def replay(
         )
         method = Method(draws, clip, seed)
         job = Replay(
-            settings, names, method, users, rows_out, rejects_out, stack.enter_context(bar)
+            settings, names, method, users, rows_out, rejects_out, stack.enter_context(bar), plan
         )
         result, learners = job.run(logs, options, read_items(items) if items else None)
     report(result, as_json, *for_terminal(result))
@@ -125,6 +135,18 @@ def _policies(listed: str | None, settings: Settings, saving: bool) -> Sequence[
     if saving and len(names) != 1 and default not in names:
         raise CarouselError("--save-model saves one policy. Name it with --set policy.name=NAME.")
     return names
+
+
+def _split(text: str) -> dict[str, float]:
+    with suppress(ValueError):
+        pairs = (part.rsplit("=", 1) for part in text.split(","))
+        weights = {name.strip(): float(weight.strip(" %")) for name, weight in pairs}
+        if len(weights) > 1 and all(0 < weight < inf for weight in weights.values()):
+            return weights
+    raise CarouselError(
+        f"--split cannot be {text!r}. It takes two or more variants, each with a weight above 0, "
+        "such as control=90,test=10."
+    )
 
 
 def _column(pair: str) -> tuple[str, str]:

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
 
 from stream import events
 from stream.offline.replay.results import Interval, Result
-from stream.offline.replay.tables import ESTIMATORS, LOGGED
+from stream.offline.replay.tables import ESTIMATORS, LOGGED, MOST_SLOTS
 
 _GREY = "#667085"
 _STYLE = {
@@ -82,7 +82,8 @@ def _over_time(axes: Axes, result: Result) -> None:
 
 
 def _slots(axes: Axes, result: Result) -> None:
-    axes.bar([s.position for s in result.slots], [s.ctr for s in result.slots], color=_GREY)
+    slots = result.slots[:MOST_SLOTS]
+    axes.bar([slot.position for slot in slots], [slot.ctr for slot in slots], color=_GREY)
     axes.set(xlabel="Slot", ylabel="Clicks per filled slot")
     axes.set_ylim(bottom=0)
     axes.xaxis.set_major_locator(MaxNLocator(12, integer=True, min_n_ticks=1))

@@ -1,14 +1,17 @@
 """95% intervals for rates of rare events, from running sums."""
 
-from math import exp, log, sqrt
+from copy import deepcopy
+from math import hypot, sqrt
 
 import numpy as np
-from scipy.special import gammaincinv, stdtrit
+from scipy.special import betaincinv, gammaincinv
 
 from stream.batch import Floats, Ints
 from stream.offline.replay.results import Interval
 
 Z = 1.959964
+CHANGE = 0.1  # the relative change that a forecast of traffic is made for
+_POWER_Z = 0.841621  # which that traffic finds four times in five
 
 
 class Ratio:
@@ -68,14 +71,59 @@ def share_interval(clicks: float, slots: float) -> Interval:
     return rate_interval(rate, rate * (1 - rate) / slots, slots)
 
 
-def widened(variance: float, units: int) -> float:
-    """The variance that gives a normal interval the width of Student's, for few units."""
-    return variance * (float(stdtrit(units - 1, 0.975)) / Z) ** 2 if units > 1 else variance
+def mean_limit(
+    ratio: Ratio, unit: tuple[float, float], span: tuple[float, float], q: float
+) -> float:
+    """Return the quantile `q` of a mean that lies in `span`, had there been one more unit (y, n).
+
+    A small sample tends to miss the rare extreme unit, and then understates its own spread. So
+    each end of an interval supposes one such unit, and is read from the beta distribution with
+    the resulting mean and variance. For units of 0 or 1 that is Clopper and Pearson's exact limit.
+    """
+    ratio, (bottom, top) = deepcopy(ratio), span
+    ratio.add(np.array(unit[:1]), np.array(unit[1:]))
+    mean = (ratio.value - bottom) / (top - bottom)
+    variance = ratio.variance * (ratio.units - 1) / (ratio.units + 1) / (top - bottom) ** 2
+    if not variance or (size := mean * (1 - mean) / variance - 1) <= 0:
+        return ratio.value
+    return bottom + (top - bottom) * float(betaincinv(mean * size, (1 - mean) * size, q))
 
 
-def uplift(rate: float, variance: float, base: float, base_variance: float) -> Interval | None:
-    """rate / base − 1 for independent samples, normal on the log scale. None with no clicks."""
-    if not rate or not base:
+def difference(rate: Interval, base: Interval, outer: bool = False) -> Interval:
+    """Return rate − base for independent samples, from their own lopsided intervals.
+
+    The margins add as squares (the MOVER method), or with `outer` in full.
+    """
+    down, up = (
+        (rate.value - rate.low, base.high - base.value),
+        (
+            rate.high - rate.value,
+            base.value - base.low,
+        ),
+    )
+    below, above = (sum(margins) if outer else hypot(*margins) for margins in (down, up))
+    gap = rate.value - base.value
+    return Interval(gap, gap - below, gap + above)
+
+
+def uplift(rate: Interval, base: Interval, outer: bool = False) -> Interval | None:
+    """Return rate / base − 1, or None if the base may be 0 or the rate negative.
+
+    It holds each r − 1 for which the `difference` of rate and r·base holds 0.
+    """
+    if base.low <= 0 or rate.low < 0:
         return None
-    centre, margin = log(rate / base), Z * sqrt(variance / rate**2 + base_variance / base**2)
-    return Interval(exp(centre) - 1, exp(centre - margin) - 1, exp(centre + margin) - 1)
+    low, high = rate.low / base.high, rate.high / base.low
+    if not outer:
+        both = rate.value * base.value
+        a, b, c, d = (
+            end * (2 * each.value - end) for each in (rate, base) for end in (each.low, each.high)
+        )
+        low = a / (both + sqrt(max(both**2 - a * d, 0))) if a else 0
+        high = (both + sqrt(max(both**2 - b * c, 0))) / c
+    return Interval(rate.value / base.value - 1, low - 1, high - 1)
+
+
+def traffic_needed(variance: float, base: float) -> float:
+    """Return the multiple of a log that finds a `CHANGE` of `base`, from a gap's variance."""
+    return variance * ((Z + _POWER_Z) / (CHANGE * base)) ** 2

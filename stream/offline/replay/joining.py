@@ -19,12 +19,14 @@ from stream.errors import BadMessage
 from stream.files.logs.entry import Click, Entry, Impression, Response, SlotRows
 from stream.files.text import BadLine
 from stream.offline.replay.rejects import Rejects
+from stream.rules import CLICK
 
 Origin = tuple[int, int]  # the file's number and the line
 SortRow = tuple[str | float, str | float, str | float, bytes]
 
 HOLE = ""  # in place of an item, where a table has no row for a slot
 
+_EXAMPLES = 5
 _ORDER = {Impression: 0, SlotRows: 0, Response: 1, Click: 2}
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -40,6 +42,7 @@ class LogJoin:
     ) -> None:
         self.catalogue = Catalogue()
         self.repeats = 0
+        self.undeclared: set[str] = set()  # some kinds of event that no reward declares
         self.untimed = 0  # carousels of which no event has a timestamp
         self.span = inf, -inf  # the first and last times of the others
         self._matching = MatchSettings.of(settings)
@@ -57,7 +60,9 @@ class LogJoin:
             except (UnicodeEncodeError, OverflowError) as error:
                 self._reject("invalid", ascii(str(error))[1:-1], (entry.file, entry.line))
 
-    def by_time(self, sorted_entries: Iterable[bytes]) -> Iterator[SortRow]:
+    def by_time(
+        self, sorted_entries: Iterable[bytes], *watchers: Callable[[Observation], None]
+    ) -> Iterator[SortRow]:
         """Observations as records to sort. Those with no time come first, in the files' order."""
         entries = map(_decode_entry, sorted_entries)
         for request_id, group in groupby(entries, lambda entry: entry.event.request_id):
@@ -71,6 +76,8 @@ class LogJoin:
             # An event with no timestamp is taken to be as old as its carousel.
             time = next((entry.time for entry in held if entry.time is not None), None)
             for seen, (file, line) in self._observe(held, time or 0.0):
+                for watcher in watchers:
+                    watcher(seen)
                 if time is None:
                     self.untimed += 1
                     yield -1, file, line, _encode(seen)
@@ -92,6 +99,9 @@ class LogJoin:
                 rows.append([entry])
         for carousel in rows:
             self._assemble(carousel, held)
+        if len(self.undeclared) < _EXAMPLES:
+            kinds = {click.event.kind or CLICK for click in held.clicks}
+            self.undeclared |= kinds - {CLICK, *self._matching.kinds}
         observations, rejects = match(held, self._matching)
         self.repeats += len(held.impressions) - len(observations)
         for reason, detail, click in reversed(rejects):

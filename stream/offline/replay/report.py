@@ -5,9 +5,10 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from stream.offline.replay import verdicts
 from stream.offline.replay.charts import charts
 from stream.offline.replay.results import Result
-from stream.offline.replay.tables import grids, verdicts
+from stream.offline.replay.tables import ab_tests, grids, split_note
 
 
 def page(result: Result, logs: Sequence[Path]) -> bytes:
@@ -18,10 +19,14 @@ def page(result: Result, logs: Sequence[Path]) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    tests = ab_tests(result)
+    beside_tests = {warning for surface, _ in tests for warning in surface.warnings}
     html = templates.get_template("report.html").render(
         result=result,
         logs=sorted(path.name for path in logs),
-        verdicts=verdicts(result),
+        tests=[(grid, verdicts.of_test(s), split_note(s), s.warnings) for s, grid in tests],
+        verdicts=verdicts.of_policies(result),
+        warnings=[warning for warning in result.warnings if warning not in beside_tests],
         grids=grids(result),
         charts=charts(result),
     )

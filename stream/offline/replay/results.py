@@ -58,6 +58,35 @@ class Variant(Struct):
     clicked: Interval  # the share of carousels with a click in any slot
     uplift: Interval | None  # of `ctr` over the baseline's, as a share of that
     clicked_uplift: Interval | None
+    users: int  # a carousel with no user counts as one
+    value: Interval | None = None  # per carousel, where rewards are declared
+    value_uplift: Interval | None = None
+    # An uplift needs a baseline above 0. A difference does not, and so it decides.
+    clicked_difference: Interval | None = None
+    value_difference: Interval | None = None
+    traffic_needed: float | None = None  # times this log, to find a 10% change in `clicked`
+
+
+class Split(Struct):
+    """Whether users were divided among the variants as planned."""
+
+    planned: dict[str, float]  # shares of the users
+    p_value: float  # of the variant that is furthest from its share
+    ok: bool
+
+
+class Surface(Struct):
+    """One surface's rates, and its A/B test if it had one."""
+
+    impressions: int
+    ctr: Interval  # clicks per visible slot
+    clicked: Interval
+    value: Interval | None
+    variants: dict[str, Variant]
+    baseline: str | None
+    split: Split | None  # None where no shares are known
+    users_in_several: int  # users who saw more than one variant
+    warnings: list[str]  # about the test; they are among the result's too
 
 
 class Bin(Struct):
@@ -103,12 +132,15 @@ class Result(Struct):
     start: str | None
     end: str | None
     ctr: Interval | None  # the log's own clicks per visible slot
+    clicked: Interval | None  # its share of carousels with a click: the dashboards' CTR
+    value: Interval | None  # its value per carousel, where rewards are declared
     constant_log_loss: float | None  # of predicting that rate for every slot
     slots: list[SlotCounts]
     most_clicked: list[ItemCounts]
     over_time: list[Period]
     exposure: dict[str, float]
-    variants: dict[str, Variant]
+    surfaces: dict[str, Surface]  # "" holds the carousels that name none
+    variants: dict[str, Variant]  # over all surfaces
     baseline: str | None
     policies: dict[str, PolicyResult]
     warnings: list[str]

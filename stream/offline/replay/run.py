@@ -1,6 +1,7 @@
 """A replay from start to finish: read, join, then go through the carousels in time order."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from io import BufferedIOBase
 from itertools import islice
@@ -27,8 +28,10 @@ from stream.offline.replay.backtest import Backtest, Method, batch_sizes
 from stream.offline.replay.joining import LogJoin, decode_observation
 from stream.offline.replay.logged import Logged
 from stream.offline.replay.rejects import Rejects
-from stream.offline.replay.results import Result
+from stream.offline.replay.results import Result, Surface
 from stream.offline.replay.summary import LogSummary
+from stream.offline.replay.values import Values
+from stream.offline.replay.variants import Plan, Variants
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -44,6 +47,7 @@ class Replay:
     rows_out: BufferedIOBase | None = None
     rejects_out: BufferedIOBase | None = None
     progress: Progress = field(default_factory=lambda: Progress(disable=True))
+    plan: Plan = field(default_factory=Plan)
     span: tuple[float, float] = field(init=False, default=(inf, -inf))  # of the carousels' stamps
 
     def run(
@@ -58,8 +62,11 @@ class Replay:
                     f"--attributes {name}: no table of slots or users has that column."
                 )
         join = LogJoin(self.settings, rejects, logs.place)
-        with disk_sort() as observations:
-            self._join(logs, join, rejects, observations)
+        values = Values(self.settings.rewards)
+        with disk_sort() as observations, disk_sort() as by_user:
+            variants = Variants(by_user, self.plan, with_value=bool(self.settings.rewards))
+            self._join(logs, join, rejects, observations, values.note, variants.note)
+            variants.check()
             described = {item_id: own for item_id, _, own in (items.rows if items else ()) if own}
             ids = sorted(join.catalogue.ids)
             catalogue = Catalogue(ids, ids, {i: described[i] for i in ids if i in described})
@@ -77,16 +84,27 @@ class Replay:
             for batch in self._batches(observations, features):
                 logged = Logged.of(batch, catalogue)
                 summary.add(logged)
+                variants.add(logged, values.of(batch))
                 backtest.add(logged)
                 if self.rows_out:
                     self.rows_out.write(_encode_lines(logged.rows()))
                 self.progress.advance(task, len(batch))
+            whole, surfaces = variants.results()
+        notes += (warning for surface in surfaces.values() for warning in surface.warnings)
+        notes += [*variants.warnings(), *values.warnings()]
         notes += warnings.about_log(summary, join, self.settings, options)
         notes += warnings.about_policies(summary, backtest, self.method)
-        result = self._result(summary, join, rejects, backtest, notes)
+        result = self._result(summary, join, rejects, backtest, whole, surfaces, notes)
         return result, {name: each.learner for name, each in backtest.policies.items()}
 
-    def _join(self, logs: Logs, join: LogJoin, rejects: Rejects, observations: DiskSort) -> None:
+    def _join(
+        self,
+        logs: Logs,
+        join: LogJoin,
+        rejects: Rejects,
+        observations: DiskSort,
+        *watchers: Callable[[Observation], None],
+    ) -> None:
         task = self.progress.add_task("Reading", total=logs.size)
         with disk_sort() as entries:
             read = logs.entries(rejects.add, lambda size: self.progress.advance(task, size))
@@ -94,18 +112,20 @@ class Replay:
             self.progress.update(task, completed=logs.size)
             if not entries.count and not rejects.counts:
                 raise CarouselError(f"There are no events in {', '.join(map(str, logs.paths))}.")
-            observations.extend(
-                join.by_time(self.progress.track(entries, entries.count, description="Joining"))
-            )
+            tracked = self.progress.track(entries, entries.count, description="Joining")
+            observations.extend(join.by_time(tracked, *watchers))
 
     def _batches(
         self, observations: DiskSort, features: FeatureSource
     ) -> Iterator[list[Observation]]:
         columns = UserColumns.of_features(self.settings.policy.features)
+        latest = time.time() + warnings.FUTURE_S
         remaining = map(decode_observation, observations)
         for size in batch_sizes(self.settings, observations.count):
             batch = list(islice(remaining, size))
-            self.span = min(self.span[0], batch[0].time), batch[-1].time
+            # A stray date would have a restored updater skip all that happened after the logs.
+            last = max((seen.time for seen in batch if seen.time <= latest), default=self.span[1])
+            self.span = min(self.span[0], batch[0].time), last
             features.complete_observations(batch, columns)
             yield batch
 
@@ -115,6 +135,8 @@ class Replay:
         join: LogJoin,
         rejects: Rejects,
         backtest: Backtest,
+        whole: Surface | None,
+        surfaces: dict[str, Surface],
         notes: list[str],
     ) -> Result:
         popularity = summary.popularity
@@ -136,13 +158,16 @@ class Replay:
             start=start,
             end=end,
             ctr=summary.ctr,
+            clicked=whole.clicked if whole else None,
+            value=whole.value if whole else None,
             constant_log_loss=summary.constant_log_loss,
             slots=summary.slots(),
             most_clicked=summary.most_clicked(),
             over_time=summary.over_time(),
             exposure=summary.exposure.metrics(popularity, tail),
-            variants=summary.variants.results(),
-            baseline=summary.variants.baseline,
+            surfaces=surfaces,
+            variants=whole.variants if whole else {},
+            baseline=whole.baseline if whole else None,
             policies={
                 name: policy.result(popularity, tail) for name, policy in backtest.policies.items()
             },

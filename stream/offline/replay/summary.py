@@ -12,7 +12,6 @@ from stream.diversity import Exposure
 from stream.offline.replay.intervals import Ratio, rate_interval, share_interval
 from stream.offline.replay.logged import Logged
 from stream.offline.replay.results import Interval, ItemCounts, Period, SlotCounts
-from stream.offline.replay.variants import Variants
 
 _PERIODS = 40
 _PERIOD_CAROUSELS = 200  # the fewest that make a point worth drawing
@@ -31,7 +30,6 @@ class LogSummary:
         self._shown = np.zeros_like(self.popularity)
         self._item_ids = item_ids
         self.exposure = Exposure()
-        self.variants = Variants()
         self._ctr = Ratio()
         self._slots = np.zeros((3, limits.SLOTS + 1), np.int64)  # shown, rows, clicks
         # Periods hold equal numbers of carousels, so one stray timestamp cannot squash the rest.
@@ -58,7 +56,6 @@ class LogSummary:
         self.popularity += np.bincount(logged.items[logged.clicks], minlength=len(self.popularity))
         self._shown += np.bincount(logged.items[shown], minlength=len(self._shown))
         self.exposure.add(logged.items)
-        self.variants.add(logged)
         self.widths.update(len(seen.features) // 4 for seen in observations if seen.features)
 
     def count_bad_features(self, flaw: str) -> None:

@@ -1,6 +1,8 @@
 """A replay's result as tables of text, which the terminal and the report both show."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
+from math import floor, log10
 
 from rich import box
 from rich.console import RenderableType
@@ -8,12 +10,16 @@ from rich.table import Table
 from rich.text import Text
 
 from stream.files.writing import printable
-from stream.offline.replay.results import Interval, Result
+from stream.offline.replay import verdicts
+from stream.offline.replay.results import Interval, Result, Surface, Variant
 
 ESTIMATORS = {"ips": "IPS", "snips": "SNIPS", "dr": "Doubly robust"}
 LOGGED = "the log itself"
 
-_SLOTS = 24  # the most that are listed
+NO_SURFACE = "no surface"
+MOST_SLOTS = 24  # that are listed and drawn
+
+_AMOUNT = "amount"  # in place of a format: three significant digits
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +39,7 @@ def grids(result: Result) -> dict[str, Grid]:
         "slots": _slots(result),
         "items": _items(result),
         "rejects": _rejects(result),
-        "variants": _variants(result),
+        "surfaces": _surfaces(result),
         "exposure": _exposure(result),
         "fit": _fit(result),
         "estimates": _estimates(result),
@@ -41,23 +47,26 @@ def grids(result: Result) -> dict[str, Grid]:
     return {name: grid for name, grid in made.items() if grid.rows}
 
 
-def verdicts(result: Result) -> list[str]:
-    """How each policy stands against the log's own rate, by the doubly robust interval."""
-    found = []
-    for name, policy in result.policies.items():
-        if result.ctr and (estimate := policy.estimates.get("dr")):
-            more, fewer = estimate.low > result.ctr.high, estimate.high < result.ctr.low
-            side = f"{'more' if more else 'fewer'} clicks than the logged policy"
-            if not (more or fewer):
-                found.append(f"This log cannot tell {name} from the logged policy.")
-            elif policy.reliable:
-                found.append(f"{name} would have earned {side}.")
-            else:
-                found.append(f"{name} seems to earn {side}, but mind the warning.")
-    return found
+def ab_tests(result: Result) -> list[tuple[Surface, Grid]]:
+    """The surfaces that have variants, each with its table."""
+    return [
+        (surface, _variants(name or (NO_SURFACE if len(result.surfaces) > 1 else ""), surface))
+        for name, surface in result.surfaces.items()
+        if surface.variants
+    ]
+
+
+def split_note(surface: Surface) -> str:
+    """Say how the check of the split went, unless a warning does."""
+    if surface.split:
+        return "The users were split as planned." if surface.split.ok else ""
+    if len(surface.variants) < 2:
+        return ""
+    return "The split was not checked: give the planned shares with --split, or the settings."
 
 
 def for_terminal(result: Result) -> list[RenderableType]:
+    """The details come first and the decision last, where a terminal leaves it in view."""
     views: list[RenderableType] = []
     for name, grid in grids(result).items():
         if name == "rejects":  # a place must stay in one piece, to be searched for
@@ -67,14 +76,22 @@ def for_terminal(result: Result) -> list[RenderableType]:
                 views.append(printable(f"    {place}: {detail}"))
             views.append("")
         elif name != "items":
-            table = Table(box=box.SIMPLE_HEAD, show_header=any(grid.header), show_edge=False)
-            for at, heading in enumerate(grid.header):
-                justify = "left" if at < grid.labels else "right"
-                table.add_column(heading, justify=justify, overflow="fold")  # type: ignore[arg-type]
-            for row in grid.rows:
-                table.add_row(*(Text(printable(cell)) for cell in row))
-            views += [Text(grid.title, "bold"), table, ""]
-    return [*views, *verdicts(result), *(printable(f"Warning: {w}") for w in result.warnings)]
+            views += [*_as_table(grid), ""]
+    views += verdicts.of_policies(result)
+    for surface, grid in ab_tests(result):
+        sentences = filter(None, [split_note(surface), *verdicts.of_test(surface)])
+        views += ["", *_as_table(grid), *map(printable, sentences)]
+    return [*views, *(printable(f"Warning: {warning}") for warning in result.warnings)]
+
+
+def _as_table(grid: Grid) -> list[RenderableType]:
+    table = Table(box=box.SIMPLE_HEAD, show_header=any(grid.header), show_edge=False)
+    for at, heading in enumerate(grid.header):
+        justify = "left" if at < grid.labels else "right"
+        table.add_column(heading, justify=justify, overflow="fold")  # type: ignore[arg-type]
+    for row in grid.rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    return [Text(printable(grid.title), "bold"), table]
 
 
 def _counts(result: Result) -> Grid:
@@ -90,8 +107,7 @@ def _counts(result: Result) -> Grid:
     ]
     if result.start and result.end:
         rows += [["From", result.start], ["To", result.end]]
-    if result.ctr:
-        rows.append(["Clicks per visible slot", _with_interval(result.ctr)])
+    rows += [[label, _with_interval(rate, form)] for label, rate, form in _rates(result) if rate]
     return Grid("The log", ["", ""], rows)
 
 
@@ -104,10 +120,12 @@ def _slots(result: Result) -> Grid:
             f"{slot.clicks:,}",
             f"{slot.ctr:.2%}",
         ]
-        for slot in result.slots[:_SLOTS]
+        for slot in result.slots[:MOST_SLOTS]
     ]
-    title = "CTR by slot" + (f", the first {_SLOTS}" if len(result.slots) > _SLOTS else "")
-    return Grid(title, ["Slot", "Filled", "Observed rows", "Clicks", "CTR"], rows)
+    title = "Clicks by slot" + (
+        f", the first {MOST_SLOTS}" if len(result.slots) > MOST_SLOTS else ""
+    )
+    return Grid(title, ["Slot", "Filled", "Observed rows", "Clicks", "Per filled slot"], rows)
 
 
 def _items(result: Result) -> Grid:
@@ -124,23 +142,54 @@ def _rejects(result: Result) -> Grid:
     return Grid("Rejected, with the first examples", ["Reason", "Count", "Where", "Why"], rows, 4)
 
 
-def _variants(result: Result) -> Grid:
-    rows = []
-    for name, variant in result.variants.items():
-        otherwise = "baseline" if name == result.baseline else "too few clicks"
-        for first, measure, rate, uplift in (
-            (name, "CTR", variant.ctr, variant.uplift),
-            (
-                f"  {variant.impressions:,} lists",
-                "Any click",
-                variant.clicked,
-                variant.clicked_uplift,
-            ),
-        ):
-            change = _with_interval(uplift, "+.1%") if uplift else otherwise
-            rows.append([first, measure, _with_interval(rate, ".2%"), change])
-    header = ["Variant", "Measure", "Rate", "Uplift"]
-    return Grid("Variants, with 95% intervals", header, rows, 2)
+def _rates(of: Result | Surface | Variant) -> list[tuple[str, Interval | None, str]]:
+    return [
+        ("Carousels clicked", of.clicked, ".2%"),
+        ("Value per carousel", of.value, _AMOUNT),
+        ("Clicks per visible slot", of.ctr, ".2%"),
+    ]
+
+
+def _surfaces(result: Result) -> Grid:
+    rows = [
+        [
+            name or NO_SURFACE,
+            f"{surface.impressions:,}",
+            *(_with_interval(rate, form) for _, rate, form in _rates(surface) if rate),
+        ]
+        for name, surface in result.surfaces.items()
+        if any(result.surfaces)
+    ]
+    header = ["Surface", "Carousels", *(label for label, rate, _ in _rates(result) if rate)]
+    return Grid("Surfaces", header, rows)
+
+
+def _variants(name: str, surface: Surface) -> Grid:
+    rows, users = [], sum(variant.users for variant in surface.variants.values())
+    for arm, variant in surface.variants.items():
+        about = [
+            arm,
+            f"  {variant.users:,} users, {variant.users / users:.1%}",
+            f"  {variant.impressions:,} carousels",
+        ]
+        changes = [
+            (variant.clicked_uplift, variant.clicked_difference),
+            (variant.value_uplift, variant.value_difference),
+            (variant.uplift, None),
+        ]
+        cells = []
+        for (label, rate, form), (uplift, gap) in zip(_rates(variant), changes, strict=True):
+            if not rate:
+                continue
+            change = "baseline" if arm == surface.baseline else "too few clicks"
+            if uplift:
+                change = _with_interval(uplift, "+,.1%")
+            elif gap:
+                change = f"difference {_with_interval(gap, '+' + form)}"
+            cells.append([label, _with_interval(rate, form), change])
+        rows += [[first, *(rest or [""] * 3)] for first, rest in zip_longest(about, cells)]
+    header = ["Variant", "Measure", "Result", "Uplift"]
+    return Grid(f"A/B test: {name}" if name else "A/B test", header, rows, 2)
 
 
 def _exposure(result: Result) -> Grid:
@@ -193,8 +242,10 @@ def _estimates(result: Result) -> Grid:
 
 
 def _figures(interval: Interval, form: str = ".3%") -> tuple[str, str]:
+    size = max(abs(interval.low), abs(interval.high)) or 1
+    form = form.replace(_AMOUNT, f",.{max(2 - floor(log10(size)), 0)}f")
     value, low, high = (f"{x:{form}}" for x in (interval.value, interval.low, interval.high))
-    return value, f"{low[:-1]}{' to ' if '+' in form else '–'}{high}"
+    return value, f"{low.rstrip('%')}{' to ' if low[0] in '+-' else '–'}{high}"
 
 
 def _with_interval(interval: Interval, form: str = ".3%") -> str:

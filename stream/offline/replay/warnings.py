@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from stream import events
 from stream.config import Settings
 from stream.files.logs import LogOptions
-from stream.offline.replay import variants
 from stream.offline.replay.backtest import Backtest, Method
 from stream.offline.replay.joining import LogJoin
 from stream.offline.replay.summary import LogSummary
 
-_DAY_S = 86400
+FUTURE_S = 86400  # how far ahead of now a stamp is a stray one
 
 
 def about_log(
@@ -30,7 +29,7 @@ def about_log(
             f"{join.untimed:,} of {summary.impressions:,} impressions have no timestamp. They are "
             "replayed first, in the order of the files."
         )
-    if join.span[1] > time.time() + _DAY_S:
+    if join.span[1] > time.time() + FUTURE_S:
         last = events.moment(join.span[1])
         yield (
             f"Some impressions are dated in the future, up to {last:%Y-%m-%d}. "
@@ -50,10 +49,10 @@ def about_log(
             "length than the rest. A length that is frequent is learned from, unless "
             "policy.features is set; the others may count as the average user."
         )
-    if summary.variants.left_out:
+    if join.undeclared:
         yield (
-            f"Only the first {variants.MOST} variants are compared, which leaves out "
-            f"{summary.variants.left_out:,} impressions."
+            f"Events of the kinds {', '.join(sorted(join.undeclared))} count as plain clicks. To "
+            "value them, give the deployment's settings, with their [rewards.KIND] tables."
         )
 
 

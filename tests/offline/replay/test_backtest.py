@@ -5,9 +5,10 @@ import pytest
 from pytest import approx
 
 from stream import config, policies
+from stream.batch import Users
 from stream.files import checkpoints
 from stream.files.logs import LogOptions, Logs
-from tests.offline.replay.logs import ITEMS, click, impression, refusal, replay, run, write
+from tests.offline.replay.logs import ITEMS, T0, click, impression, refusal, replay, run, write
 
 EXAMPLE = Path(__file__).parents[3] / "docs" / "examples" / "log.jsonl.gz"
 OPEN_BANDIT = ",timestamp,item_id,position,click,propensity_score,user_feature_0,user_feature_1"
@@ -115,25 +116,17 @@ def test_a_saved_model_holds_what_the_log_taught(tmp_path):
     assert learner.clicks[learner.catalogue.numbers["c"]] == result["clicks"] > 0
 
 
-def test_variants_are_compared_with_the_control(tmp_path):
-    events = []
-    for number in range(400):
-        variant = "control" if number < 200 else "bandit"
-        events.append(impression(f"r{number}", variant=variant))
-        if number % (10 if variant == "control" else 4) == 0:
-            events.append(click(f"r{number}", "a"))
-    result = replay(write(tmp_path / "log", events))
-    control, bandit = result["variants"]["control"], result["variants"]["bandit"]
-    assert result["baseline"] == "control" and control["uplift"] is None
-    assert (control["ctr"]["value"], bandit["clicked"]["value"]) == approx((20 / 600, 0.25))
-    assert 0 < bandit["uplift"]["low"] < bandit["uplift"]["value"] == approx(1.5)
-
-
-def test_a_variants_interval_counts_users_and_not_their_carousels(tmp_path):
-    events = [impression(f"r{n}", variant="a", user_id=str(n % 10)) for n in range(1000)]
-    events += [click(f"r{n}", "a") for n in range(1000) if n % 10 < 5]
-    clicked = replay(write(tmp_path / "log", events))["variants"]["a"]["clicked"]
-    assert clicked["low"] == approx(0.5 - 2.262 * 0.5 / 3, abs=1e-3)  # Student's t, ten users
+def test_a_stray_date_neither_ages_a_saved_model_nor_extends_its_period(tmp_path):
+    events = [impression(f"r{n}", n, ["ab"[n % 2]]) for n in range(100)]
+    events += [click(f"r{n}", "a", n) for n in range(0, 100, 4)]
+    log = write(tmp_path / "log", [*events, impression("stray", 2_300_000_000, ["b"])])
+    result = replay(log, "--set", "policy.half_life=7d", "--save-model", tmp_path / "model")
+    assert "dated in the future" in result["warnings"][0]
+    saved = checkpoints.read(tmp_path / "model")
+    assert saved.progress.logged == (T0, T0 + 99)
+    model = saved.learner(config.load().learner).model()
+    chances = policies.scorer(model.policy, model.exported).expect(Users.unpack([None], [None], 0))
+    assert chances[0, model.item_ids.index("a")] == approx(0.5, abs=0.03)
 
 
 def test_the_example_log_shows_the_bandit_ahead():
@@ -149,6 +142,8 @@ def test_the_example_log_shows_the_bandit_ahead():
         (["--column", "sku"], "OURS=THEIRS"),
         (["--rows", EXAMPLE], "named twice"),
         (["--clip", "nan"], "--clip"),
+        (["--split", "control=50"], "two or more variants"),
+        (["--split", "a=1,b=nan"], "weight above 0"),
         (["--policy", "random,cluster-ts", "--save-model", "model"], "policy.name"),
     ],
 )

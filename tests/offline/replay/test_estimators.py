@@ -5,7 +5,7 @@ from scipy.stats import chi2
 
 from benchmarks.replay.coverage import SCENARIOS, coverage, trial
 from stream.offline.replay.estimators import Calibration, Estimators
-from stream.offline.replay.intervals import Ratio, rate_interval, uplift
+from stream.offline.replay.intervals import Ratio, rate_interval
 
 
 def test_the_estimators_equal_a_hand_calculation():
@@ -44,14 +44,6 @@ def test_uneven_weights_never_narrow_an_interval():
 def test_with_many_clicks_the_interval_is_the_normal_one():
     interval = rate_interval(0.1, 0.001**2, 90_000)
     assert (interval.low, interval.high) == approx((0.09804, 0.10196), abs=3e-5)
-
-
-def test_uplift_is_katzs_interval_of_a_ratio():
-    found = uplift(0.2, 0.2 * 0.8 / 1000, 0.1, 0.1 * 0.9 / 1000)
-    margin = 1.96 * np.sqrt(1 / 200 - 1 / 1000 + 1 / 100 - 1 / 1000)
-    assert (found.low, found.value, found.high) == approx(
-        2 * np.exp([-margin, 0, margin]) - 1, 1e-4
-    )
 
 
 def test_log_loss_and_bins_equal_a_hand_calculation():

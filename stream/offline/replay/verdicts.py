@@ -1,0 +1,70 @@
+"""A replay's result in sentences, for the person who decides."""
+
+from math import floor, log10
+
+from stream.offline.replay.arms import FEW_USERS
+from stream.offline.replay.intervals import CHANGE
+from stream.offline.replay.results import Interval, Result, Surface, Variant
+
+
+def of_test(surface: Surface) -> list[str]:
+    """Say how each variant stands against the baseline."""
+    if not (baseline := surface.baseline):
+        return []
+    base = surface.variants[baseline]
+    doubt = " Mind the warning." if surface.split and not surface.split.ok else ""
+    return [
+        _of_variant(name, variant, baseline, base) + doubt
+        for name, variant in surface.variants.items()
+        if name != baseline
+    ]
+
+
+def of_policies(result: Result) -> list[str]:
+    """Say how each policy stands against the log's own rate, by the doubly robust interval."""
+    found = []
+    for name, policy in result.policies.items():
+        if result.ctr and (estimate := policy.estimates.get("dr")):
+            more, fewer = estimate.low > result.ctr.high, estimate.high < result.ctr.low
+            side = f"{'more' if more else 'fewer'} clicks than the logged policy"
+            if not (more or fewer):
+                found.append(f"This log cannot tell {name} from the logged policy.")
+            elif policy.reliable:
+                found.append(f"{name} would have earned {side}.")
+            else:
+                found.append(f"{name} seems to earn {side}, but mind the warning.")
+    return found
+
+
+def _of_variant(name: str, variant: Variant, baseline: str, base: Variant) -> str:
+    clicked = _change(variant.clicked_difference, variant.clicked_uplift, "fewer")
+    value = _change(variant.value_difference, variant.value_uplift, "less")
+    if clicked and value:
+        return f"{name} had {clicked} carousels clicked than {baseline}, and {value} value."
+    if clicked:
+        unclear = " The difference in value is not clear." if variant.value else ""
+        return f"{name} had {clicked} carousels clicked than {baseline}.{unclear}"
+    if value:
+        return (
+            f"{name} had {value} value than {baseline}. The difference in carousels "
+            "clicked is not clear."
+        )
+    if (fewest := min(variant.users, base.users)) < FEW_USERS:
+        return f"Too early to tell {name} from {baseline}: one of them has only {fewest} users."
+    return f"No clear difference between {name} and {baseline}.{_forecast(variant.traffic_needed)}"
+
+
+def _change(gap: Interval | None, uplift: Interval | None, less: str) -> str | None:
+    if not gap or gap.low <= 0 <= gap.high:
+        return None
+    side = "more" if gap.value > 0 else less
+    return f"{abs(uplift.value):,.1%} {side}" if uplift else side
+
+
+def _forecast(times: float | None) -> str:
+    if times is None:
+        return ""
+    if times <= 1:
+        return f" A change of {CHANGE:.0%} in clicks would probably have shown."
+    rounded = round(times, 1 - floor(log10(times)))
+    return f" A change of {CHANGE:.0%} in clicks needs about {rounded:,g} times this traffic."
