@@ -50,6 +50,11 @@ def export(
             f"Warning: {done.still_open:,} of the impressions may yet be clicked. "
             f"To leave them out, add --until {settings.join.window:g}s."
         )
+    if done.open_to_rewards:
+        lines.append(
+            f"Warning: {done.open_to_rewards:,} older impressions are within a reward's window, "
+            "so their value may still change."
+        )
     result = {**done.counts, "still_open": done.still_open, "rejected": dict(done.rejected)}
     report(result, as_json, *lines)
 

@@ -33,6 +33,7 @@ class Exported:
 
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_KINDS, 0))
     still_open: int = 0  # impressions whose window has not ended, and may yet be clicked
+    open_to_rewards: int = 0  # others, for which only a reward's longer window has not
     rejected: Counter[str] = field(default_factory=Counter)
     examples: list[str] = field(default_factory=list)
 
@@ -54,10 +55,12 @@ def export_events(
 ) -> Exported:
     """Write the events stamped from `since` to just before `until`.
 
-    An impression near either end also keeps its clicks and response from beyond that end, or the
-    cut would turn clicks into skips.
+    An impression near either end also keeps its clicks, rewarded events and response from beyond
+    that end, or the cut would turn clicks into skips.
     """
     window, done = settings.join.window, Exported()
+    windows = {kind: reward.window or window for kind, reward in settings.rewards.items()}
+    longest = max([window, *windows.values()])
     near_an_end: set[str] = set()
     topics.require(broker, settings.topics, list(_KINDS))
     deletions, forgotten = _forgotten(broker, settings, since - settings.join.horizon_s - _SKEW_S)
@@ -69,10 +72,15 @@ def export_events(
                 time = inf if event.timestamp is None else events.seconds(event.timestamp)
                 if not 0 < time <= now + window:  # the joiner does not believe such a stamp either
                     time = record.time
+                late = (
+                    windows.get(event.kind or "", window)
+                    if isinstance(event, events.Click)
+                    else window
+                )
                 if not since <= time < until and (
                     role == "impressions"
                     or event.request_id not in near_an_end
-                    or not since - window <= time <= until + window
+                    or not since - window <= time <= until + late
                 ):
                     continue
                 if not isinstance(event, events.Click) and (
@@ -88,7 +96,8 @@ def export_events(
             done.counts[role] += 1
             if role == "impressions":
                 done.still_open += time + window > now
-                if min(time - since, until - time) <= window:
+                done.open_to_rewards += time + window <= now < time + longest
+                if time - since <= window or until - time <= longest:
                     near_an_end.add(event.request_id)
     return done
 

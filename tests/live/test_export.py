@@ -7,7 +7,7 @@ from collections import Counter
 
 from stream import events
 from stream.files.checkpoints import CheckpointStore
-from tests.offline.replay.logs import ITEMS, T0, click, impression, rewards, rows, write
+from tests.offline.replay.logs import ITEMS, PURCHASES, T0, click, impression, rewards, rows, write
 from tests.waiting import wait_for
 
 
@@ -38,14 +38,20 @@ def test_replaying_the_demos_export_gives_the_rows_that_the_updater_learned(depl
         assert learned == Counter(item for _, item, _, reward in replayed if reward in wanted)
 
 
-def test_a_time_range_does_not_turn_clicks_into_skips(deployment):
+def test_a_time_range_cuts_off_no_click_or_purchase(deployment):
     times = {"before": 99, "first": 100, "last": 199, "after": 200}
-    deployment.send("impressions", *(impression(name, at) for name, at in times.items()))
+    deployment.send(
+        "impressions",
+        *(impression(name, at, surface="home", variant="b") for name, at in times.items()),
+    )
     clicks = click("before", "a", 99), click("first", "b", 99), click("last", "c", 201)
-    deployment.send("clicks", *clicks, click("after", "a", 201))
+    bought = click("first", "b", 5000) | {"kind": "purchase", "value": 30, "event_id": "order"}
+    deployment.send("clicks", *clicks, click("after", "a", 201), bought, bought)
+    deployment.flags |= {"rewards.purchase.window": "1d"}
     log = deployment.folder / "log.jsonl"
     deployment.json("export", "--out", log, "--since", T0 + 100, "--until", T0 + 200)
-    result, found = rows(log)
+    result, found = rows(log, *PURCHASES)
+    assert result["surfaces"]["home"]["variants"]["b"]["value"]["value"] == (2 + 30) / 2
     assert rewards(found) == {"first": "010", "last": "001"} and result["rejected"] == {}
 
 

@@ -8,6 +8,7 @@ from stream.cli.main import main
 
 T0 = 1_750_000_000
 ITEMS = list("abcdefghijkl")
+PURCHASES = ("--set", "rewards.purchase.use_value=true", "--set", "rewards.purchase.window=1d")
 
 
 def impression(request_id, at=0, items=ITEMS, **fields):

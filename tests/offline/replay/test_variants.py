@@ -7,9 +7,7 @@ from benchmarks.replay.uplift import Scenario, holding_zero
 from stream.offline.replay.arms import check_split
 from stream.offline.replay.intervals import difference, uplift
 from stream.offline.replay.results import Interval
-from tests.offline.replay.logs import click, impression, refusal, replay, run, write
-
-PURCHASES = ("--set", "rewards.purchase.use_value=true", "--set", "rewards.purchase.window=1d")
+from tests.offline.replay.logs import PURCHASES, click, impression, refusal, replay, run, write
 
 
 def arm(variant, count, clicked, surface=None):
