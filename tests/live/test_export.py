@@ -47,9 +47,8 @@ def test_a_time_range_cuts_off_no_click_or_purchase(deployment):
     clicks = click("before", "a", 99), click("first", "b", 99), click("last", "c", 201)
     bought = click("first", "b", 5000) | {"kind": "purchase", "value": 30, "event_id": "order"}
     deployment.send("clicks", *clicks, click("after", "a", 201), bought, bought)
-    deployment.flags |= {"rewards.purchase.window": "1d"}
     log = deployment.folder / "log.jsonl"
-    deployment.json("export", "--out", log, "--since", T0 + 100, "--until", T0 + 200)
+    deployment.json("export", "--out", log, "--since", T0 + 100, "--until", T0 + 200, *PURCHASES)
     result, found = rows(log, *PURCHASES)
     assert result["surfaces"]["home"]["variants"]["b"]["value"]["value"] == (2 + 30) / 2
     assert rewards(found) == {"first": "010", "last": "001"} and result["rejected"] == {}
