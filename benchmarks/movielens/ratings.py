@@ -8,8 +8,8 @@ from scipy import sparse
 
 from stream.batch import Bools, Floats, Ints
 from stream.errors import CarouselError
-from stream.files.cells import between
-from stream.files.table import ID, Table
+from stream.files.cells import ID, between
+from stream.files.table import Table
 
 _COLUMNS = {"user_id": ID, "item_id": ID, "rating": between(1e-9, 1e9, "a rating above 0")}
 _ALIASES = {"user_id": ["user"], "item_id": ["item", "movie_id"]}

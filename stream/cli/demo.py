@@ -57,9 +57,10 @@ def demo(
     settings: Settings,
     duration: float | None,
     rate: float | None,
-    users: Path | None,
-    items: Path | None,
+    users: tuple[Path, ...],
+    items: tuple[Path, ...],
     world_name: str | None,
+    encoding: str | None,
     browse: Browsing,
     seed: int,
     as_json: bool,
@@ -72,7 +73,7 @@ def demo(
         load, join = Load(rate or 500, duration, browse, seed), settings.join
         horizon = join.horizon or max(join.window, join.wait_s)  # a day's would fill the disk
         settings = replace(settings, join=replace(join, horizon=horizon))
-    world = load_world(world_name, users, items)
+    world = load_world(world_name, users, items, encoding)
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="carousel-demo-")))

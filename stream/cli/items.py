@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from stream.cli.attributes import attributes_option
-from stream.cli.options import FILE, Command, brokers_option, json_option, report, with_settings
+from stream.cli.options import Command, brokers_option, json_option, report, with_settings
+from stream.cli.reading import INPUT, column_option, encoding_option, query_option
 from stream.config import Settings
 from stream.events import Attributes
 from stream.kafka.broker import KafkaBroker
@@ -42,16 +43,29 @@ def remove(settings: Settings, item_ids: tuple[str, ...], as_json: bool) -> None
 
 
 @items.command()
-@click.argument("file", type=FILE)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=INPUT)
 @click.option("--sync", is_flag=True, help="Remove the items and attributes that FILE lacks.")
 @click.option("--attributes", metavar="A,B", help="Keep just these columns. A:text is a category.")
+@column_option(["item_id", "active"])
+@query_option("the files")
+@encoding_option
 @_options
-def load(settings: Settings, file: Path, sync: bool, attributes: str | None, as_json: bool) -> None:
+def load(
+    settings: Settings,
+    files: tuple[Path, ...],
+    sync: bool,
+    attributes: str | None,
+    columns: dict[str, str],
+    query: str | None,
+    encoding: str | None,
+    as_json: bool,
+) -> None:
     """Apply a table of `item_id`, optionally `active`, and attributes in its further columns."""
-    from stream.files.users import read_items  # which loads a database engine
+    from stream.files.table import Reading  # which loads a database engine
+    from stream.files.users import read_items
 
     names = None if attributes is None else [*filter(None, map(str.strip, attributes.split(",")))]
-    table = read_items(file, names)
+    table = read_items(files, names, Reading(columns, encoding, query))
     types = ", ".join(f"{name} ({kind})" for name, kind in table.types.items())
     notes = [f"Attributes: {types}."] * bool(types) + [*table.notes]
     _change(settings, [Change(*row) for row in table.rows], as_json, sync, notes)

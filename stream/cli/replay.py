@@ -10,8 +10,9 @@ import click
 from rich.progress import Progress
 from threadpoolctl import threadpool_limits
 
-from stream import events, policies
-from stream.cli.options import FILE, NEW_FILE, json_option, report, setting, stderr, with_settings
+from stream import policies
+from stream.cli.options import NEW_FILE, json_option, report, setting, stderr, with_settings
+from stream.cli.reading import INPUT, column_option, encoding_option, query_option
 from stream.config import Settings
 from stream.config.learning import FeedbackRule
 from stream.config.ranking import XquadKind
@@ -20,7 +21,10 @@ from stream.files import checkpoints
 from stream.files.dates import DateForm
 from stream.files.features import users_table
 from stream.files.logs import LogOptions
+from stream.files.logs.fields import FIELDS
 from stream.files.logs.tables import COLUMNS
+from stream.files.paths import find_files
+from stream.files.table import Reading
 from stream.files.users import read_items
 from stream.files.writing import check_outputs, new_file
 from stream.offline.replay.backtest import Method
@@ -28,11 +32,9 @@ from stream.offline.replay.run import Replay
 from stream.offline.replay.tables import for_terminal
 from stream.offline.replay.variants import Plan
 
-_FIELDS = sorted({"type", "propensities", *COLUMNS, *events.Impression.__struct_fields__})
-
 
 @click.command()
-@click.argument("logs", metavar="LOG...", nargs=-1, required=True, type=FILE)
+@click.argument("logs", metavar="LOG...", nargs=-1, type=INPUT)
 @click.option(
     "--baseline", metavar="VARIANT", help="The variant that the others are compared with."
 )
@@ -42,9 +44,9 @@ _FIELDS = sorted({"type", "propensities", *COLUMNS, *events.Impression.__struct_
 @setting("--window", "join.window", metavar="TIME", help="The join's window.  [default: 10m]")
 @setting("--feedback", "policy.feedback", type=click.Choice(get_args(FeedbackRule)))
 @setting("--xquad", "xquad.kind", type=click.Choice(get_args(XquadKind)), help="[default: off]")
-@setting("--users", "users.file", metavar="FILE", help="Features for events that carry none.")
+@click.option("--users", type=INPUT, multiple=True, help="Features for events that carry none.")
 @setting("--attributes", "users.attributes", metavar="A,B", help="Columns that describe the user.")
-@click.option("--items", type=FILE, help="A table of the items' attributes.")
+@click.option("--items", type=INPUT, multiple=True, help="A table of the items' attributes.")
 @click.option(
     "--format",
     "log_format",
@@ -52,7 +54,9 @@ _FIELDS = sorted({"type", "propensities", *COLUMNS, *events.Impression.__struct_
     default="auto",
     help="obd is the Open Bandit Dataset.",
 )
-@click.option("--column", "columns", multiple=True, metavar="OURS=THEIRS", help="Another name.")
+@column_option({*FIELDS, *COLUMNS, "dim_0"})
+@query_option("the logs")
+@encoding_option
 @click.option("--dates", type=click.Choice(get_args(DateForm)), help="How to read doubtful dates.")
 @click.option("--first-position", type=click.IntRange(0, 1), help="What the first slot is called.")
 @click.option(
@@ -76,9 +80,12 @@ def replay(
     baseline: str | None,
     split: str | None,
     policy: str | None,
-    items: Path | None,
+    users: tuple[Path, ...],
+    items: tuple[Path, ...],
     log_format: Literal["auto", "obd"],
-    columns: tuple[str, ...],
+    columns: dict[str, str],
+    query: str | None,
+    encoding: str | None,
     dates: DateForm | None,
     first_position: int | None,
     draws: int,
@@ -91,16 +98,21 @@ def replay(
     as_json: bool,
 ) -> None:
     """Give event logs' A/B results, and estimate what other policies would have earned."""
+    if not logs and not query:
+        raise click.UsageError("Missing argument 'LOG...'.")
     if clip is not None and not clip >= 1:
         raise CarouselError(f"--clip cannot be {clip}: expected a weight of 1 or more.")
     names = _policies(policy, settings, saving=bool(save_model))
     arms = {name: surface.arms for name, surface in settings.surfaces.items()}
     plan = Plan(baseline, None if split is None else _split(split), arms)
-    renamed = dict(map(_column, columns))
-    options = LogOptions(log_format, renamed, dates, first_position, settings.users.attributes)
-    inputs = [*logs, *(Path(path) for path in (settings.users.file, items) if path)]
-    check_outputs([rows, rejects, save_model, page_path], inputs)
-    users = users_table(settings)
+    attributes, kinds = settings.users.attributes, list(settings.rewards)
+    options = LogOptions(
+        log_format, columns, dates, first_position, attributes, encoding, query, kinds
+    )
+    users = users or tuple(map(Path, filter(None, [settings.users.file])))
+    check_outputs([rows, rejects, save_model, page_path], find_files([*logs, *users, *items]))
+    people = users_table(settings, users, encoding)
+    stock = read_items(items, reading=Reading(encoding=encoding)) if items else None
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))  # the matrices are too small to gain from more
         bar = Progress(console=stderr, transient=True, disable=not stderr.is_terminal)
@@ -109,9 +121,9 @@ def replay(
         )
         method = Method(draws, clip, seed)
         job = Replay(
-            settings, names, method, users, rows_out, rejects_out, stack.enter_context(bar), plan
+            settings, names, method, people, rows_out, rejects_out, stack.enter_context(bar), plan
         )
-        result, learners = job.run(logs, options, read_items(items) if items else None)
+        result, learners = job.run(logs, options, stock)
     report(result, as_json, *for_terminal(result))
     if page_path:
         from stream.offline.replay.report import page  # matplotlib takes a while to import
@@ -147,13 +159,3 @@ def _split(text: str) -> dict[str, float]:
         f"--split cannot be {text!r}. It takes two or more variants, each with a weight above 0, "
         "such as control=90,test=10."
     )
-
-
-def _column(pair: str) -> tuple[str, str]:
-    ours, _, theirs = (part.strip() for part in pair.partition("="))
-    if not theirs or not (ours in _FIELDS or ours.removeprefix("dim_").isdecimal()):
-        raise CarouselError(
-            f"--column cannot be {pair!r}. It takes OURS=THEIRS, such as item_id=sku, where OURS "
-            f"is one of {', '.join(_FIELDS)}, dim_0, dim_1…"
-        )
-    return ours, theirs

@@ -6,9 +6,12 @@ import click
 from rich.progress import Progress
 from rich.table import Table
 
-from stream.cli.options import FILE, NEW_FILE, json_option, report, setting, stderr, with_settings
+from stream.cli.options import NEW_FILE, json_option, report, setting, stderr, with_settings
+from stream.cli.reading import INPUT, column_option, encoding_option, query_option
 from stream.config import Settings
 from stream.errors import CarouselError
+from stream.files.paths import find_files
+from stream.files.table import Reading
 from stream.files.writing import check_outputs, write_csv
 from stream.offline.rerank import Reranked, rerank_files
 
@@ -22,23 +25,38 @@ _METRICS = {
 
 
 @click.command()
-@click.option("--scores", type=FILE, required=True, help="A table of user_id, item_id, score.")
-@click.option("--interactions", type=FILE, required=True, help="A table of user_id, item_id.")
-@click.option("--held-out", type=FILE, help="Later interactions, against which to measure nDCG.")
+@click.option(
+    "--scores", type=INPUT, multiple=True, required=True, help="A table of user_id, item_id, score."
+)
+@click.option(
+    "--interactions", type=INPUT, multiple=True, required=True, help="A table of user_id, item_id."
+)
+@click.option(
+    "--held-out",
+    type=INPUT,
+    multiple=True,
+    help="Later interactions, against which to measure nDCG.",
+)
 @click.option("--out", type=NEW_FILE, required=True, help="CSV of user_id, item_id, position.")
 @setting("--xquad", "xquad.kind", metavar="KIND", help="smooth, binary, smooth-count or off.")
 @setting("--lambda", "xquad.lambda", metavar="X", help="The weight of the tail, 0 to 1 (0.4).")
 @setting("--size", "rank.size", metavar="N", help="Items in a list.")
 @setting("--candidates", "xquad.candidates", metavar="N", help="Use each user's best N (100).")
 @setting("--raw-scores", "xquad.scale", flag_value="false", help="Use the scores unscaled.")
+@column_option(["user_id", "item_id", "score"])
+@query_option("the scores")
+@encoding_option
 @json_option
 @with_settings({"xquad.lambda": 0.4})  # the largest that costs at most 2% of nDCG on MovieLens
 def rerank(
     settings: Settings,
-    scores: Path,
-    interactions: Path,
-    held_out: Path | None,
+    scores: tuple[Path, ...],
+    interactions: tuple[Path, ...],
+    held_out: tuple[Path, ...],
     out: Path,
+    columns: dict[str, str],
+    query: str | None,
+    encoding: str | None,
     as_json: bool,
 ) -> None:
     """Rerank any recommender's scores to show more of the long tail."""
@@ -46,7 +64,7 @@ def rerank(
         raise CarouselError(
             "rerank has no click chances to keep a budget by. Give --lambda a number."
         )
-    inputs = [path for path in (scores, interactions, held_out) if path]
+    inputs = find_files([*scores, *interactions, *held_out])
     check_outputs([out], inputs)
     with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as progress:
         task = progress.add_task("Reranking", total=sum(path.stat().st_size for path in inputs))
@@ -56,6 +74,7 @@ def rerank(
             held_out,
             settings.rank.size,
             settings.xquad,
+            Reading(columns, encoding, query),
             on_read=lambda count: progress.advance(task, count),
         )
         write_csv(out, ["user_id", "item_id", "position"], result.rows())
@@ -81,6 +100,11 @@ def _note(result: Reranked, settings: Settings, out: Path) -> str:
             **counts
         ),
     ]
+    if counts["masked_scores"]:
+        lines.append(
+            f"Rows left out: {counts['masked_scores']:,}. Their score, -inf or far below all "
+            "others, marks an item that was filtered."
+        )
     if counts["new_users"]:
         lines.append(
             f"Users with no interactions: {counts['new_users']:,}. "

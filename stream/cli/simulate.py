@@ -49,10 +49,11 @@ def _choice(literal: object) -> "click.Choice[str]":
 @with_settings({"xquad.kind": "off"})
 def simulate(
     settings: Settings,
-    users: Path | None,
-    items: Path | None,
+    users: tuple[Path, ...],
+    items: tuple[Path, ...],
     world_name: str | None,
-    chances: Path | None,
+    encoding: str | None,
+    chances: tuple[Path, ...],
     base_chance: float | None,
     policy: str | None,
     lambdas: str | None,
@@ -72,7 +73,7 @@ def simulate(
         raise CarouselError(f"A round may have {_MOST_SLOTS:,} slots. Lower --users-per-round.")
     if plot:
         results.check_picture(plot)
-    world = load_any_world(world_name, users, items, chances, base_chance)
+    world = load_any_world(world_name, users, items, chances, base_chance, encoding)
     fixed = results.fixed_list(world, settings, scenario)
 
     sweeps: dict[str, list[results.RunSummary]] = {name: [] for name in names}

@@ -29,16 +29,17 @@ def traffic(
     settings: Settings,
     duration: float | None,
     rate: float,
-    users: Path | None,
-    items: Path | None,
+    users: tuple[Path, ...],
+    items: tuple[Path, ...],
     world_name: str | None,
+    encoding: str | None,
     browse: Browsing,
     seed: int,
     as_json: bool,
 ) -> None:
     """Add a simulated world's items to the catalogue, and send its users to running services."""
     host.configure_logging("traffic", settings.service)
-    world = load_world(world_name, users, items)
+    world = load_world(world_name, users, items, encoding)
     context = Context(settings, KafkaBroker(settings), time.time)
     simulated = Traffic(context, world, Load(rate, duration, browse, seed))
     host.stop_on_signals(context.stopping)

@@ -9,16 +9,17 @@ from typing import Literal
 from stream import limits
 from stream.errors import CarouselError
 from stream.events import Attributes, AttributeValue
-from stream.files.cells import FEATURE, TEXT, Kind
-from stream.files.delimited import key
+from stream.files.cells import CATEGORY, FEATURE, TEXT, Kind
+from stream.files.lists import as_list
+from stream.files.names import key
 from stream.files.table import Batch, Table
+from stream.files.text import ignore
 
 Type = Literal["number", "text"]
 
 _AS_TEXT = ":text"  # after a name, for codes that look like numbers
 _NUMBER = re.compile(r"[-+−]?(\d{0,15}|\d{1,3}([\s.,]\d{3}){1,4})([.,]\d+)?(?<=\d)([eE][-+]?\d+)?")
 _CODE = re.compile(r"0\d+|.*\|.*")  # a leading zero, or a list
-_GAPS = {"NA", "NaN", "nan", "NULL", "null", r"\N"}
 _UNITS = "$€£¥% \u00a0"  # with these a cell is meant as a number, and is refused as one
 _SAMPLE = 1_000  # cells
 
@@ -28,15 +29,8 @@ def bare(name: str) -> str:
     return name.removesuffix(_AS_TEXT).strip()
 
 
-def other_columns(table: Table, used: Iterable[str]) -> list[str]:
-    """Return the names of the columns that are not among these, but for a data frame's index."""
-    taken = {table.index(name) for name in used}
-    names = (name.strip() for at, name in enumerate(table.names) if at not in taken)
-    return [name for name in names if not re.fullmatch(r"|(unnamed|indexlevel)\d+", key(name))]
-
-
 def unused_note(table: Table, used: Iterable[str]) -> str | None:
-    if not (names := other_columns(table, used)):
+    if not (names := table.others(used)):
         return None
     return (
         f"{table.path} has columns that are not used: {', '.join(names[:20])}"
@@ -49,15 +43,14 @@ class AttributeColumns:
 
     def __init__(self, table: Table, names: Sequence[str]) -> None:
         present = {bare(name): name.endswith(_AS_TEXT) for name in names if table.has(bare(name))}
-        # The table ignores punctuation in names, so these find their columns and are safe in SQL.
-        # The space keeps them apart from the caller's own columns.
-        self._keys = {name: re.sub(r"[^\w ]", " ", name) + " " for name in present}
+        # The space keeps these apart from the caller's own columns, and the table ignores it.
+        self._keys = {name: f"{name} " for name in present}
         if len(set(map(key, present))) < len(present):
             raise CarouselError(f"Two of the attributes {', '.join(present)} name one column.")
         numbers = self._numeric(table, [name for name, text in present.items() if not text])
         self.types: dict[str, Type] = {n: "number" if n in numbers else "text" for n in present}
         self.columns: dict[str, Kind] = {
-            self._keys[name]: _number(name) if name in numbers else TEXT.optional
+            self._keys[name]: _number(name) if name in numbers else CATEGORY.optional
             for name in present
         }
         self._path = table.path
@@ -96,9 +89,9 @@ class AttributeColumns:
         """Return the columns whose first cells are mostly numbers, with no code among them."""
         found: dict[str, list[str]] = {name: [] for name in names}
         columns = {self._keys[name]: TEXT.optional for name in names}
-        for batch in table.batches(columns, lambda bad: None) if names else ():
+        for batch in table.batches(columns, ignore) if names else ():
             for name, cells in found.items():
-                cells += [c for c in batch[self._keys[name]].tolist() if c and c not in _GAPS]
+                cells += filter(None, batch[self._keys[name]].tolist())
                 del cells[10 * _SAMPLE :]
             if all(len(cells) >= _SAMPLE for cells in found.values()):
                 break
@@ -114,15 +107,9 @@ def from_text(text: str) -> AttributeValue:
     """Return a cell that is no number as a boolean, a list or a category."""
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
-    if "|" in text:
-        return as_list(text)
-    if text.startswith("[") and text.endswith("]"):  # a list in Parquet, or as pandas prints one
-        return [part for each in text[1:-1].split(",") if (part := each.strip(" '\""))]
+    if "|" in text or (text.startswith("[") and text.endswith("]")):
+        return [str(value) for value in as_list(text) if value is not None]
     return text
-
-
-def as_list(text: str) -> list[str]:
-    return [part.strip() for part in text.split("|") if part.strip()]
 
 
 def _number(name: str) -> Kind:

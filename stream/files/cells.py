@@ -1,32 +1,190 @@
-"""The kinds of cell, each as the SQL that reads it."""
+"""The kinds of cell, and the SQL that reads and checks them."""
 
+import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
+
+from numpy.typing import NDArray
 
 from stream import limits
+from stream.files.database import Database, literal
+
+# How databases and pandas write a gap. NA and None do too, but may also be a name or a country.
+NULLS = ("", r"\N", "NULL", "null", "NaN", "<NA>")
+GAPS = (*NULLS, "NA", "nan", "None", "NaT")
 
 _SPACES = " \t\u00a0"
-# Numbers as spreadsheets print them. A plain one never reaches these patterns.
-_TIDY = r"regexp_replace(replace({}, '−', '-'), '[\s\x{{a0}}\x{{202f}}]', '', 'g')"
 _GROUPED = r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"  # 1,234.5
 _GROUPED_BY_POINTS = r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"  # 1.234,5
+_GROUPED_BY_SPACES = r"[-+]?[1-9]\d{0,2}( \d{3})+([.,]\d*)?"
 _EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_ZEROS = r"[.,](00?|0000+)$"  # of 10.0, but not of 10.000, which may be ten thousand
+_ROUNDED = r"\d[.,]\d+[eE]\+\d+"  # a long id that has been through a float
 
 Mark = Literal[".", ","] | None  # the decimal mark, if it is known
 
 
-def trimmed(cell: str) -> str:
-    """The cell without the spaces around it, or NULL. `trim` is slow, so it is seldom reached."""
-    text = f"{cell}::VARCHAR"
+@dataclass(frozen=True, slots=True)
+class Kind:
+    """What a column holds. In the SQL, `{0}` is the cell once it is trimmed or made a number."""
+
+    expected: str
+    valid: str
+    value: str = "{0}"
+    numeric: bool = False
+    required: bool = True
+    gaps: tuple[str, ...] = GAPS  # cells that count as empty
+    label: bool = False  # whether 10.0 is 10, as pandas writes whole numbers in a column with gaps
+    single: bool = False  # whether a column of lists is a mistake
+
+    @property
+    def optional(self) -> Self:
+        """The same kind, where the column may be absent and a cell may be empty."""
+        return replace(self, required=False)
+
+
+def between(low: float, high: float, expected: str, *, whole: bool = False) -> Kind:
+    valid = f"{{0}} BETWEEN {low!r} AND {high!r}" + " AND {0} = round({0})" * whole
+    return Kind(expected, valid, "TRY_CAST({0} AS BIGINT)" if whole else "{0}", numeric=True)
+
+
+_YES = "('1', '1.0', '1,0', 'true', 't', 'yes', 'y')"
+_NO = "('0', '0.0', '0,0', 'false', 'f', 'no', 'n')"
+
+TEXT = Kind("text", "true")
+CATEGORY = Kind("text", "true", gaps=NULLS, label=True)
+ID = replace(
+    CATEGORY,
+    expected=f"an id of at most {limits.ID_LENGTH} characters",
+    valid=f"length({{0}}) <= {limits.ID_LENGTH} AND NOT (contains({{0}}, '+') "
+    f"AND regexp_full_match({{0}}, '{_ROUNDED}'))",
+    single=True,
+)
+LABEL = replace(ID.optional, gaps=GAPS)  # an id that is often missing
+NUMBER = Kind("a number", "isfinite({0})", numeric=True)
+FEATURE = replace(
+    between(-limits.FEATURE_MAGNITUDE, limits.FEATURE_MAGNITUDE, "a number within ±1e15"),
+    value="TRY_CAST({0} AS FLOAT)",
+)
+FLAG = Kind(
+    "1 or 0, true or false",
+    f"(lower({{0}}) IN {_YES} OR lower({{0}}) IN {_NO})",
+    f"lower({{0}}) IN {_YES}",
+    label=True,
+)
+
+
+class Parser:
+    """Reads the parts of one file. Its first rows settle what 1,234 and 10.0 mean in it."""
+
+    def __init__(
+        self,
+        db: Database,
+        part: str,
+        cells: Mapping[str, str],  # the SQL of each column
+        kinds: Mapping[str, Kind],
+        delimiter: str,  # empty unless people may have typed the numbers
+    ) -> None:
+        texts = ", ".join(f"trim({cell}::VARCHAR)" for cell in cells.values())
+        rows = db.sql(f"SELECT {texts} FROM ({part}) LIMIT 1000").fetchall()
+        first = {
+            name: [row[at] for row in rows if row[at] and row[at] not in GAPS]
+            for at, name in enumerate(cells)
+        }
+        numbers = (cell for name, kind in kinds.items() if kind.numeric for cell in first[name])
+        self._mark = _decimal_mark(numbers, delimiter) if delimiter else "."
+        self._kinds, self._cells = kinds, dict(cells)
+        for name, kind in kinds.items():
+            whole = (re.fullmatch(rf"-?\d+({_ZEROS})?", cell) for cell in first[name])
+            if kind.label and cells[name] != "NULL" and all(whole):
+                stripped = rf"'^\s*(-?\d+){_ZEROS}', '\1'"
+                self._cells[name] = f"""CASE WHEN suffix({cells[name]}::VARCHAR, '0')
+                    THEN regexp_replace({cells[name]}::VARCHAR, {stripped})
+                    ELSE {cells[name]}::VARCHAR END"""
+        self.nested = [
+            name for name, kind in kinds.items() if kind.single and are_nested(first[name])
+        ]
+
+    def read(
+        self, db: Database, part: str
+    ) -> tuple[dict[str, NDArray[Any]], list[tuple[int, str]]]:
+        """Return the good rows, and the line of each bad one with what is wrong."""
+        # Plain numbers are by far the commonest, and much the quickest to plan and to read.
+        for plain in (False,) if self._mark == "," else (True, False):
+            db.execute(f"CREATE OR REPLACE TEMP TABLE part AS {self._query(part, plain)}")
+            if not (bad := db.sql("SELECT line, fault FROM part WHERE fault NOT NULL").fetchall()):
+                break
+        good = db.execute("SELECT * EXCLUDE fault FROM part WHERE fault IS NULL").fetchnumpy()
+        batch = dict(zip(["line", *self._kinds], good.values(), strict=True))
+        return batch, [(line, self._complaint(*fault.split(":", 1))) for line, fault in bad]
+
+    def _query(self, part: str, plain: bool) -> str:
+        """Return each row's values, and as its `fault` the first bad cell's place and text."""
+        raw, parsed, values, faults = [], [], [], []
+        for at, (name, kind) in enumerate(self._kinds.items()):
+            cell, own, gaps = f"r{at}", f"p{at}", f"({', '.join(map(literal, kind.gaps))})"
+            value, valid = kind.value.format(own), kind.valid.format(own)
+            wrong = f"({valid}) IS NOT TRUE"
+            if kind.numeric:
+                raw.append(f"{self._cells[name]} AS {cell}")
+                number = f"TRY_CAST({cell} AS DOUBLE)" if plain else _number(cell, self._mark)
+                parsed.append(f"{number} AS {own}")
+                if not kind.required:
+                    value = f"CASE WHEN {valid} THEN {value} END"
+                    wrong += f" AND trim({cell}::VARCHAR) NOT IN {gaps}"
+            else:
+                raw.append(f"{_trimmed(self._cells[name])} AS {cell}")
+                parsed.append(f"CASE WHEN {cell} NOT IN {gaps} THEN {cell} END AS {own}")
+                wrong += f" OR {own} IS NULL" if kind.required else f" AND {own} NOT NULL"
+            values.append(f"{value} AS v{at}")
+            faults.append(f"WHEN {wrong} THEN concat('{at}:', {cell}::VARCHAR)")
+        return f"""SELECT line, {", ".join(values)}, CASE {" ".join(faults)} END AS fault FROM (
+            SELECT *, {", ".join(parsed)} FROM (SELECT line, {", ".join(raw)} FROM ({part})))"""
+
+    def _complaint(self, at: str, cell: str) -> str:
+        (name, kind), cell = list(self._kinds.items())[int(at)], cell.strip()
+        if not cell:
+            why = "empty"
+        elif kind.numeric and not self._mark and "," in cell and re.fullmatch(_EITHER, cell):
+            why = f"{cell!r}, which may be {cell.replace(',', '')} or {cell.replace(',', '.')}"
+        elif kind.single and cell in kind.gaps:
+            why = f"{cell}, which stands for no value"
+        elif kind.single and re.fullmatch(_ROUNDED, cell):
+            why = f"{cell}, an id that lost digits as a number; export it as text"
+        else:
+            why = f"{cell[:60]!r}, not {kind.expected}"
+        return f"{name.strip()} is {why}"
+
+
+def are_nested(cells: Iterable[str | None]) -> bool:
+    """Whether these cells hold lists or objects."""
+    filled = [cell for cell in cells if cell]
+    return bool(filled) and all(re.fullmatch(r'\[.*\]|\{".*\}', cell, re.S) for cell in filled)
+
+
+def nested(cell: str, steps: Sequence[str]) -> str:
+    """Return the SQL for a field inside a cell of JSON. The last step may be through a list."""
+    path = [
+        f"[{step}]" if step.isdecimal() else f".{json.dumps(step, ensure_ascii=False)}"
+        for step in steps
+    ]
+    one, each = (literal("".join(["$", *path[:-1], way, path[-1]])) for way in ("", "[*]"))
+    return f"""CASE WHEN json_valid({cell}::VARCHAR) THEN coalesce(
+        json_extract_string({cell}::VARCHAR, {one}),
+        nullif(to_json(json_extract({cell}::VARCHAR, {each}))::VARCHAR, '[]')) END"""
+
+
+def _trimmed(cell: str) -> str:
+    """Return the cell without the spaces around it. `trim` is slow, so it is seldom reached."""
+    text = f"({cell})::VARCHAR"
     padded = " OR ".join(f"suffix({text}, '{space}')" for space in _SPACES)
     return f"""CASE WHEN {text} < '!' OR {text} > '~' OR {padded}
-        THEN nullif(trim({text}, '{_SPACES}\ufeff'), '') ELSE {text} END"""
+        THEN trim({text}, '{_SPACES}') ELSE {text} END"""
 
 
-def decimal_mark(numbers: Iterable[str], delimiter: str) -> Mark:
-    """What a file's first numbers show, which settles what 1,234 and 1.234 mean in it."""
+def _decimal_mark(numbers: Iterable[str], delimiter: str) -> Mark:
     marks, doubtful = set(), False
     for cell in (number.replace("−", "-") for number in numbers):
         if re.fullmatch(_EITHER, cell):
@@ -40,92 +198,18 @@ def decimal_mark(numbers: Iterable[str], delimiter: str) -> Mark:
     return "." if marks == {"."} or (not marks and delimiter == ",") else None
 
 
-def number(cell: str, mark: Mark) -> str:
-    tidy = _TIDY.format(f"{cell}::VARCHAR")
-    by_comma = f"""CASE WHEN regexp_full_match({tidy}, '{_GROUPED_BY_POINTS}')
-        THEN replace(replace({tidy}, '.', ''), ',', '.') ELSE replace({tidy}, ',', '.') END"""
+def _number(cell: str, mark: Mark) -> str:
+    """Return the SQL for a number as spreadsheets print it."""
+    text = f"trim(translate({cell}::VARCHAR, '−\t\u00a0\u202f', '-   '))"
+    tidy = (
+        f"if(regexp_full_match({text}, '{_GROUPED_BY_SPACES}'), replace({text}, ' ', ''), {text})"
+    )
+    by_comma = f"""CASE WHEN regexp_full_match({text}, '{_GROUPED_BY_POINTS}')
+        THEN replace(replace({text}, '.', ''), ',', '.') ELSE replace({tidy}, ',', '.') END"""
     if mark == ",":
         return f"TRY_CAST({by_comma} AS DOUBLE)"
-    doubt = "" if mark else f"WHEN regexp_full_match({tidy}, '{_EITHER}') THEN NULL"
+    doubt = "" if mark else f"WHEN regexp_full_match({text}, '{_EITHER}') THEN NULL"
     by_point = f"""CASE WHEN NOT contains({cell}::VARCHAR, ',') THEN {tidy} {doubt}
-        WHEN regexp_full_match({tidy}, '{_GROUPED}') THEN replace({tidy}, ',', '')
+        WHEN regexp_full_match({text}, '{_GROUPED}') THEN replace({text}, ',', '')
         ELSE {by_comma} END"""
     return f"coalesce(TRY_CAST({cell} AS DOUBLE), TRY_CAST({by_point} AS DOUBLE))"
-
-
-def complaint(cell: str, kind: "Kind", mark: Mark) -> str:
-    """What is wrong with a cell, to follow its column's name."""
-    if not cell:
-        return "is empty"
-    if kind.numeric and not mark and "," in cell and re.fullmatch(_EITHER, cell):
-        return f"is {cell!r}, which may be {cell.replace(',', '')} or {cell.replace(',', '.')}"
-    return f"is {cell[:60]!r}, not {kind.expected}"
-
-
-@dataclass(frozen=True, slots=True)
-class Kind:
-    """What a column holds. In the SQL, `{0}` is the cell once it is trimmed or made a number."""
-
-    expected: str
-    numeric: bool
-    valid: str
-    value: str = "{0}"
-    required: bool = True
-
-    @property
-    def optional(self) -> Self:
-        """The same kind, where the column may be absent and a cell may be empty."""
-        return replace(self, required=False)
-
-
-def between(low: float, high: float, expected: str, *, whole: bool = False) -> Kind:
-    valid = f"{{0}} BETWEEN {low!r} AND {high!r}"
-    if whole:
-        return Kind(expected, True, valid + " AND {0} = round({0})", "TRY_CAST({0} AS BIGINT)")
-    return Kind(expected, True, valid)
-
-
-_NO_NUMBER = r"('', 'NA', 'NaN', 'nan', 'NULL', 'null', '\N')"  # as R, numpy and SQL write a gap
-_YES = "('1', '1.0', '1,0', 'true', 't', 'yes', 'y')"
-_NO = "('0', '0.0', '0,0', 'false', 'f', 'no', 'n')"
-
-TEXT = Kind("text", False, "true")
-ID = Kind(
-    f"an id of at most {limits.ID_LENGTH} characters", False, f"length({{0}}) <= {limits.ID_LENGTH}"
-)
-NUMBER = Kind("a number", True, "isfinite({0})")
-FEATURE = replace(
-    between(-limits.FEATURE_MAGNITUDE, limits.FEATURE_MAGNITUDE, "a number within ±1e15"),
-    value="TRY_CAST({0} AS FLOAT)",
-)
-FLAG = Kind(
-    "1 or 0, true or false",
-    False,
-    f"(lower({{0}}) IN {_YES} OR lower({{0}}) IN {_NO})",
-    f"lower({{0}}) IN {_YES}",
-)
-
-
-def typed(source: str, columns: Sequence[tuple[str, Kind]], mark: Mark, plain: bool) -> str:
-    """Each row's values, and as its `fault` the first bad cell's place and text."""
-    parsed, values, faults = [], [], []
-    for at, (cell, kind) in enumerate(columns):
-        if not kind.numeric:
-            parsed.append(f"{trimmed(cell)} AS p{at}")
-        elif plain:
-            parsed.append(f"TRY_CAST({cell} AS DOUBLE) AS p{at}")
-        else:
-            parsed.append(f"{number(cell, mark)} AS p{at}")
-        value, valid = kind.value.format(f"p{at}"), kind.valid.format(f"p{at}")
-        wrong = f"({valid}) IS NOT TRUE"
-        if kind.required:
-            wrong += "" if kind.numeric else f" OR p{at} IS NULL"
-        elif kind.numeric:
-            value = f"CASE WHEN {valid} THEN {value} END"
-            wrong += f" AND trim({cell}::VARCHAR) NOT IN {_NO_NUMBER}"
-        else:
-            wrong += f" AND p{at} NOT NULL"
-        values.append(f"{value} AS v{at}")
-        faults.append(f"WHEN {wrong} THEN concat('{at}:', {cell}::VARCHAR)")
-    return f"""SELECT line, {", ".join(values)}, CASE {" ".join(faults)} END AS fault
-        FROM (SELECT *, {", ".join(parsed)} FROM ({source}))"""

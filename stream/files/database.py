@@ -1,9 +1,10 @@
 """The scratch DuckDB database that parses and checks tables, one part at a time."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import duckdb
 
@@ -18,30 +19,45 @@ _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "threads": 1,  # more would each need memory, and the parts are small
 }
 # Prefetching reads a whole row group, which in a file from pandas is a million rows.
-_SESSION = """SET TimeZone = 'UTC'; SET enable_progress_bar = false;
+_SESSION = """SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET binary_as_string = true;
     SET disable_parquet_prefetching = true; SET enable_external_file_cache = false"""
 
 
 @contextmanager
-def database() -> Iterator[Database]:
+def database(failure: str = "The data cannot be read.") -> Iterator[Database]:
+    """Open a database. One of its errors becomes a message that starts with `failure`."""
     with closing(duckdb.connect(config=_CONFIG)) as connection:
         try:
             yield connection.execute(_SESSION)
+        except duckdb.OutOfMemoryException:
+            raise CarouselError(f"{failure} There is not enough memory.") from None
+        except duckdb.Error as error:
+            raise CarouselError(f"{failure} " + str(error).split("\n\n")[0][:1000]) from None
         except RuntimeError as error:
             if isinstance(error.__cause__, KeyboardInterrupt):  # Ctrl-C during a query
                 raise KeyboardInterrupt from None
             raise
 
 
+def literal(text: str | None) -> str:
+    """Return the text as an SQL constant."""
+    return "NULL::VARCHAR" if text is None else "'" + text.replace("'", "''") + "'"
+
+
 def only(path: Path) -> str:
-    """The DuckDB file pattern that matches this one local file. Pass it as a parameter."""
-    return re.sub(r"[*?\[]", r"[\g<0>]", str(path.absolute()))
+    """Return the SQL constant for a file pattern that matches this one local file."""
+    return literal(re.sub(r"[*?\[]", r"[\g<0>]", str(path.absolute())))
 
 
-def write_scratch(path: Path, text: str) -> None:
-    try:
-        path.write_bytes(text.encode())
-    except OSError as error:
-        raise CarouselError(
-            f"Could not write {path}: {error.strerror}. Set TMPDIR to a folder with room."
-        ) from None
+@contextmanager
+def scratch(contents: Iterable[bytes]) -> Iterator[str]:
+    """Write a temporary file for DuckDB to read, and yield its name as an SQL constant."""
+    with TemporaryDirectory(prefix="carousel-") as folder:
+        try:
+            with Path(folder, "part").open("wb") as file:
+                file.writelines(contents)
+        except OSError as error:
+            raise CarouselError(
+                f"Could not write in {folder}: {error.strerror}. Set TMPDIR to a folder with room."
+            ) from None
+        yield only(Path(folder, "part"))

@@ -1,149 +1,131 @@
-"""Where a delimited file's header is, and its lines made regular enough for a fast parser."""
+"""CSV and its kin. The header is found by its names, and DuckDB parses the lines below it."""
 
 import csv
 import re
-import unicodedata
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice, repeat
-from pathlib import Path
+from itertools import chain, pairwise
 
-from stream.files.text import BLOCK, BadLine, Block, OnBad, OnRead, blocks
+from stream.files.database import Database, literal, scratch
+from stream.files.names import key
+from stream.files.text import BLOCK, CELL_LINES, LINE_LENGTH, BadLine, OnBad, OnRead, TextFile
 
-_DOUBLE_COLON = "\x1f"  # stands for "::", as parsers want one character
-_DELIMITERS = ("\t", ";", ",", "|", _DOUBLE_COLON, " ")
+_DELIMITERS = (",", "\t", ";", "|", "::", " ")
 _TITLE_LINES = 50
-_CELL_LINES = 50  # how many lines one quoted cell may span
+_TOTALS = re.compile(r'[\s,;|"]*((grand |sub)?totals?|sum|summe|gesamt):?"? *([,;|\t]|$)', re.I)
+_ID_HEADING = re.compile(r"sku|asin|isbn|ean|(item|product|article|movie|content)?(ids?|code)?s?")
 
 
-def key(name: str) -> str:
-    """What is left of a column's name without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+class DelimitedFile:
+    """The header is the line that has most of `keys`. Without one, the columns are `headless`."""
+
+    unit = "line"
+
+    def __init__(self, text: TextFile, keys: Collection[str], headless: Sequence[str]) -> None:
+        self.path, self._text = text.path, text
+        self.names: list[str] = []  # stays empty if no header is found
+        self.delimiter, self._header, self._start = ",", "", 1
+        lines, most = text.head.replace("\ufeff", "").split("\n")[:_TITLE_LINES], 0
+        for number, line in enumerate(lines, 1):
+            for delimiter in _DELIMITERS:
+                names = _cells(line, delimiter)
+                # A title, too, has words between spaces.
+                if (found := len({*map(key, names)} & {*keys}) - (delimiter == " ")) > most:
+                    self.names, self.delimiter, most = names, delimiter, found
+                    self._header, self._start = line, number + 1
+        rows = [line for line in lines[self._start - 1 :] if line.strip()]
+        if most and not self.names[-1]:  # a trailing separator, which the rows may lack
+            width = min((len(_cells(row, self.delimiter)) for row in rows), default=0)
+            while len(self.names) > width and not self.names[-1]:
+                self.names.pop()
+        elif not most and headless and rows and not _has_heading(rows):
+            for delimiter in _DELIMITERS if len(headless) > 1 else "\t":
+                if (spare := len(_cells(rows[0], delimiter)) - len(headless)) >= 0:
+                    is_table = any(all(mark in row for row in rows) for mark in ",;\t")
+                    if len(headless) > 1 or not is_table:
+                        self.names, self.delimiter = [*headless, *[""] * spare], delimiter
+                    break
+
+    def parts(self, db: Database, on_bad: OnBad, on_read: OnRead) -> Iterator[str]:
+        # A query over many columns is slow to plan, so it is given more to do.
+        blocks = self._text.blocks(on_bad, on_read, 3 * BLOCK * (len(self.names) > 30))
+        numbered = filter(None, (self._numbered(*block) for block in blocks))
+        for lines, following in pairwise(chain(numbered, [[]])):
+            bad: dict[int, str] = {}
+            number, _, last = lines[-1].partition(self.delimiter)
+            if not following and _TOTALS.match(last):
+                bad[int(number)] = "it looks like a row of totals, which no table may end with"
+            # A quote that is left open swallows the lines below it, so they are parsed again.
+            while open_quotes := self._parse(db, lines, bad):
+                bad |= dict.fromkeys(
+                    open_quotes, "a quoted cell does not end properly; is the line cut off?"
+                )
+            for line in sorted(bad):
+                on_bad(BadLine(f"{self.path} line {line}", "malformed", bad[line]))
+            yield "FROM parsed"
+
+    def _numbered(self, first: int, lines: list[str]) -> list[str]:
+        """Return the lines of data with their numbers as a first cell, as DuckDB gives none."""
+        delimiter, blank = self.delimiter, self.delimiter + '" \t\u00a0'
+        if delimiter == " ":
+            lines = [" ".join(re.findall(r'(?:"[^"]*")+|\S+', line)) for line in lines]
+        skip = max(self._start - first, 0)
+        return [
+            f"{number}{delimiter}{line}"
+            for number, line in enumerate(lines[skip:], first + skip)
+            if (line.strip(blank) or line.count('"') % 2) and line != self._header
+        ]
+
+    def _parse(self, db: Database, lines: list[str], bad: dict[int, str]) -> set[int]:
+        """Fill the table `parsed`, and add to `bad`. Return the lines with an open quote."""
+        delimiter, names = self.delimiter, [f"c{at}" for at in range(len(self.names))]
+        if bad:
+            lines = [line for line in lines if int(line.partition(delimiter)[0]) not in bad]
+        text = "\n".join(lines) + "\n"
+        if f"{delimiter}  " in text:  # DuckDB allows one space before a quote
+            text = re.sub(f'{re.escape(delimiter)} +"', f'{delimiter}"', text)
+        with scratch([text.encode()]) as file:
+            dialect = f"""{file}, delim = {literal(delimiter)}, quote = '"', header = false,
+                max_line_size = {4 * LINE_LENGTH}, buffer_size = 16000000"""
+            escape = '"'
+            if (
+                '\\"' in text
+            ):  # as Spark writes a quote in a cell, unless a cell ends in a backslash
+                sniffed = db.sql(f"SELECT Escape FROM sniff_csv({dialect}, ignore_errors = true)")
+                escape = "\\" if sniffed.fetchall() == [("\\",)] else escape
+            db.execute(
+                f"""DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans;
+                CREATE OR REPLACE TEMP TABLE parsed AS FROM read_csv(
+                    {dialect}, escape = '{escape}', auto_detect = false, hive_partitioning = false,
+                    store_rejects = true, parallel = false,
+                    columns = { {"line": "BIGINT"} | dict.fromkeys(names, "VARCHAR") })"""
+            )
+        query = r"""SELECT DISTINCT regexp_extract(csv_line, '\d+')::BIGINT, csv_line,
+            error_type IN ('MISSING COLUMNS', 'TOO MANY COLUMNS') FROM reject_errors"""
+        open_quotes = set()
+        for line, record, is_uneven in db.sql(query).fetchall():
+            if is_uneven and "\n" not in record.strip():
+                found = len(_cells(record.strip(), delimiter)) - 1
+                bad[line] = f"the table has {len(names)} columns, but this row has {found}"
+            else:
+                open_quotes.add(line)
+        if '"' in text and db.table("parsed").shape[0] < len(lines):  # a cell may span lines
+            query = f"len(split(concat({', '.join(names)}), chr(10))) > {CELL_LINES}"
+            open_quotes.update(n for (n,) in db.table("parsed").filter(query)["line"].fetchall())
+            number = literal(rf"\n\d+{re.escape(delimiter)}")
+            cells = (f"{c} = regexp_replace({c}, {number}, chr(10), 'g')" for c in names)
+            db.execute(f"UPDATE parsed SET {', '.join(cells)}")
+        return open_quotes
 
 
-@dataclass(frozen=True, slots=True)
-class Layout:
-    """A delimited file's delimiter, column names and first line of data."""
-
-    delimiter: str
-    names: Sequence[str]
-    start: int  # the number of the first line after the header
-    header: str | None  # as it is written
-
-    @property
-    def double_colon(self) -> bool:
-        return self.delimiter == _DOUBLE_COLON
-
-
-def with_header(lines: Sequence[str], keys: Collection[str]) -> Layout | None:
-    """The layout whose header is the line that names most of the columns, if any names one."""
-    best, most = None, 0
-    for number, line in enumerate(lines[:_TITLE_LINES], 1):
-        for delimiter in _delimiters(line):
-            names = _cells(line, delimiter)
-            found = len({key(name) for name in names} & set(keys))
-            score = found - (delimiter == " ")  # a title, too, has words between spaces
-            if score > most:
-                best, most = Layout(delimiter, names, number + 1, line), score
-    return best
-
-
-def without_header(lines: Sequence[str], names: Sequence[str]) -> Layout | None:
-    """The layout of a file that starts with its data, if it has these columns at least."""
-    sample = [line for line in lines[:_TITLE_LINES] if line.strip()]
-    if len(names) == 1 and any(all(mark in line for line in sample) for mark in "\t;,"):
-        return None  # not a bare list, but a table
-    for delimiter in _DELIMITERS if len(names) > 1 else _DELIMITERS[:1]:
-        rows = [_cells(line, delimiter) for line in sample]
-        widths = sorted(map(len, rows))
-        if not rows or (width := widths[len(widths) // 2]) < len(names):
-            continue
-        numeric = [bool(re.fullmatch(r"[\d.]*", row[0])) for row in rows]
-        if len(rows) > 2 and not numeric[0] and all(numeric[1:]):
-            return None  # it has a header after all, with other names
-        return Layout(delimiter, [*names, *[""] * (width - len(names))], 1, None)
-    return None
-
-
-def first_rows(lines: Sequence[str], layout: Layout) -> list[list[str]]:
-    rows = (_cells(line, layout.delimiter) for line in lines[layout.start - 1 :][:1000])
-    return [row for row in rows if len(row) >= len(layout.names)]
-
-
-def regular_blocks(
-    path: Path, layout: Layout, on_bad: OnBad, on_read: OnRead | None
-) -> Iterator[Block]:
-    """The data as strict CSV with one record for each line of the file, so that a record's number
-    gives its line. Where a line is blank, bad or the rest of a cell, its record is empty."""
-    delimiter, width = layout.delimiter, len(layout.names)
-    cell = rf'(?:"(?:[^"]|"")*+"|[^"{delimiter}]*+)'
-    regular = re.compile(rf"(?=.){cell}(?:[{delimiter}]{cell}){{{width - 1}}}").fullmatch
-    empty = delimiter.join(['""'] * width)
-    # A query over many columns is slow to plan, so it is given more to do.
-    source = blocks(path, on_bad, on_read, BLOCK * (3 if width > 30 else 1))
-    for first, text in source:
-        while _may_end_inside_cell(text) and (following := next(source, None)):
-            text += following.text
-        if layout.double_colon:
-            text = text.replace("::", _DOUBLE_COLON)
-        lines = text.split("\n")[max(layout.start - first, 0) : -1]
-        first = max(first, layout.start)
-        if '"' in text or width == 1:
-            odd = [at for at, match in enumerate(map(regular, lines)) if not match]
-        else:
-            counts = map(str.count, lines, repeat(delimiter))
-            odd = [at for at, count in enumerate(counts) if count != width - 1]
-        for at in odd:
-            if lines[at] is empty:
-                continue
-            try:
-                record, span = _mend(lines, at, layout)
-            except ValueError as error:
-                on_bad(BadLine(f"{path} line {first + at}", "malformed", str(error)))
-                record, span = None, 1
-            lines[at : at + span] = [record or empty, *[empty] * (span - 1)]
-        if layout.header in lines:  # files that were joined end to end
-            lines = [empty if line == layout.header else line for line in lines]
-        if lines:
-            yield Block(first, "\n".join(lines) + "\n")
-
-
-def _mend(lines: list[str], at: int, layout: Layout) -> tuple[str | None, int]:
-    """The record that starts on an irregular line, and how many lines it spans."""
-    following = (line.strip(" ") + "\n" for line in lines[at : at + _CELL_LINES])
-    reader = csv.reader(following, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
-    try:
-        cells = next(reader)
-    except csv.Error:
-        raise ValueError("a quoted cell does not end properly; is the line cut off?") from None
-    if not any(cell.strip() for cell in cells):
-        return None, reader.line_num
-    width = len(layout.names)
-    if any(layout.names[len(cells) :]) or any(cell.strip() for cell in cells[width:]):
-        raise ValueError(f"the table has {width} columns, but this row has {len(cells)}")
-    quoted = (
-        '"' + cell.replace('"', '""') + '"' for cell in islice([*cells, *[""] * width], width)
+def _has_heading(rows: Sequence[str]) -> bool:
+    """Whether the first line is a header after all, with other names."""
+    digits = [bool(re.search(r"\d", row)) for row in rows]
+    return bool(_ID_HEADING.fullmatch(key(rows[0]) or "-")) or (
+        len(rows) > 2 and not digits[0] and all(digits[1:])
     )
-    return layout.delimiter.join(quoted), reader.line_num
-
-
-def _may_end_inside_cell(text: str) -> bool:
-    """Whether the block's last quotes leave a cell open, a few lines before its end."""
-    if text.count('"') % 2 == 0:
-        return False
-    return any(line.count('"') % 2 for line in text.rsplit("\n", _CELL_LINES)[1:])
-
-
-def _delimiters(line: str) -> list[str]:
-    present = line.replace("::", _DOUBLE_COLON)
-    return [",", *(delimiter for delimiter in _DELIMITERS if delimiter in present)]
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    if delimiter == _DOUBLE_COLON:
-        line = line.replace("::", _DOUBLE_COLON)
-    try:
-        cells = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error:
-        cells = []
+    line = line.strip(" ").replace(delimiter, delimiter[0])[: csv.field_size_limit()]
+    cells = next(csv.reader([line], delimiter=delimiter[0], skipinitialspace=True))
     return [cell.strip() for cell in cells] or [""]

@@ -1,6 +1,8 @@
 """Opens the file that `users.file` names, as a source of features and attributes."""
 
 import logging
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stream.config import Settings
@@ -13,16 +15,20 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def users_table(settings: Settings) -> "UserTable | None":
-    """Return that file with those of `users.attributes` that it has, or None if no file is set."""
-    if not (path := settings.users.file):
+def users_table(
+    settings: Settings, paths: Sequence[Path] = (), encoding: str | None = None
+) -> "UserTable | None":
+    """Return `paths`, or that file, with those of `users.attributes` that it has; or None."""
+    if not (paths or settings.users.file):
         return None
-    from stream.files.users import read_users  # which loads a database engine
+    from stream.files.table import Reading  # which loads a database engine
+    from stream.files.users import read_users
 
-    table = read_users(path, settings.users.attributes)
+    reading = Reading(encoding=encoding)
+    table = read_users(paths or settings.users.file, settings.users.attributes, reading)
     width, wanted = table.users.features.shape[1], settings.policy.features
     if width and wanted and width != wanted:
-        raise CarouselError(f"{path} has {width} features, but policy.features is {wanted}.")
+        raise CarouselError(f"{table.path} has {width} features, but policy.features is {wanted}.")
     return table
 
 

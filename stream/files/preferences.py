@@ -1,82 +1,57 @@
 """The three tables of a simulated world: its users, its items, and their click chances."""
 
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from stream import limits
-from stream.batch import Users, segment_key
 from stream.errors import CarouselError
-from stream.events import Attributes
-from stream.files.attributes import AttributeColumns, other_columns
-from stream.files.cells import FEATURE, ID, between
-from stream.files.table import Batch, Columns, Table
+from stream.files.attributes import AttributeColumns
+from stream.files.cells import ID, between
+from stream.files.paths import Paths
+from stream.files.table import PLAIN, Batch, Columns, Reading, Table
+from stream.files.users import check_count, note_lines, read_users
 from stream.world import TableWorld
 
 _ROUND = between(-(10**9), 10**9, "a whole number of rounds", whole=True).optional
+_ITEM = {"item_id": ID, "first_round": _ROUND, "last_round": _ROUND}
 _CHANCE = between(0, 1, "a chance from 0 to 1")
 
 
-class _Described(NamedTuple):
-    """The rows of a table of users or items."""
-
-    numbers: dict[str, int]  # each id's row
-    cells: Batch
-    attributes: list[Attributes] | None
-
-
-def read_world(users: Path, items: Path, chances: Path, base: float) -> TableWorld:
+def read_world(
+    users: Paths, items: Paths, chances: Paths, base: float, reading: Reading = PLAIN
+) -> TableWorld:
     """Return the world in which each pair that `chances` leaves out has the chance `base`."""
-    table = Table(users, ["user_id", "segment", "dim_0"])
-    dimensions = table.dimensions()
-    people = _describe(table, "user", {"segment": ID.optional} | dict.fromkeys(dimensions, FEATURE))
-    count = len(people.numbers)
-    features = np.array([people.cells[name] for name in dimensions], np.float32)
-    who = Users(
-        features.reshape(-1, count).T.copy(),
-        np.full(count, bool(dimensions)),
-        np.fromiter(map(segment_key, people.cells["segment"].tolist()), np.int64),
-    )
-    table = Table(items, ["item_id"])
-    stock = _describe(table, "item", {"first_round": _ROUND, "last_round": _ROUND})
-    if len(stock.numbers) > limits.ITEMS:
-        raise CarouselError(f"{items} is past the limit of {limits.ITEMS:,} items.")
-    first = np.ma.filled(stock.cells["first_round"].astype(float), -np.inf)
-    last = np.ma.filled(stock.cells["last_round"].astype(float), np.inf)
+    people, table = read_users(users, None, reading), Table(items, ["item_id"], reading)
+    further = AttributeColumns(table, table.others(_ITEM))
+    stock = _whole(table, _ITEM | further.columns, "items")
+    lines: dict[str, int] = {}
+    note_lines(table, stock, "item", lines)
+    check_count(table, len(lines))
+    first = np.ma.filled(stock["first_round"].astype(float), -np.inf)
+    last = np.ma.filled(stock["last_round"].astype(float), np.inf)
     if (last < first).any():
-        place = table.place(stock.cells["line"][(last < first).argmax()])
+        place = table.place(stock["line"][(last < first).argmax()])
         raise CarouselError(f"{place}: last_round is before first_round.")
-    excess = _read_chances(chances, base, (users, people.numbers), (items, stock.numbers))
-    world = TableWorld(who, list(people.numbers), list(stock.numbers), excess, base)
-    world.user_attributes, world.item_attributes = people.attributes, stock.attributes
+    pairs = Table(chances, ["user_id", "item_id", "chance"], reading)
+    excess = _read_chances(pairs, base, (people.path, people.ids), (table.path, list(lines)))
+    world = TableWorld(people.users, list(people.ids), list(lines), excess, base)
+    if people.attributes[0]:
+        world.user_attributes = [each or {} for each in people.attributes]
+    if further.columns:
+        world.item_attributes = [each or {} for each in further.rows(stock)]
     world.rounds = np.column_stack([first, last])
     return world
 
 
-def _describe(table: Table, noun: str, columns: Columns) -> _Described:
-    """Read the ids and these columns, and every further column as an attribute."""
-    columns = {f"{noun}_id": ID, **columns}
-    further = AttributeColumns(table, other_columns(table, columns))
-    cells = _whole(table, {**columns, **further.columns}, f"{noun}s")
-    numbers: dict[str, int] = {}
-    for row, name in enumerate(cells[f"{noun}_id"].tolist()):
-        if (earlier := numbers.setdefault(name, row)) != row:
-            here, there = (table.place(cells["line"][at]) for at in (row, earlier))
-            raise CarouselError(f"{here}: {noun} {name!r} is also at {there}. Remove one.")
-    if not further.columns:
-        return _Described(numbers, cells, None)
-    return _Described(numbers, cells, [each or {} for each in further.rows(cells)])
-
-
 def _read_chances(
-    path: Path, base: float, *sides: tuple[Path, dict[str, int]]
+    table: Table, base: float, *sides: tuple[str, Sequence[str]]
 ) -> "csr_array[np.float64]":
-    table = Table(path, ["user_id", "item_id", "chance"])
     cells = _whole(table, {"user_id": ID, "item_id": ID, "chance": _CHANCE}, "chances")
     places = []
-    for noun, (source, numbers) in zip(("user", "item"), sides, strict=True):
+    for noun, (source, known) in zip(("user", "item"), sides, strict=True):
+        numbers = {name: number for number, name in enumerate(known)}
         ids = cells[f"{noun}_id"].tolist()
         places.append(np.array([numbers.get(name, -1) for name in ids]))
         if places[-1][row := places[-1].argmin()] < 0:

@@ -1,26 +1,36 @@
 """A text file as blocks of whole lines, whatever its compression, encoding and line ends."""
 
-import codecs
 import gzip
 import io
+import json
+import re
+import sys
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from stream.errors import CarouselError
 
 LINE_LENGTH = 2_000_000  # the longest line that is read, in characters
+CELL_LINES = 50  # how many lines one quoted cell may span
 BLOCK = 8_000_000
 
-_GZIP = b"\x1f\x8b"
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _FOREIGN = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
     b"\xfd7zXZ\x00": "compressed with xz",
     b"BZh91AY": "compressed with bzip2",
+    b"Obj\x01": "an Avro file",
+    b"ARROW1": "an Arrow file",
 }
+# A byte that cannot be decoded becomes a lone surrogate. Excel in the West writes such bytes.
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_AS_WINDOWS = {0xDC00 + n: bytes([n]).decode("cp1252", "replace") for n in range(128, 256)}
+_OTHER_SCRIPT = re.compile("[\udca1-\udcff]{4}|[\udcc0-\udcff]{3}")  # no Western word has these
 
 
 class BadLine(NamedTuple):
@@ -40,88 +50,110 @@ def refuse(bad: BadLine) -> None:
     raise CarouselError(f"{bad.place}: {bad.detail}. Fix the line or remove it.")
 
 
+def ignore(_: object) -> None:
+    """In place of a callback."""
+
+
 class Block(NamedTuple):
     """A run of a file's lines."""
 
     first: int  # the number of its first line, from 1
-    text: str  # whole lines, each ending in "\n"
+    lines: list[str]
 
 
-def blocks(
-    path: Path, on_bad: OnBad = refuse, on_read: OnRead | None = None, size: int = BLOCK
-) -> Iterator[Block]:
-    """The file's lines, about `size` characters at a time."""
-    with path.open("rb") as file:
-        content = _Content(gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP else file)
-        buffered = io.BufferedReader(content, 1 << 16)
-        encoding = _encoding(path, buffered.peek(8))
-        reader = io.TextIOWrapper(buffered, encoding, "carousel-windows")
+class TextFile:
+    """Reads a file as text, any number of times. `head` is its start."""
+
+    def __init__(self, path: Path, encoding: str | None, warn: Callable[[str], None]) -> None:
+        self.path = path
+        self._encoding = encoding
+        self._warn = warn
+        with self.open() as (reader, content):
+            self.head = reader.read(200_000).translate(_AS_WINDOWS)
+        if content.damage and not self.head:
+            raise CarouselError(f"{path} is cut off or damaged ({content.damage}).")
+
+    @contextmanager
+    def open(self) -> Iterator[tuple[io.TextIOWrapper, "_Content"]]:
+        with self.path.open("rb") as file:
+            buffered = io.BufferedReader(content := _Content(file), 1 << 16)
+            start = buffered.peek(8)[:8]
+            if kinds := [kind for magic, kind in _FOREIGN.items() if start.startswith(magic)]:
+                raise CarouselError(f"{self.path} is {kinds[0]}. Save it as CSV or Parquet.")
+            encoding = self._encoding or json.detect_encoding(start)  # which of the UTFs
+            try:
+                yield io.TextIOWrapper(buffered, encoding, "surrogateescape"), content
+            except UnicodeError as error:
+                raise self._undecodable(f"{self.path} is not {encoding} ({error})") from None
+
+    def blocks(self, on_bad: OnBad, on_read: OnRead, size: int = 0) -> Iterator[Block]:
+        """Yield the lines, about `size` characters at a time. A bad line is left empty."""
         first, position = 1, 0
-        while text := reader.read(size):
-            text += reader.readline(LINE_LENGTH)
-            if not text.endswith("\n"):
-                whole, last = text[: text.rfind("\n") + 1], text[text.rfind("\n") + 1 :]
-                if len(last) >= LINE_LENGTH:
-                    line = first + whole.count("\n")
-                    detail = f"it is past the limit of {LINE_LENGTH:,} characters"
-                    on_bad(BadLine(f"{path} line {line}", "oversized", detail))
+        with self.open() as (reader, content):
+            while text := reader.read(size or BLOCK):
+                text += reader.readline(LINE_LENGTH + 1)
+                for _ in range(CELL_LINES):  # so that no block ends inside a quoted cell
+                    if not text.endswith("\n") or text.count('"') % 2 == 0:
+                        break
+                    text += reader.readline(LINE_LENGTH + 1)
+                *lines, unended = self.decoded(text, first).split("\n")
+                if len(unended) > LINE_LENGTH:
                     while (rest := reader.readline(LINE_LENGTH)) and not rest.endswith("\n"):
                         pass
-                    last = ""
-                text = whole if content.damage else f"{whole}{last}\n"
-            if text:
-                yield Block(first, text)
-            first += text.count("\n")
-            if on_read:
-                on_read(file.tell() - position)
-                position = file.tell()
+                lines += [unended] * bool(unended and not content.damage)
+                for at in [at for at, line in enumerate(lines) if len(line) > LINE_LENGTH]:
+                    detail = f"it is past the limit of {LINE_LENGTH:,} characters"
+                    on_bad(BadLine(f"{self.path} line {first + at}", "oversized", detail))
+                    lines[at] = ""
+                yield Block(first, lines)
+                on_read(content.file.tell() - position)
+                first, position = first + len(lines), content.file.tell()
         if content.damage:
-            detail = f"the gzip file is cut off or damaged from here on ({content.damage})"
-            on_bad(BadLine(f"{path} line {first}", "cut_off", detail))
+            detail = f"the compressed file is cut off or damaged from here on ({content.damage})"
+            on_bad(BadLine(f"{self.path} line {first}", "cut_off", detail))
 
+    def decoded(self, text: str, first: int) -> str:
+        """Return text that starts on line `first`, with its undecoded bytes as Windows-1252."""
+        if text.isascii() or not (found := _UNDECODED.search(text)):
+            return text.replace("\ufeff", "")  # which also stands inside files that were joined
+        other = found if self._encoding else _OTHER_SCRIPT.search(text)
+        at = (other or found).start()
+        line = first + text.count("\n", 0, at)
+        cause = f"{self.path} line {line} is not {self._encoding or 'UTF-8'}"
+        if other:
+            raise self._undecodable(cause)
+        word = re.split(r'[\s,;|"]', text[at : at + 20])[0].translate(_AS_WINDOWS)
+        self._warn(
+            f"{cause}, so it is read as Windows-1252: {word!r}. If that is wrong, give --encoding."
+        )
+        self._warn = ignore
+        return text.translate(_AS_WINDOWS).replace("\ufeff", "")
 
-def head(path: Path) -> list[str]:
-    """The first lines, from which to tell what kind of file it is."""
-    if path.exists() and not path.is_file():
-        raise CarouselError(f"{path} is not a regular file. Save the data to a file first.")
-    faults: list[BadLine] = []
-    text = next(blocks(path, faults.append, size=200_000), Block(1, "")).text
-    if faults and not text.strip():
-        refuse(faults[0])
-    return text.split("\n")[:-1]
+    def _undecodable(self, cause: str) -> CarouselError:
+        return CarouselError(
+            f"{cause}. Name its encoding, as in --encoding cp1251, or save it as UTF-8."
+        )
 
 
 class _Content(io.RawIOBase):
-    """A file's bytes, which end where a gzip file is damaged so that the lines before are kept."""
+    """A file's bytes, which end where its compression is damaged so that those before are kept."""
 
-    def __init__(self, source: gzip.GzipFile | io.BufferedReader) -> None:
-        self._source = source
-        self.damage = ""
+    def __init__(self, file: io.BufferedReader) -> None:
+        self.file, self.damage = file, ""
+        self._source: Any = file
+        self._errors: tuple[type[Exception], ...] = (EOFError, zlib.error, gzip.BadGzipFile)
+        if file.peek(4).startswith(b"\x1f\x8b"):
+            self._source = gzip.GzipFile(fileobj=file)
+        elif file.peek(4).startswith(b"\x28\xb5\x2f\xfd"):  # DuckDB would not see a cut-off one
+            zstd = import_module(_ZSTD)
+            self._source, self._errors = zstd.open(file), (EOFError, zstd.ZstdError)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         try:
-            return 0 if self.damage else self._source.readinto1(buffer)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            return 0 if self.damage else int(self._source.readinto1(buffer))
+        except self._errors as error:
             self.damage = str(error)
             return 0
-
-
-def _encoding(path: Path, start: bytes) -> str:
-    for magic, kind in _FOREIGN.items():
-        if start.startswith(magic):
-            raise CarouselError(f"{path} is {kind}. Save it as CSV, plain or gzipped, or Parquet.")
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(start.find(0), "utf-8-sig")
-
-
-def _as_windows(error: UnicodeError) -> tuple[str, int]:
-    """Bytes that are not Unicode are what Excel writes on Western Windows."""
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("carousel-windows", _as_windows)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from sys import intern
 
 import numpy as np
@@ -12,14 +11,17 @@ from stream import limits
 from stream.batch import Floats, Users, segment_key
 from stream.errors import CarouselError
 from stream.events import Attributes
-from stream.files.attributes import AttributeColumns, Type, bare, other_columns, unused_note
-from stream.files.table import FEATURE, FLAG, ID, NUMBER, Table
+from stream.files.attributes import AttributeColumns, Type, bare, unused_note
+from stream.files.cells import FEATURE, FLAG, ID, NUMBER
+from stream.files.paths import Paths
+from stream.files.table import PLAIN, Batch, Reading, Table, check_columns
 
 
 @dataclass(frozen=True)
 class UserTable:
     """The users of a file, as arrays and by id."""
 
+    path: str
     ids: Sequence[str]
     users: Users
     segments: Sequence[str | None]
@@ -51,16 +53,25 @@ class ItemTable:
     notes: Sequence[str]  # on what was left out
 
 
-def read_users(path: Path | str, attributes: Sequence[str] = ()) -> UserTable:
-    """Columns `user_id?`, `segment?`, `dim_0`…; without ids, a user is its row's number from 0."""
-    table = Table(Path(path), ["user_id", "segment", "dim_0", *map(bare, attributes)])
-    dimensions, further = table.dimensions(), AttributeColumns(table, attributes)
-    if not dimensions and not table.has("segment") and not further.columns:
+def read_users(
+    paths: Paths, attributes: Sequence[str] | None = (), reading: Reading = PLAIN
+) -> UserTable:
+    """Columns `user_id?`, `segment?`, `dim_0`…; without ids, a user is its row's number from 0.
+
+    If `attributes` is None they are all further columns, and ids are enough.
+    """
+    table = Table(paths, ["user_id", "segment", "dim_0", *map(bare, attributes or ())], reading)
+    dimensions, path, by_id = table.dimensions(), table.path, attributes is None
+    columns = {"user_id": ID if by_id or table.has("user_id") else ID.optional}
+    columns["segment"] = ID.optional
+    if attributes is None:
+        attributes = table.others([*columns, *dimensions])
+    further = AttributeColumns(table, attributes)
+    if not (by_id or dimensions or table.has("segment") or further.columns):
         raise CarouselError(
             f"{path} has no column dim_0 or segment, so it describes no user. "
             f"Name its attributes with --attributes; its columns are {', '.join(table.names[:20])}."
         )
-    columns = {"user_id": ID if table.has("user_id") else ID.optional, "segment": ID.optional}
     lines: dict[str, int] = {}
     segments: list[str | None] = []
     described: list[Attributes | None] = []
@@ -71,12 +82,7 @@ def read_users(path: Path | str, attributes: Sequence[str] = ()) -> UserTable:
         if dimensions:
             packed += np.column_stack([batch[name] for name in dimensions]).tobytes()
         if table.has("user_id"):
-            for user_id, line in zip(batch["user_id"], batch["line"].tolist(), strict=True):
-                if lines.setdefault(user_id, line) != line:
-                    raise CarouselError(
-                        f"{table.place(line)}: user {user_id!r} is also at "
-                        f"{table.place(lines[user_id])}. Remove one of the two."
-                    )
+            note_lines(table, batch, "user", lines)
     if not segments:
         raise CarouselError(f"{path} has a header but no users.")
     users = Users(
@@ -87,28 +93,31 @@ def read_users(path: Path | str, attributes: Sequence[str] = ()) -> UserTable:
     ids = list(lines or map(str, range(len(segments))))
     lacking = [name for name in attributes if bare(name) not in further.types]
     notes = _left_out(table, further, [*columns, *dimensions])
-    return UserTable(ids, users, segments, described, lacking, notes)
+    return UserTable(path, ids, users, segments, described, lacking, notes)
 
 
-def read_weights(path: Path | str) -> Floats:
+def read_weights(paths: Paths, reading: Reading = PLAIN) -> Floats:
     """Each item's true weights, (items, width + 1): `dim_0`… with the bias last."""
-    table = Table(Path(path), ["dim_0", "dim_1"])
+    table = Table(paths, ["dim_0", "dim_1"], reading)
     names = table.dimensions() or ["dim_0"]
     # Deezer's file heads its bias with the bare number of its column.
     names += [name for name in ("bias", "intercept", str(len(names))) if table.has(name)][:1]
     batches = table.batches(dict.fromkeys(names, NUMBER))
     parts = [np.column_stack([batch[name] for name in names]) for batch in batches]
-    _check_count(path, sum(map(len, parts)))
+    check_count(table, sum(map(len, parts)))
     return np.concatenate(parts)
 
 
-def read_items(path: Path | str, attributes: Sequence[str] | None = None) -> ItemTable:
+def read_items(
+    paths: Paths, attributes: Sequence[str] | None = None, reading: Reading = PLAIN
+) -> ItemTable:
     """Read a table, a bare list or a file of weights. By default all further columns are kept."""
-    table = Table(Path(path), ["item_id", "active", "dim_0"], headless=["item_id"])
+    table = Table(paths, ["item_id", "active", "dim_0"], reading, headless=["item_id"])
+    check_columns(reading.columns, [table], "table")
     numbered = table.has("dim_0") and not table.has("item_id")
     columns = {"item_id": ID.optional if numbered else ID, "active": FLAG.optional}
     if attributes is None:
-        attributes = [] if numbered else other_columns(table, columns)
+        attributes = [] if numbered else table.others(columns)
     table.require(dict.fromkeys(map(bare, attributes), ID))
     further = AttributeColumns(table, attributes)
     items: list[tuple[str, bool, Attributes | None]] = []
@@ -116,9 +125,19 @@ def read_items(path: Path | str, attributes: Sequence[str] | None = None) -> Ite
         cells = batch["item_id"].tolist(), batch["active"].tolist(), further.rows(batch)
         for item_id, active, described in zip(*cells, strict=True):
             items.append((item_id or str(len(items)), active is not False, described))
-        _check_count(path, len(items))
-    _check_count(path, len(items))
+        check_count(table, len(items))
+    check_count(table, len(items))
     return ItemTable(items, further.types, _left_out(table, further, [*columns]))
+
+
+def note_lines(table: Table, batch: Batch, noun: str, lines: dict[str, int]) -> None:
+    """Add the line of each of a batch's users or items to `lines`, refusing one that is there."""
+    for name, line in zip(batch[f"{noun}_id"], batch["line"].tolist(), strict=True):
+        if lines.setdefault(name, line) != line:
+            raise CarouselError(
+                f"{table.place(line)}: {noun} {name!r} is also at "
+                f"{table.place(lines[name])}. Remove one of the two."
+            )
 
 
 def _left_out(table: Table, further: AttributeColumns, used: list[str]) -> list[str]:
@@ -126,8 +145,8 @@ def _left_out(table: Table, further: AttributeColumns, used: list[str]) -> list[
     return [*filter(None, [unused]), *further.notes()]
 
 
-def _check_count(path: Path | str, items: int) -> None:
+def check_count(table: Table, items: int) -> None:
     if not items:
-        raise CarouselError(f"{path} has a header but no items.")
+        raise CarouselError(f"{table.path} has a header but no items.")
     if items > limits.ITEMS:
-        raise CarouselError(f"{path} is past the limit of {limits.ITEMS:,} items.")
+        raise CarouselError(f"{table.path} is past the limit of {limits.ITEMS:,} items.")

@@ -1,9 +1,8 @@
 """xQuAD over the scores of any recommender, with what it does to the long tail."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from itertools import count
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +11,14 @@ from stream.batch import EMPTY, Arrays, Bools, Floats, Ints
 from stream.config.ranking import XquadSettings
 from stream.diversity import Exposure, long_tail, xquad
 from stream.errors import CarouselError
-from stream.files.cells import Kind, between
-from stream.files.table import ID, Table
-from stream.files.text import OnRead
+from stream.files.cells import ID, Kind
+from stream.files.table import PLAIN, Reading, Table, check_columns
+from stream.files.text import OnRead, ignore
 
 _ALIASES = {"user_id": ["user"], "item_id": ["item", "movie_id"]}
-_SCORE = between(-1e300, 1e300, "a number")  # so that the difference of two is finite
+_SCORE = Kind("a number", "{0} <= 1e300", numeric=True)  # so that the difference of two is finite
+# Recommenders mark the items that they filtered with -inf, the lowest float, or the likes of -9999.
+_MASK, _ROUND_MASK, _MASK_GAP = -1e30, -999, 100
 _BLOCK = 500_000  # rows of scores, or places in lists, that are worked on at a time
 
 
@@ -68,25 +69,31 @@ class Reranked:
 
 
 def rerank_files(
-    scores: Path,
-    interactions: Path,
-    held_out: Path | None,
+    scores: Sequence[Path],
+    interactions: Sequence[Path],
+    held_out: Sequence[Path],
     size: int,
     settings: XquadSettings,
-    on_read: OnRead | None = None,
+    reading: Reading = PLAIN,
+    on_read: OnRead = ignore,
 ) -> Reranked:
     # Every header is checked before the long read of any file.
-    scores_table = Table(scores, ["user_id", "item_id", "score"], aliases=_ALIASES)
-    past_table = Table(interactions, ["user_id", "item_id"], aliases=_ALIASES)
-    future_table = held_out and Table(held_out, ["user_id", "item_id"], aliases=_ALIASES)
+    tables = [Table(scores, ["user_id", "item_id", "score"], reading, aliases=_ALIASES)]
+    for paths in filter(None, [interactions, held_out]):
+        names = ["user_id", "item_id"]
+        tables.append(Table(paths, names, replace(reading, query=None), aliases=_ALIASES))
+    check_columns(reading.columns, tables, "table")
     reader = _Reader(on_read)
-    scored = reader.read(scores_table, {"score": _SCORE})
+    scored = reader.read(tables[0], {"score": _SCORE})
+    if (masked := _masked(scored["score"])).any():
+        scored = reader.without(scored, masked)
     user_ids = list(reader.users)
     if not user_ids:
-        raise CarouselError(f"{scores} has a header but no scores.")
-    past = Interactions(*reader.read(past_table, {}).values())
+        but = " but those that mark a filtered item" if masked.any() else ""
+        raise CarouselError(f"{tables[0].path} has no scores{but}.")
+    past = Interactions(*reader.read(tables[1], {}).values())
     item_ids = list(reader.items)
-    future = future_table and Interactions(*reader.read(future_table, {}).values())
+    future = Interactions(*reader.read(tables[2], {}).values()) if held_out else None
 
     popularity = np.bincount(past.items, minlength=len(item_ids))
     known = sorted(np.flatnonzero(popularity).tolist(), key=item_ids.__getitem__)
@@ -112,6 +119,7 @@ def rerank_files(
         "head_items": int(np.sum(~tail)),
         "tail_items": int(np.sum(tail)),
         "new_items": len(item_ids) - len(known),
+        "masked_scores": int(masked.sum()),
     }
     return Reranked(user_ids, item_ids, after, counts, measure(before), measure(after))
 
@@ -119,9 +127,9 @@ def rerank_files(
 class _Reader:
     """Reads tables into arrays, numbering users and items alike in all of them."""
 
-    def __init__(self, on_read: OnRead | None) -> None:
-        self.users: dict[str, int] = defaultdict(count().__next__)
-        self.items: dict[str, int] = defaultdict(count().__next__)
+    def __init__(self, on_read: OnRead) -> None:
+        self.users: dict[str, int] = defaultdict(lambda: len(self.users))
+        self.items: dict[str, int] = defaultdict(lambda: len(self.items))
         self._on_read = on_read
 
     def read(self, table: Table, numbers: Mapping[str, Kind]) -> Arrays:
@@ -134,6 +142,27 @@ class _Reader:
             for name in types:
                 packed[name] += batch[name].tobytes()
         return {name: np.frombuffer(packed[name], types[name]) for name in types}
+
+    def without(self, scored: Arrays, rows: Bools) -> Arrays:
+        """Return the first table without these rows, numbered as if they had never been read."""
+        scored = {name: values[~rows] for name, values in scored.items()}
+        for name, numbering in (("user_id", self.users), ("item_id", self.items)):
+            ids, (used, scored[name]) = (
+                list(numbering),
+                np.unique(scored[name], return_inverse=True),
+            )
+            numbering.clear()
+            numbering.update((ids[old], new) for new, old in enumerate(used.tolist()))
+        return scored
+
+
+def _masked(scores: Floats) -> Bools:
+    """Return which scores only mark an item as filtered. They would flatten all the others."""
+    masked = scores <= _MASK
+    lowest = np.min(scores, where=~masked, initial=0)
+    if lowest <= _ROUND_MASK and len(rest := scores[scores > lowest]):
+        masked |= (scores == lowest) & (rest.min() - lowest > _MASK_GAP * np.ptp(rest) > 0)
+    return masked
 
 
 def _candidates(scored: Arrays, depth: int) -> Iterator[tuple[slice, Ints, Floats]]:

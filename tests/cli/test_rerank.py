@@ -117,7 +117,8 @@ def test_shuffled_rows_over_many_blocks_give_the_plain_formula(kind, monkeypatch
         (scores_of("bo"), ["--out", "nowhere/out.csv"], "there is no folder"),
         (["bo,h1,1", "bo,h2,high"], [], "scores.csv line 3: score is 'high', not a number"),
         (["bo,h1,nan"], [], "scores.csv line 2: score is 'nan', not a number"),
-        (["bo,h1,-inf"], [], "scores.csv line 2: score is '-inf', not a number"),
+        (["bo,h1,inf"], [], "scores.csv line 2: score is 'inf', not a number"),
+        (["bo,h1,-inf"], [], "no scores but those that mark a filtered item"),
         ([], [], "no scores"),
     ],
 )

@@ -4,9 +4,10 @@ import random
 import pytest
 
 from stream.errors import CarouselError
-from stream.files import delimited, table, text
+from stream.files import parquet, text
+from stream.files.cells import FLAG, ID, NUMBER
 from stream.files.database import database
-from stream.files.table import FLAG, ID, NUMBER, Table
+from stream.files.table import Table
 
 COLUMNS = {"user_id": ID, "item_id": ID, "score": NUMBER}
 CLEAN = "user_id,item_id,score\n007,café,1.5\n9223372036854775809,NA,-0.25\n"
@@ -113,7 +114,7 @@ def test_lines_are_numbered_alike_wherever_the_blocks_end(saved, monkeypatch):
             quoted = item.replace('"', '""')
             lines += f'u,"{quoted}",{number}'.split("\n")
             expected.append(("u", item, number, line))
-    monkeypatch.setattr(delimited, "BLOCK", 100)
+    monkeypatch.setattr(text, "BLOCK", 100)
     bad = []
     assert read(saved("\n".join(lines)), on_bad=bad.append, also=["line"]) == expected
     assert [int(b.place.split()[-1]) for b in bad] == broken
@@ -129,7 +130,7 @@ def test_a_cut_off_gzip_file_keeps_its_whole_lines_and_says_where_it_ends(saved)
 
 def test_an_endless_line_is_skipped_and_named(saved, monkeypatch):
     monkeypatch.setattr(text, "LINE_LENGTH", 100)
-    monkeypatch.setattr(delimited, "BLOCK", 30)
+    monkeypatch.setattr(text, "BLOCK", 30)
     bad = []
     path = saved(CLEAN.replace("1.5\n", "1.5\n" + "x" * 1000 + "\n"))
     assert read(path, on_bad=bad.append) == ROWS
@@ -155,7 +156,7 @@ def test_parquet_parts_cover_every_row_once(tmp_path, monkeypatch, step):
     with database() as db:
         numbers = db.sql("SELECT range AS score FROM range(9000)")
         numbers.write_parquet(str(tmp_path / "t.parquet"), row_group_size=2048)
-    monkeypatch.setattr(table, "_PARQUET_CELLS", step)
+    monkeypatch.setattr(parquet, "_CELLS", step)
     found = read(tmp_path / "t.parquet", {"score": NUMBER}, also=["line"])
     assert found == [(number, number + 1) for number in range(9000)]
 

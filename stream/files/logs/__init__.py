@@ -1,16 +1,19 @@
-"""Event logs: JSON Lines of messages, tables of slots, and the Open Bandit Dataset."""
+"""Event logs: JSON messages, tables of slots, carousels or clicks, and the Open Bandit Dataset."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count
 from pathlib import Path
 
-from stream.errors import CarouselError
 from stream.files.attributes import bare
+from stream.files.logs.clicks import tables_of_clicks
 from stream.files.logs.entry import Entry, LogOptions
-from stream.files.logs.messages import read_messages
-from stream.files.logs.tables import Categories, LogTable
-from stream.files.table import is_parquet
-from stream.files.text import OnBad, OnRead, head
+from stream.files.logs.messages import Messages
+from stream.files.logs.open_bandit import open_bandit
+from stream.files.logs.tables import LogTable
+from stream.files.parquet import is_parquet
+from stream.files.paths import find_files
+from stream.files.records import JsonFile, is_json
+from stream.files.table import Reading, check_columns
+from stream.files.text import OnBad, OnRead, TextFile, ignore
 
 __all__ = ["LogOptions", "Logs"]
 
@@ -19,64 +22,58 @@ class Logs:
     """Several files as one log. They are taken by name, so the order given does not matter."""
 
     def __init__(self, paths: Sequence[Path], options: LogOptions, warn: Callable[[str], None]):
-        self.paths = sorted({path.resolve(): path for path in paths}.values())
-        self._options = options
-        self._warn = warn
-        self._messages: set[int] = set()
-        self._tables: dict[int, LogTable] = {}
-        for file, path in enumerate(self.paths):
-            lines = ["a table"] if is_parquet(path) else [*filter(None, map(str.strip, head(path)))]
-            if not lines:
-                warn(f"{path} is empty.")
-            elif lines[0] in ("{", "[") or lines[0].startswith("[{"):
-                raise CarouselError(
-                    f"{path} is JSON, but not JSON Lines. Put one event on each line: "
-                    "jq -c '.[]' does that for an array, and jq -c . for indented events."
-                )
-            elif options.format == "auto" and _are_messages(path, lines):
-                self._messages.add(file)
-            else:
-                self._tables[file] = LogTable(path, file, options)
-        for ours, theirs in options.columns.items():
-            if not self._messages and not any(t.table.has(theirs) for t in self._tables.values()):
-                raise CarouselError(f"--column {ours}={theirs}: no log has a column {theirs}.")
+        self.paths = sorted(find_files(paths))
+        self._options, self._warn = options, warn
+        self._reading = Reading(options.columns, options.encoding, options.query, warn)
+        self._logs: dict[int, LogTable | Messages] = {}
+        if options.query:
+            self._logs[0] = LogTable(self.paths, 0, options, self._reading)
+        for file, path in enumerate(() if options.query else self.paths):
+            if log := self._open(path, file):
+                self._logs[file] = log
+        self._tables = {n: log for n, log in self._logs.items() if isinstance(log, LogTable)}
+        if len(self._tables) == len(self._logs):
+            check_columns(options.columns, [log.table for log in self._tables.values()], "log")
 
     def has_attribute(self, name: str) -> bool:
-        return any(bare(name) in table.attributes.types for table in self._tables.values())
+        return any(
+            bare(name) in log.attributes.types if isinstance(log, LogTable) else log.has(bare(name))
+            for log in self._logs.values()
+        )
 
     @property
     def size(self) -> int:
         return sum(path.stat().st_size for path in self.paths)
 
     def place(self, file: int, line: int) -> str:
-        if file in self._tables:
-            return self._tables[file].table.place(line)
-        return f"{self.paths[file]} line {line}"
+        return self._logs[file].place(line)
 
-    def entries(self, on_bad: OnBad, on_read: OnRead | None = None) -> Iterator[Entry]:
+    def entries(self, on_bad: OnBad, on_read: OnRead = ignore) -> Iterator[Entry]:
         if self._options.format == "obd":
-            categories, numbers = self._categories(), count()
-            for table in self._tables.values():
-                yield from table.open_bandit(categories, numbers, on_bad, on_read)
+            yield from open_bandit(self._tables, on_bad, on_read)
             return
-        for file, path in enumerate(self.paths):
-            if file in self._tables:
-                yield from self._tables[file].entries(on_bad, on_read)
-                for note in self._tables[file].notes():
-                    self._warn(note)
-            elif file in self._messages:
-                yield from read_messages(path, file, self._options, on_bad, on_read, self._warn)
+        for table in [*tables_of_clicks(self._logs)]:
+            table.are_clicks = True
+        notes: dict[str, str] = {}
+        for file, log in self._logs.items():
+            yield from log.entries(on_bad, on_read)
+            for note in log.notes():  # the parts of one table would all say the same
+                same = note.removeprefix(str(self.paths[file])) if self.paths else note
+                notes.setdefault(same, note)
+        for note in notes.values():
+            self._warn(note)
+        for ours, theirs in self._options.columns.items():
+            if not any(log.has(theirs) for log in self._logs.values()):
+                self._warn(f"--column {ours}={theirs}: no log has a field {theirs}.")
 
-    def _categories(self) -> Categories:
-        found: dict[str, set[str]] = {}
-        for table in self._tables.values():
-            for name, values in table.categories().items():
-                found.setdefault(name, set()).update(values)
-        return {name: sorted(values) for name, values in found.items()}
-
-
-def _are_messages(path: Path, lines: Sequence[str]) -> bool:
-    objects = [line.startswith("{") for line in lines[:50]]
-    if {".jsonl", ".ndjson", ".json"} & {suffix.lower() for suffix in path.suffixes}:
-        return any(objects) or "item" not in "".join(lines[:50]).lower()
-    return 2 * sum(objects) >= len(objects) and any('":' in line for line in lines[:50])
+    def _open(self, path: Path, file: int) -> LogTable | Messages | None:
+        if not is_parquet(path):
+            text = TextFile(path, self._options.encoding, self._warn)
+            if not text.head.strip():
+                self._warn(f"{path} is empty.")
+                return None
+            if self._options.format == "auto" and is_json(text):
+                messages = Messages(JsonFile(text), file, self._options)
+                if not messages.is_table():
+                    return messages
+        return LogTable(path, file, self._options, self._reading)

@@ -1,6 +1,6 @@
 """What a log holds, in one form whatever the file's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -19,6 +19,9 @@ class LogOptions:
     dates: DateForm | None = None
     first_position: int | None = None
     attributes: Sequence[str] = ()  # columns that describe the user
+    encoding: str | None = None
+    query: str | None = None
+    kinds: Collection[str] = ()  # of events, as `rewards` declares them
 
 
 # The lines of a JSON Lines log. `export` writes them, so they must stay readable for good.
@@ -45,6 +48,9 @@ class SlotRow(Struct, array_like=True, gc=False):
     item_id: str
     clicked: bool
     propensity: float | None
+    event: events.Click | None = (
+        None  # where the row says more of its click than that there was one
+    )
 
 
 class SlotRows(Struct, tag="slots", gc=False):
@@ -56,6 +62,7 @@ class SlotRows(Struct, tag="slots", gc=False):
     segment: str | None = None
     variant: str | None = None
     visible: int | None = None
+    surface: str | None = None
     attributes: events.Attributes | None = None
     context_items: list[str] | None = None
 

@@ -1,108 +1,112 @@
-"""Logs as JSON Lines: the services' own messages, each with its `type`."""
+"""Logs as JSON: the services' own messages, or events of the same fields."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from itertools import chain
 
 import msgspec
 
 from stream import events, limits
-from stream.core.observation import pack
 from stream.errors import BadMessage, CarouselError
+from stream.files.attributes import bare
 from stream.files.dates import Ambiguous, Dates
-from stream.files.logs.entry import Click, Entry, Event, Impression, LogOptions, Response
-from stream.files.text import BadLine, OnBad, OnRead, blocks
+from stream.files.logs.entry import Click, Entry, Event, LogOptions
+from stream.files.logs.fields import FIELDS, Converter, entry_of, type_named
+from stream.files.names import key
+from stream.files.paths import partitions
+from stream.files.records import JsonFile, Record, dig, parse
+from stream.files.text import BadLine, OnBad, OnRead
 
-_KINDS: dict[str, type[Event]] = {"impression": Impression, "click": Click, "response": Response}
+_OURS = {key(name): name for name in (*FIELDS, "position", "click", "clicked")}
 _decode = msgspec.json.Decoder(Event).decode
 
 
-def read_messages(
-    path: Path,
-    file: int,
-    options: LogOptions,
-    on_bad: OnBad,
-    on_read: OnRead | None,
-    warn: Callable[[str], None],
-) -> Iterator[Entry]:
-    dates = Dates(options.dates, lambda: _timestamps(path, options))
-    ignored, example, number = 0, "", 0
+class Messages:
+    """Reads one JSON file as log entries."""
 
-    def ignore(field: str, flaw: str) -> None:
-        nonlocal ignored, example
-        ignored, example = ignored + 1, example or f"line {number}: {flaw}"
+    def __init__(self, source: JsonFile, file: int, options: LogOptions) -> None:
+        self._source, self._file, self._options = source, file, options
+        self._partitions = {
+            _OURS[key(name)]: value
+            for name, value in partitions(source.path).items()
+            if key(name) in _OURS
+        }
+        self._found: set[str] = set()  # the names of --column that some record has had
+        self._first = [record for _, record in next(source.records(size=200_000), [])]
+        self._attributes = [
+            name
+            for name in options.attributes
+            if any(dig(record, bare(name)) is not None for record in self._first)
+        ]
+        self._dates = Dates(options.dates, self._timestamps)
+        self._converter = Converter(file, options, self._dates, self.place)
 
-    for first, text in blocks(path, on_bad, on_read):
-        for number, line in enumerate(text.split("\n"), first):
-            if not line or line.isspace():
-                continue
+    def is_table(self) -> bool:
+        """Whether the records are slots, as where a warehouse exported a table to JSON."""
+        slots = 0
+        for fields in map(self._renamed, self._first):
+            if fields.get("items") or fields.get("model_version") is not None:
+                return False
+            is_click = type_named(fields.get("type"), self._options.kinds) is Click
+            slots += not is_click and bool(fields.keys() & {"position", "click", "clicked"})
+        return 2 * slots > len(self._first) or slots > 0 < sum("type" in r for r in self._first)
+
+    def has(self, name: str) -> bool:
+        """Whether a name of --attributes, or one of --column in what has been read, is there."""
+        return name in self._found or name in map(bare, self._attributes)
+
+    def place(self, line: int) -> str:
+        return f"{self._source.path} {self._source.unit} {line}"
+
+    def notes(self) -> list[str]:
+        return [*self._converter.notes()]
+
+    def entries(self, on_bad: OnBad, on_read: OnRead) -> Iterator[Entry]:
+        self._converter = Converter(self._file, self._options, self._dates, self.place)
+        as_written = not (self._options.columns or self._partitions or self._attributes)
+        for first, lines in self._source.blocks(on_bad, on_read):
+            for number, line in enumerate(lines, first):
+                try:
+                    yield from self._read(line, number, as_written) if line.strip() else ()
+                except BadMessage as error:
+                    on_bad(BadLine(self.place(number), error.reason, error.detail))
+                except Ambiguous as error:
+                    raise CarouselError(f"{self.place(number)}: {error}") from None
+
+    def _read(self, line: str, number: int, as_written: bool) -> list[Entry]:
+        if len(line) > limits.MESSAGE_BYTES:
+            raise BadMessage("oversized", f"it is past the limit of {limits.MESSAGE_BYTES:,} bytes")
+        if as_written and '"clicked_items"' not in line:
             try:
-                event = _event(line, options, dates, ignore)
-            except BadMessage as error:
-                on_bad(BadLine(f"{path} line {number}", error.reason, error.detail))
-                continue
-            except Ambiguous as error:
-                raise CarouselError(f"{path} line {number}: {error}") from None
-            time = None if event.timestamp is None else events.seconds(event.timestamp)
-            event.timestamp = features = None
-            if not isinstance(event, Click):
-                features, event.features = pack(event.features), None
-            yield Entry(event, time, features, file, number)
-    if ignored:
-        warn(f"{path} has {ignored:,} optional fields that were left out, as at {example}.")
+                return [entry_of(_decode(line), self._file, number)]
+            except (ValueError, RecursionError):
+                pass
+        record = parse(line)
+        fields = self._renamed(record)
+        if self._attributes:
+            own = fields.get("attributes")
+            fields["attributes"] = (own if isinstance(own, dict) else {}) | {
+                bare(name): _attribute(record, name) for name in self._attributes
+            }
+        return self._converter.entries(fields, number, is_message=not self._options.columns)
+
+    def _renamed(self, record: Record) -> Record:
+        """Return a record's fields under our names. One spelt exactly so wins over `userId`."""
+        fields = {_OURS[key(name)]: value for name, value in record.items() if key(name) in _OURS}
+        fields = self._partitions | fields | {name: record[name] for name in record.keys() & FIELDS}
+        for ours, theirs in self._options.columns.items():
+            if (value := dig(record, theirs)) is not None:
+                fields[ours] = value
+                self._found.add(theirs)
+        return fields
+
+    def _timestamps(self) -> Iterator[str]:
+        records = chain.from_iterable(self._source.records())
+        return (str(self._renamed(record).get("timestamp")) for _, record in records)
 
 
-def _event(line: str, options: LogOptions, dates: Dates, ignore: events.OnIgnored) -> Event:
-    if len(line) > limits.MESSAGE_BYTES:
-        raise BadMessage("oversized", f"it is past the limit of {limits.MESSAGE_BYTES:,} bytes")
-    if not options.columns:
-        try:
-            event: Event = _decode(line)
-        except (ValueError, RecursionError):
-            pass
-        else:
-            return event
-    fields = _fields(line, options)
-    kind = _kind(fields.pop("type", None), fields)
-    if isinstance(stamp := fields.get("timestamp"), str):
-        try:
-            fields["timestamp"] = events.moment(dates.seconds(stamp))
-        except ValueError:
-            raise BadMessage("invalid", f"timestamp is {stamp[:60]!a}, not a date") from None
-    for name in ("visible", "model_version"):  # pandas makes floats of a column with gaps
-        if isinstance(number := fields.get(name), float) and number.is_integer():
-            fields[name] = int(number)
-    return events.convert(fields, kind, ignore)
-
-
-def _fields(line: str, options: LogOptions) -> dict[str, Any]:
-    # A byte-order mark stands inside a file that was joined from several.
-    fields = events.parse(line.removeprefix("\ufeff").encode())
-    return fields | {ours: fields[name] for ours, name in options.columns.items() if name in fields}
-
-
-def _kind(name: object, fields: dict[str, Any]) -> type[Event]:
-    """By its `type` or, in a plain dump of a topic, by the fields that only one kind has."""
-    if name is None:
-        if fields.get("model_version") is not None or fields.get("error"):
-            return Response
-        if "items" in fields:
-            return Impression
-        if "item_id" in fields and not fields.keys() & {"click", "position"}:
-            return Click
-    elif kind := _KINDS.get(str(name).strip().lower()):
-        return kind
-    found = "missing" if name is None else ascii(name)[:60]
-    raise BadMessage("unknown_type", f"type is {found}, not impression, click or response")
-
-
-def _timestamps(path: Path, options: LogOptions) -> Iterator[str]:
-    for block in blocks(path, lambda bad: None):
-        for line in block.text.split("\n"):
-            try:
-                yield str(_fields(line, options).get("timestamp"))
-            except BadMessage:
-                continue
+def _attribute(record: Record, name: str) -> object:
+    value = dig(record, bare(name))
+    return str(value) if name != bare(name) and isinstance(value, int | float) else value
 
 
 def log_line(event: events.Impression | events.Click | events.Response, time: float) -> bytes:

@@ -125,6 +125,7 @@ class LogJoin:
             shown.segment = shown.segment or rows.segment
             shown.variant = shown.variant or rows.variant
             shown.visible = shown.visible or rows.visible
+            shown.surface = shown.surface or rows.surface
             shown.context_items = shown.context_items or rows.context_items
             if cells := {k: v for k, v in (rows.attributes or {}).items() if v is not None}:
                 shown.attributes = cells | (shown.attributes or {})
@@ -136,9 +137,13 @@ class LogJoin:
                     continue
                 repeated |= known and not slot.clicked
                 chances[slot.position] = chances.get(slot.position) or slot.propensity
-                if slot.clicked:
+                if slot.event:
+                    held.add(Held(slot.event, entry.time or time, entry.time or time, origin))
+                elif slot.clicked:
                     click = events.Click(rows.request_id, slot.item_id)
                     held.add(Held(click, time, time, origin))
+        if held.impressions and all(_are_outcomes(entry) for entry in entries):
+            return  # such as a purchase hours later, in a row that repeats its slot
         self.repeats += repeated
         positions = range(1, max(items) + 1)
         shown.items = [items.get(position, HOLE) for position in positions]
@@ -159,3 +164,8 @@ class LogJoin:
 
     def _reject(self, reason: str, detail: str, origin: Origin) -> None:
         self._rejects.add(BadLine(self._place(*origin), reason, detail), origin)
+
+
+def _are_outcomes(entry: Entry) -> bool:
+    assert isinstance(entry.event, SlotRows)
+    return all(slot.event and slot.event.kind for slot in entry.event.slots)

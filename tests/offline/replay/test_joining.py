@@ -183,7 +183,7 @@ def test_columns_may_have_other_names(tmp_path):
         ("", "no events"),
         (HEADER, "no events"),
         ("request_id,item_id,rank,click\nr,a,1,0", "--column OURS=THEIRS"),
-        (json.dumps([impression("r")]), "not JSON Lines"),
+        (json.dumps([impression("r")])[:-1], "is it cut off?"),
         ("item_id,position,click,user_feature_0\n1,1,0,x", "--format obd"),
     ],
 )
