@@ -11,7 +11,7 @@ from stream.errors import CarouselError
 from stream.events import Attributes, AttributeValue
 from stream.files.cells import CATEGORY, FEATURE, TEXT, Kind
 from stream.files.lists import as_list
-from stream.files.names import key
+from stream.files.names import key, look_alike
 from stream.files.table import Batch, Table
 from stream.files.text import ignore
 
@@ -54,6 +54,7 @@ class AttributeColumns:
             for name in present
         }
         self._path = table.path
+        self._categories: dict[str, dict[str, None]] = {name: {} for name in present}
         self._too_long: Counter[str] = Counter()
 
     def rows(self, batch: Batch) -> Sequence[Attributes | None]:
@@ -65,8 +66,9 @@ class AttributeColumns:
         return [read[row] for row in cells]
 
     def notes(self) -> list[str]:
-        """Say which cells have been left out so far."""
-        return [
+        """Say which cells have been left out so far, and which categories look alike."""
+        twins = (look_alike(f"values of {name}", own) for name, own in self._categories.items())
+        return [f"{self._path}: {note}" for note in twins if note] + [
             f"{self._path}: {count:,} cells of {name} were left out, as they have more than "
             f"{limits.ID_LENGTH} characters or {limits.ATTRIBUTE_VALUES} values."
             for name, count in self._too_long.items()
@@ -82,6 +84,8 @@ class AttributeColumns:
             ):
                 self._too_long[name] += count
                 value = None
+            elif len(self._categories[name]) < _SAMPLE:
+                self._categories[name].update(dict.fromkeys(parts))
             attributes[name] = value
         return attributes
 

@@ -22,6 +22,8 @@ _GROUPED_BY_SPACES = r"[-+]?[1-9]\d{0,2}( \d{3})+([.,]\d*)?"
 _EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _ZEROS = r"[.,](00?|0000+)$"  # of 10.0, but not of 10.000, which may be ten thousand
 _ROUNDED = r"\d[.,]\d+[eE]\+\d+"  # a long id that has been through a float
+_DISGUISED = """(strlen({0}) > length({0}) AND ({0} != nfc_normalize({0})
+    OR contains({0}, '\u00a0') OR contains({0}, '\u200b'))) OR contains({0}, chr(0))"""
 
 Mark = Literal[".", ","] | None  # the decimal mark, if it is known
 
@@ -119,6 +121,17 @@ class Parser:
         good = db.execute("SELECT * EXCLUDE fault FROM part WHERE fault IS NULL").fetchnumpy()
         batch = dict(zip(["line", *self._kinds], good.values(), strict=True))
         return batch, [(line, self._complaint(*fault.split(":", 1))) for line, fault in bad]
+
+    def disguised(self, db: Database) -> list[tuple[int, str]]:
+        """Return the first id or label of the part just read that is not as one would type it."""
+        cells = [
+            f"v{at}"
+            for at, kind in enumerate(self._kinds.values())
+            if kind.label and kind.value == "{0}"
+        ]
+        odd = (f"CASE WHEN {_DISGUISED.format(cell)} THEN {cell} END" for cell in cells)
+        query = f"SELECT line, coalesce({', '.join([*odd, 'NULL'])}) AS cell FROM part"
+        return db.sql(f"FROM ({query}) WHERE cell NOT NULL LIMIT 1").fetchall()
 
     def _query(self, part: str, plain: bool) -> str:
         """Return each row's values, and as its `fault` the first bad cell's place and text."""

@@ -32,6 +32,8 @@ class DelimitedFile:
                 if (found := len({*map(key, names)} & {*keys}) - (delimiter == " ")) > most:
                     self.names, self.delimiter, most = names, delimiter, found
                     self._header, self._start = line, number + 1
+        if not most and lines[0].startswith("```"):  # copied with its code fence
+            self._start = 2
         rows = [line for line in lines[self._start - 1 :] if line.strip()]
         if most and not self.names[-1]:  # a trailing separator, which the rows may lack
             width = min((len(_cells(row, self.delimiter)) for row in rows), default=0)
@@ -65,7 +67,7 @@ class DelimitedFile:
 
     def _numbered(self, first: int, lines: list[str]) -> list[str]:
         """Return the lines of data with their numbers as a first cell, as DuckDB gives none."""
-        delimiter, blank = self.delimiter, self.delimiter + '" \t\u00a0'
+        delimiter, blank = self.delimiter, self.delimiter + '"` \t\u00a0'
         if delimiter == " ":
             lines = [" ".join(re.findall(r'(?:"[^"]*")+|\S+', line)) for line in lines]
         skip = max(self._start - first, 0)

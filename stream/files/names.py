@@ -1,7 +1,8 @@
-"""How the name of a column or a field is matched."""
+"""How the name of a column or a field is matched, and which values only look alike."""
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
@@ -16,3 +17,16 @@ def untyped(name: str) -> str:
 def key(name: str) -> str:
     """Return what is left of a name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", untyped(name)).casefold())
+
+
+def look_alike(noun: str, values: Iterable[str]) -> str | None:
+    """Return a warning if two of these ids or labels are likely one, spelt in two ways."""
+    spellings: dict[str, str] = {}
+    for value in values:
+        plain = " ".join(unicodedata.normalize("NFKC", value).casefold().split()).rstrip(".")
+        if (other := spellings.setdefault(plain, value)) != value:
+            return (
+                f"The {noun} {other!a} and {value!a} look alike, but count as two. "
+                "If they are one, give it one spelling."
+            )
+    return None

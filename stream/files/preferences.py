@@ -41,6 +41,8 @@ def read_world(
         world.user_attributes = [each or {} for each in people.attributes]
     if further.columns:
         world.item_attributes = [each or {} for each in further.rows(stock)]
+    for note in (*people.notes, *further.notes()):
+        reading.warn(note)
     world.rounds = np.column_stack([first, last])
     return world
 

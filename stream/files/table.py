@@ -21,7 +21,7 @@ from stream.files import cells
 from stream.files.cells import TEXT, Kind
 from stream.files.database import Database, database, literal
 from stream.files.delimited import DelimitedFile
-from stream.files.names import key, untyped
+from stream.files.names import key, look_alike, untyped
 from stream.files.parquet import ParquetFile, QueryResult, is_parquet
 from stream.files.paths import Paths, find_files, partitions
 from stream.files.records import JsonFile, is_json
@@ -108,6 +108,10 @@ class Table:
         source = self._sources[line // _LINES]
         return f"{source.path} {source.unit} {line % _LINES}"
 
+    def warn_of_twins(self, noun: str, values: Iterable[str | None]) -> None:
+        if note := look_alike(noun, filter(None, dict.fromkeys(values))):
+            self._reading.warn(f"{self.path}: {note}")
+
     def sample(self, names: Collection[str]) -> dict[str, list[str | None]]:
         """Return the first cells of those of these columns that there are."""
         present = dict.fromkeys(filter(self.has, names), TEXT.optional)
@@ -119,6 +123,7 @@ class Table:
     ) -> Iterator[Batch]:
         """Yield the good rows in order, thousands at a time, with the number of each as "line"."""
         self.require(columns)
+        warn = ignore if on_bad is ignore else self._reading.warn
         with database(f"{self.path} cannot be read.") as db:
             for file, source in enumerate(self._sources):
                 found = {name: (self._find(file, name) or ("", "NULL"))[1] for name in columns}
@@ -128,6 +133,12 @@ class Table:
                     batch, faults = parser.read(db, part)
                     for line, detail in faults:
                         on_bad(BadLine(self.place(file * _LINES + line), "invalid", detail))
+                    for line, cell in parser.disguised(db):
+                        warn(
+                            f"{self.place(file * _LINES + line)}: {cell!a} has a hidden character "
+                            "or a separate accent, so it is not the same as what it looks like."
+                        )
+                        warn = ignore
                     if len(batch["line"]):
                         yield batch | {"line": batch["line"] + file * _LINES}
 

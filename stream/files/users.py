@@ -91,6 +91,7 @@ def read_users(
         np.fromiter(map(segment_key, segments), np.int64),
     )
     ids = list(lines or map(str, range(len(segments))))
+    table.warn_of_twins("segments", segments)
     lacking = [name for name in attributes if bare(name) not in further.types]
     notes = _left_out(table, further, [*columns, *dimensions])
     return UserTable(path, ids, users, segments, described, lacking, notes)
@@ -127,6 +128,7 @@ def read_items(
             items.append((item_id or str(len(items)), active is not False, described))
         check_count(table, len(items))
     check_count(table, len(items))
+    table.warn_of_twins("items", (item_id for item_id, _, _ in items))
     return ItemTable(items, further.types, _left_out(table, further, [*columns]))
 
 

@@ -12,6 +12,7 @@ from stream.config.ranking import XquadSettings
 from stream.diversity import Exposure, long_tail, xquad
 from stream.errors import CarouselError
 from stream.files.cells import ID, Kind
+from stream.files.names import look_alike
 from stream.files.table import PLAIN, Reading, Table, check_columns
 from stream.files.text import OnRead, ignore
 
@@ -94,6 +95,11 @@ def rerank_files(
     past = Interactions(*reader.read(tables[1], {}).values())
     item_ids = list(reader.items)
     future = Interactions(*reader.read(tables[2], {}).values()) if held_out else None
+
+    for note in filter(
+        None, [look_alike("users", reader.users), look_alike("items", reader.items)]
+    ):
+        reading.warn(note)
 
     popularity = np.bincount(past.items, minlength=len(item_ids))
     known = sorted(np.flatnonzero(popularity).tolist(), key=item_ids.__getitem__)

@@ -78,6 +78,29 @@ def test_equal_scores_keep_the_order_of_the_file_and_repeats_their_highest():
     assert rerank(scores, "--lambda", 0.5)[0] == {"bo": ["t4", "t3", "t1", "t2"], "ann": ["h2"]}
 
 
+@pytest.mark.parametrize("mark", ["-inf", "-3.4028235e+38", "-9999"])
+def test_scores_that_mark_a_filtered_item_are_left_out_and_counted(mark):
+    expected, plain = rerank(scores_of("ann", "bo"))
+    lists, summary = rerank([f"cy,known,{mark}", *scores_of("ann", "bo"), f"bo,t3,{mark}"])
+    assert (lists, summary) == (expected, plain | {"masked_scores": 2})
+
+
+def test_scores_that_are_merely_low_are_kept():
+    lists, _ = rerank(scores_of("bo", scores={"h1": -10, "h2": -500, "t1": -2000}), "--lambda", 0)
+    assert lists == {"bo": ["h1", "h2", "t1"]}
+
+
+def test_scores_may_be_in_several_files_with_other_names():
+    Path("more.json").write_text('{"user": "bo", "rec": {"sku": "t1"}, "score": 1}')
+    flags = "--scores", "more.json", "--column", "item_id=rec.sku"
+    assert rerank(["ann,h1,1"], *flags)[0] == {"ann": ["h1"], "bo": ["t1"]}
+
+
+def test_a_query_reads_the_scores():
+    query = "SELECT user_id, unnest(split(item_id, '+')) AS item_id, score FROM input"
+    assert rerank(["ann,h1+h2,1"], "--query", query)[0] == {"ann": ["h1", "h2"]}
+
+
 def test_with_no_interactions_the_order_stands():
     lists, _ = rerank(scores_of("bo"), "--lambda", 1, interactions=[])
     assert lists == {"bo": list(SCORES)}
@@ -120,6 +143,9 @@ def test_shuffled_rows_over_many_blocks_give_the_plain_formula(kind, monkeypatch
         (["bo,h1,inf"], [], "scores.csv line 2: score is 'inf', not a number"),
         (["bo,h1,-inf"], [], "no scores but those that mark a filtered item"),
         ([], [], "no scores"),
+        (scores_of("bo"), ["--column", "score=p"], "no table has a column p"),
+        (scores_of("bo"), ["--held-out", "later*"], "later* does not exist"),
+        (scores_of("bo"), ["--encoding", "ansi-ish"], "--encoding cannot be"),
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_written(scores, flags, message):

@@ -33,6 +33,8 @@ def described(path, *names):
         (["DE", "NA", "7"], ["DE", "NA", "7"]),
         (["12.03.2024", "13.03.2024"], ["12.03.2024", "13.03.2024"]),
         (["['a', 'b']", "[]"], [["a", "b"], []]),
+        (["['a b' 'c']", "[1 2]", "[np.int64(7)]"], [["a b", "c"], ["1", "2"], ["7"]]),
+        (["DE", "NULL", r"\N"], ["DE", None, None]),
     ],
 )
 def test_a_column_is_read_by_what_it_holds(saved, cells, values):

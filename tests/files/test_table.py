@@ -1,5 +1,7 @@
 import gzip
+import json
 import random
+from importlib import import_module
 
 import pytest
 
@@ -7,7 +9,9 @@ from stream.errors import CarouselError
 from stream.files import parquet, text
 from stream.files.cells import FLAG, ID, NUMBER
 from stream.files.database import database
-from stream.files.table import Table
+from stream.files.table import Reading, Table
+
+zstd = import_module(text._ZSTD)
 
 COLUMNS = {"user_id": ID, "item_id": ID, "score": NUMBER}
 CLEAN = "user_id,item_id,score\n007,café,1.5\n9223372036854775809,NA,-0.25\n"
@@ -53,6 +57,14 @@ FORMS = {
     "two files end to end": CLEAN.replace("1.5\n", "1.5\nuser_id,item_id,score\n"),
     "a typographic minus": CLEAN.replace("-", "−"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "zstd": zstd.compress(CLEAN.encode()),
+    "double colons": CLEAN.replace(",", "::"),
+    "spaces": CLEAN.replace(",", "  "),
+    "two spaces before a quote": CLEAN.replace("café", '  "café"'),
+    "a trailing separator in the header alone": CLEAN.replace("score", "score,"),
+    "a code fence": f"```csv\n{CLEAN}```\n",
+    "RecBole's types": CLEAN.replace("_id", "_id:token").replace("score", "score:float"),
+    "JSON Lines": "\n".join(json.dumps(dict(zip(COLUMNS, row, strict=True))) for row in ROWS),
 }
 
 
@@ -118,6 +130,49 @@ def test_lines_are_numbered_alike_wherever_the_blocks_end(saved, monkeypatch):
     bad = []
     assert read(saved("\n".join(lines)), on_bad=bad.append, also=["line"]) == expected
     assert [int(b.place.split()[-1]) for b in bad] == broken
+
+
+def test_a_quote_that_closes_far_below_does_not_swallow_the_lines_between(saved):
+    bad, path = [], saved('a,note\nx,"cut\n' + "y,\n" * 60 + 'z,5"\n')
+    assert len(read(path, {"a": ID}, bad.append)) == 61
+    assert [b.place for b in bad] == [f"{path} line 2"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"), [(r'"a \"b\", c"', 'a "b", c'), (r'"c:\"', "c:\\"), ('"a ""b"""', 'a "b"')]
+)
+def test_quotes_may_be_escaped_as_spark_does_it_or_doubled(saved, cell, value):
+    assert read(saved(f"a,b\n{cell},1\nx,2\n"), {"a": ID}) == [(value,), ("x",)]
+
+
+def test_another_script_than_the_western_needs_its_encoding(saved):
+    path, notes = saved("a\nx\nджаз\n".encode("cp1251")), []
+    with pytest.raises(CarouselError, match=r"line 3 is not UTF-8.*--encoding cp1251"):
+        read(path, {"a": ID})
+    assert read(path, {"a": ID}, reading=Reading(encoding="cp1251")) == [("x",), ("джаз",)]
+    with pytest.raises(CarouselError, match="line 3 is not utf-8"):
+        read(path, {"a": ID}, reading=Reading(encoding="utf-8"))
+    read(saved("a\nŁódź\n".encode("cp1250")), {"a": ID}, reading=Reading(warn=notes.append))
+    assert "line 2 is not UTF-8, so it is read as Windows-1252" in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "ids"), [("10.0 7", ["10", "7"]), ("1.0 1.10", ["1.0", "1.10"]), ("1.000", ["1.000"])]
+)
+def test_a_point_and_zero_is_dropped_from_ids_that_are_all_whole(saved, cells, ids):
+    assert read(saved("a\n" + cells.replace(" ", "\n")), {"a": ID}) == [(each,) for each in ids]
+
+
+def test_an_id_that_only_looks_like_another_is_named(saved):
+    notes = []
+    read(saved("a\nx\ncafe\u0301\n"), {"a": ID}, reading=Reading(warn=notes.append))
+    assert len(notes) == 1 and "line 3: 'cafe\\u0301' has a hidden character" in notes[0]
+
+
+def test_a_cut_off_zstd_file_is_not_taken_for_a_whole_one(saved):
+    whole = zstd.compress("".join(["a\n", *(f"{n * n}\n" for n in range(60_000))]).encode())
+    with pytest.raises(CarouselError, match="cut off"):
+        read(saved(whole[: len(whole) // 2]), {"a": ID})
 
 
 def test_a_cut_off_gzip_file_keeps_its_whole_lines_and_says_where_it_ends(saved):
@@ -200,6 +255,10 @@ def test_duckdb_may_not_fetch_extensions():
         ("user_id,item_id,score,Score\n", "two columns named score"),
         (b"PK\x03\x04....", "Excel workbook"),
         (b"PAR1 and no more", "cannot be read"),
+        (CLEAN + "u,i,3 4\n", "line 4: score is '3 4', not a number"),
+        (CLEAN + "Total,2,1.25\n\n", "line 4: it looks like a row of totals"),
+        (CLEAN + "u,\\N,1\n", "line 4: item_id is .N, which stands for no value"),
+        (CLEAN + "u,1.23457E+18,1\n", "line 4: item_id is 1.23457E.18, an id that lost digits"),
         (CLEAN + "u,i,x\n", "line 4: score is 'x', not a number. Fix the line"),
     ],
 )

@@ -68,7 +68,24 @@ def test_items_come_from_a_table_a_list_or_weights(saved, content, items):
     assert read_items(saved(content)).rows == [(*item, None) for item in items]
 
 
-@pytest.mark.parametrize("content", ["sku\n1\n2\n3\n", "sku,name\na1,x\nb2,y\n"])
+@pytest.mark.parametrize(
+    "content", ["sku\n1\n2\n3\n", "SKU\njazz\n", "Artikel\na1\nb2\n", "sku,name\na1,x\nb2,y\n"]
+)
 def test_a_table_with_other_names_is_not_taken_for_a_list(saved, content):
     with pytest.raises(CarouselError, match="no column item_id"):
         read_items(saved(content))
+
+
+def test_items_and_categories_that_look_alike_are_named(saved, caplog):
+    table = read_items(saved("item_id,genre\nSKU1,Jazz\nsku1,jazz\n"))
+    assert "'SKU1' and 'sku1' look alike" in caplog.text
+    assert "'Jazz' and 'jazz' look alike" in table.notes[0]
+
+
+def test_the_files_of_one_table_may_order_their_columns_differently(tmp_path):
+    (tmp_path / "a.csv").write_text("user_id,dim_0\nu,1\n")
+    (tmp_path / "b.csv").write_text("dim_0;segment;user_id\n2,5;s;v\n")
+    assert read_users(tmp_path).find("v") == (struct.pack("f", 2.5), "s", None)
+    (tmp_path / "c.csv").write_text("user_id,dim_0\nw,1\nv,1\n")
+    with pytest.raises(CarouselError, match=r"c.csv line 3: user 'v' is also at .*b.csv line 2"):
+        read_users(tmp_path)
