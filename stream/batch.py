@@ -80,6 +80,23 @@ class Carousels:
     clicks: Bools  # (carousels, slots)
     visible: Ints  # (carousels,): L_init, at most the list's length
     times: Floats  # (carousels,), event time in seconds; in a simulation, the round
+    surfaces: Sequence[str | None] = ()  # empty if none has one
 
     def __len__(self) -> int:
         return len(self.items)
+
+    def __getitem__(self, rows: slice | Ints) -> Self:
+        def some(values: Sequence[str | None]) -> Sequence[str | None]:
+            if isinstance(rows, slice):
+                return values[rows]
+            return [values[row] for row in rows.tolist()] if values else ()
+
+        return type(self)(
+            self.users[rows],
+            some(self.user_ids),
+            self.items[rows],
+            self.clicks[rows],
+            self.visible[rows],
+            self.times[rows],
+            some(self.surfaces),
+        )

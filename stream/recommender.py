@@ -4,8 +4,10 @@ import logging
 import os
 import time
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
+from itertools import product
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -15,14 +17,18 @@ import numpy as np
 from stream import config, events
 from stream.batch import sound_features
 from stream.config import recorded
+from stream.config.named import DEFAULT
 from stream.core.columns import UserColumns
 from stream.core.features import FeatureSource, flaw
 from stream.core.join import Events, Held, MatchSettings, hold, match
 from stream.core.learn import Learner
+from stream.core.learn.catalogue import Catalogue
+from stream.core.learn.challengers import trained
 from stream.core.observation import Observation, pack
-from stream.core.rank import Responder
+from stream.core.rank import Router
+from stream.core.rank.router import Route, check
 from stream.diversity import Budget
-from stream.errors import CarouselError
+from stream.errors import BadMessage, CarouselError
 from stream.events import Click, Impression, Item, Request, Response
 from stream.files import checkpoints
 from stream.files.features import users_file
@@ -58,12 +64,15 @@ class Recommender:
             raise CarouselError(f"seed cannot be {seed!r}: expected a whole number, 0 or more.")
         self._settings = config.load(_by_key(settings))
         self._learner = Learner(self._settings.learner, seed)
+        self._challengers = {
+            name: Learner(self._settings.learner_of(name), seed) for name in self._settings.models
+        }
         self._features = FeatureSource(users_file(self._settings), self._warn)
         self._throttle = LogThrottle()
         self._rng = np.random.default_rng(seed)
-        self._budget = Budget(self._settings.xquad)
+        self._budgets: dict[Route, Budget] = {}
         self._version, self._progress = 0, Progress()
-        self._responder: Responder | None = None  # built again after each change
+        self._router: Router | None = None  # built again after each change
         self._responses: OrderedDict[str, Held[Response, str]] = OrderedDict()
 
     @classmethod
@@ -80,38 +89,42 @@ class Recommender:
             raise CarouselError(f"{checkpoint}: {error.strerror}.") from None
         loaded = cls({**recorded.known(saved.settings), **_by_key(settings)}, seed)
         loaded._learner = saved.learner(loaded._settings.learner)
+        attributes = {
+            i: saved.item_attributes[i] for i in saved.active if i in saved.item_attributes
+        }
+        for name in loaded._challengers:
+            if (found := saved.challenger(name, loaded._settings)) and not found[1].relearn_until:
+                loaded._challengers[name] = found[0]
+            else:
+                loaded._challengers[name].layout.stock(Catalogue(saved.active, (), attributes))
         loaded._version, loaded._progress = saved.version, saved.progress
         return loaded
 
     def update_items(self, items: Iterable[Item | Fields]) -> None:
         """Activate and deactivate items. One given without attributes keeps those that it has."""
-        changes, catalogue = messages(Item, items, "items"), self._learner.catalogue
-        counted = catalogue.active if catalogue.evicts else catalogue.numbers
-        new = {item.item_id for item in changes if item.active and item.item_id not in counted}
-        if len(new) > catalogue.room:
-            raise CarouselError(f"That would be past the limit of {catalogue.capacity:,} items.")
-        for item in changes:
+        changes = messages(Item, items, "items")
+        catalogues = [each.catalogue for each in (self._learner, *self._challengers.values())]
+        for catalogue in catalogues:
+            counted = catalogue.active if catalogue.evicts else catalogue.numbers
+            new = {item.item_id for item in changes if item.active and item.item_id not in counted}
+            if len(new) > catalogue.room:
+                raise CarouselError(
+                    f"That would be past the limit of {catalogue.capacity:,} items."
+                )
+        for catalogue, item in product(catalogues, changes):
             catalogue.set_active(item.item_id, item.active, item.attributes)
-        self._responder = None
+        self._router = None
 
     def rank(self, requests: Iterable[Request | Fields]) -> list[Response]:
         """Return a response for each request, in order. A batch is quicker than one at a time."""
         checked = messages(Request, requests, "requests")
         _check_features(checked, self._fixed_length(), "requests")
-        if self._responder is None:
-            learner = self._learner
-            self._responder = Responder(
-                self._settings.ranker,
-                learner.model() if self._version or any(learner.totals) else None,
-                learner.catalogue.active,
-                learner.profiles,
-                self._rng,
-                version=self._version,
-                features=self._features,
-                budget=self._budget,
-            )
-        now = time.time()
-        responses = self._responder.respond(checked, now).responses
+        for at, request in enumerate(checked):
+            if request.surface is not None or request.rules:
+                with _naming(f"requests[{at}]"):
+                    check(request, self._settings)
+        self._router, now = self._router or self._new_router(), time.time()
+        responses = self._router.respond(checked, now).responses
         for response in responses:
             self._responses.pop(response.request_id, None)
             self._responses[response.request_id] = hold(copy(response), now, now, "")
@@ -133,23 +146,52 @@ class Recommender:
         self._features.complete_observations(observations, UserColumns())
         _check_observed(observations, self._fixed_length())
         if observations:
-            learner.learn(learner.batch(observations))
+            for each in (learner, *self._challengers.values()):
+                each.take(observations)
             self._note_span(shown)
-            self._version, self._responder = self._version + 1, None
+            self._version, self._router = self._version + 1, None
         return Learned(len(observations), sum(len(seen.clicked) for seen in observations), late)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint for `Recommender.load` and `carousel updater --restore`."""
         saved = Checkpoint.of(
-            self._learner, self._version, time.time(), self._progress, self._settings
+            self._learner,
+            self._version,
+            time.time(),
+            self._progress,
+            self._settings,
+            {name: (each, self._progress) for name, each in self._challengers.items()},
         )
         checkpoints.write(_as_path(path), saved)
+
+    def _new_router(self) -> Router:
+        learner, models = self._learner, {}
+        if self._version or any(learner.totals):
+            models = {DEFAULT: learner.model(), **trained(self._challengers, learner)}
+        return Router(
+            self._settings,
+            models,
+            learner.catalogue.active,
+            learner.catalogue.attributes,
+            learner.profiles,
+            self._rng,
+            version=self._version,
+            features=self._features,
+            budgets=self._budgets,
+            rules={},
+        )
 
     def _join(
         self, impressions: Sequence[Impression], clicks: Sequence[Click]
     ) -> tuple[list[Observation], int]:
         """Return the observations, and how many clicks were stamped outside their window."""
         _check_features(impressions, self._fixed_length(), "impressions")
+        for at, shown in enumerate(impressions):
+            if not self._settings.surfaces:
+                shown.surface = None
+            elif shown.surface is not None:
+                with _naming(f"impressions[{at}]"):
+                    self._settings.surface(shown.surface)
         by_request: dict[str, list[tuple[Impression | Click, str]]] = {}
         kinds: dict[str, Sequence[Impression | Click]] = {
             "impressions": impressions,
@@ -200,6 +242,14 @@ class Recommender:
         if times:
             times += self._progress.logged or ()
             self._progress.logged = min(times), min(max(times), time.time())
+
+
+@contextmanager
+def _naming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except BadMessage as error:
+        raise CarouselError(f"{place}: {error.detail}.") from None
 
 
 def _check_features(given: Sequence[Request | Impression], width: int, name: str) -> None:

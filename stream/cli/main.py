@@ -15,6 +15,7 @@ COMMANDS = {
     "demo": "Watch the whole loop learn from simulated users.",
     "init": "Create the topics that are missing.",
     "items": "Edit and show the catalogue.",
+    "rules": "Show and change a surface's rules.",
     "joiner": "Join impressions with their clicks.",
     "updater": "Learn from the joined carousels and publish snapshots.",
     "ranker": "Answer requests with carousels.",

@@ -12,6 +12,7 @@ from stream import config, events, policies
 from stream.batch import Users
 from stream.cli.options import brokers_option, json_option, report, with_settings
 from stream.config import Settings, recorded
+from stream.config.named import DEFAULT
 from stream.core.model import Model
 from stream.errors import BadMessage, CarouselError
 from stream.files import checkpoints
@@ -51,17 +52,22 @@ def model() -> None:
 @model.command()
 @click.argument("checkpoint", required=False, type=click.Path(exists=True, path_type=Path))
 @click.option("--top", default=10, type=click.IntRange(0), show_default=True, help="Items to list.")
+@click.option("--model", "name", default=DEFAULT, show_default=True, help="One of [models.NAME].")
 @brokers_option
 @json_option
 @with_settings()
-def show(settings: Settings, checkpoint: Path | None, top: int, as_json: bool) -> None:
+def show(settings: Settings, checkpoint: Path | None, top: int, name: str, as_json: bool) -> None:
     """Show the snapshot that rankers serve, or else a CHECKPOINT file, or a folder's newest."""
     snapshot = _saved(checkpoint, settings) if checkpoint else _published(settings)
     if snapshot is None:
         message = "Nothing has been learned yet: rankers serve the prior, which is version 0."
         report({"model_version": 0, "rows": 0, "clicks": 0}, as_json, message)
         return
-    learned = snapshot.model
+    if (learned := snapshot.models.get(name)) is None:
+        raise CarouselError(
+            f"The model {name!r} is not declared, or not trained yet. Those that are served are "
+            f"{', '.join(snapshot.models)}."
+        )
     facts = {
         "model_version": snapshot.version,
         "policy": learned.policy,
@@ -72,12 +78,15 @@ def show(settings: Settings, checkpoint: Path | None, top: int, as_json: bool) -
         "rows": snapshot.rows,
         "clicks": snapshot.clicks,
     }
+    facts |= {"models": [*snapshot.models]} if snapshot.challengers else {}
     states, attributes = learned.item_states(), _attributes(learned)
     facts |= {f"{state}_items": count for state, count in states.items()}
     best = _best(learned, top)
     summary = Table(box=None, show_header=False)
-    for name, value in facts.items():
-        summary.add_row(name.replace("_", " "), str(value))
+    for fact, value in facts.items():
+        summary.add_row(
+            fact.replace("_", " "), ", ".join(value) if isinstance(value, list) else str(value)
+        )
     described = Table("attribute", "of", "columns", "", box=None)
     for each in attributes:
         parts = ["a number"] * each.number + each.values[:8] + ["…"] * (len(each.values) > 8)
@@ -170,4 +179,6 @@ def _saved(path: Path, settings: Settings) -> Snapshot:
     saved = checkpoints.read_newest(path)
     made_with = config.load(recorded.record(settings) | recorded.known(saved.settings))
     learner = saved.learner(made_with.learner)
-    return Snapshot.of(learner, saved.version, saved.created)
+    found = {name: saved.challenger(name, made_with) for name in made_with.models}
+    others = {name: own[0] for name, own in found.items() if own and not own[1].relearn_until}
+    return Snapshot.of(learner, saved.version, saved.created, challengers=others)

@@ -1,5 +1,6 @@
 """`carousel rank`: try one request on a running ranker."""
 
+import json
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
@@ -27,12 +28,21 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     ] or None
 
 
+def _json(_: click.Context, __: click.Parameter, text: str | None) -> object:
+    try:
+        return None if text is None else json.loads(text)
+    except ValueError as error:
+        raise click.BadParameter(f"not JSON: {error}") from None
+
+
 @click.command()
 @click.option("--user", "--user-id", "user_id", default="anonymous", help="The user's id.")
 @click.option("--features", metavar="X,Y,…", callback=_numbers, help="Without the bias.")
 @click.option("--segment", help="The user's segment.")
 @attributes_option
 @click.option("--context-items", metavar="A,B,…", callback=_ids, help="The page's, or last viewed.")
+@click.option("--surface", help="A declared surface.")
+@click.option("--rules", metavar="JSON", callback=_json, help="Rules that add to the surface's.")
 @click.option("--visible", type=int, help="Slots seen without swiping.")
 @click.option("--size", type=int, help="Slots to fill.")
 @click.option("--candidates", metavar="A,B,…", callback=_ids, help="Choose only from these.")
@@ -54,6 +64,7 @@ def rank(settings: Settings, timeout: float, as_json: bool, **fields: Any) -> No
         width = max(map(len, slots))
         slots = [f"{line:{width}}  {why}" for line, why in zip(slots, _why(response), strict=True)]
     title = f"{response.policy}, model version {response.model_version}"
+    title += f", arm {response.variant}" if response.variant else ""
     report(response, as_json, title, *slots or ["No item could be served; see `carousel items`."])
 
 

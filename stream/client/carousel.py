@@ -24,6 +24,8 @@ class Carousel:
     attributes: Mapping[str, object] | None = field(default=None, repr=False)
     context_items: Sequence[Id] | None = None
     visible: int | None = None
+    surface: str | None = None
+    variant: str | None = None  # the arm that served it
     policy: str | None = None
     model_version: int | None = None
     fallback_reason: FallbackReason | None = None

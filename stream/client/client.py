@@ -10,15 +10,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from numbers import Integral
-from typing import Any, Self, TypedDict, Unpack
-from uuid import uuid4
+from typing import Any, Self, Unpack
 
 from stream import config, events
-from stream.client.carousel import Carousel, FallbackReason
-from stream.client.session import QUEUE_SIZE, Answer, Session
-from stream.errors import BadMessage, CarouselError
-from stream.events import Click, Impression, Request
+from stream.client.call import Call, RequestOptions
+from stream.client.carousel import Carousel
+from stream.client.session import QUEUE_SIZE, Session
+from stream.errors import CarouselError
+from stream.events import Click, Impression
 from stream.kafka.connection import check_properties
 from stream.values import Id, as_ids, encode, message
 
@@ -35,21 +34,6 @@ _VARIABLES = (
 )
 # In an outage librdkafka would log every attempt to connect. The client tells of it once.
 _DEFAULTS = {"kafka.log_level": 2}
-
-
-class RequestOptions(TypedDict, total=False):
-    """The optional fields of a request."""
-
-    features: Iterable[float] | None
-    segment: Id | None
-    size: int | None
-    candidates: Iterable[Id] | None
-    exclude: Iterable[Id] | None
-    tail_preference: float | None
-    attributes: Mapping[str, object] | None
-    context_items: Iterable[Id] | None
-    visible: int | None
-    explain: bool | None
 
 
 class Client:
@@ -115,7 +99,7 @@ class Client:
         **options: Unpack[RequestOptions],
     ) -> Carousel:
         """A ranker's carousel within `timeout` seconds, or else one made of `fallback`."""
-        with _Call(self._session, user_id, fallback, options) as call, suppress(TimeoutError):
+        with Call(self._session, user_id, fallback, options) as call, suppress(TimeoutError):
             call.answer.result(timeout)
         return call.carousel()
 
@@ -128,7 +112,7 @@ class Client:
         **options: Unpack[RequestOptions],
     ) -> Carousel:
         """`rank` for asyncio. `impression` and `click` never wait, so they serve both."""
-        with _Call(self._session, user_id, fallback, options) as call:
+        with Call(self._session, user_id, fallback, options) as call:
             await asyncio.wait([asyncio.wrap_future(call.answer)], timeout=timeout)
         return call.carousel()
 
@@ -145,14 +129,25 @@ class Client:
                 user_id=carousel.user_id,
                 features=carousel.features,
                 segment=carousel.segment,
-                variant=variant,
+                variant=carousel.variant if variant is None else variant,
+                surface=carousel.surface,
                 visible=carousel.visible if visible is None else visible,
                 attributes=carousel.attributes,
                 context_items=carousel.context_items,
             )
 
-    def click(self, request_id: str, item_id: Id) -> None:
-        self._report("clicks", Click, request_id=request_id, item_id=item_id)
+    def click(
+        self,
+        request_id: str,
+        item_id: Id,
+        *,
+        kind: str | None = None,
+        value: float | None = None,
+        event_id: Id | None = None,
+    ) -> None:
+        """Report a click, or an event of a declared `kind`. One `event_id` counts once."""
+        more = {"kind": kind, "value": value, "event_id": event_id}
+        self._report("clicks", Click, request_id=request_id, item_id=item_id, **more)
 
     def delete_user(self, user_id: Id) -> None:
         """Have a user forgotten. Unlike the other calls it waits, and raises `CarouselError`."""
@@ -205,88 +200,3 @@ class Client:
             session.report(role, event.request_id.encode(), value)
         except CarouselError as error:
             session.drop(role, str(error))
-
-
-class _Call:
-    """One request, from its sending to the carousel that comes of it."""
-
-    def __init__(
-        self, session: Session, user_id: Id | None, fallback: Iterable[Id], options: RequestOptions
-    ) -> None:
-        if unknown := options.keys() - RequestOptions.__annotations__.keys():
-            raise TypeError(f"rank() got an unexpected keyword argument {min(unknown)!r}")
-        self._session = session
-        # These two are read again for a fallback, and an iterator would be spent by then.
-        if (candidates := options.get("candidates")) is not None:
-            options["candidates"] = as_ids(candidates)
-        if (exclude := options.get("exclude")) is not None:
-            options["exclude"] = as_ids(exclude)
-        self._fallback, self._options = as_ids(fallback), options
-        self._refusal: str | None = None
-        self._request = Request(uuid4().hex)
-        self._timed_out = False
-        try:
-            request = message(
-                Request,
-                session.ignore,
-                request_id=self._request.request_id,
-                user_id=user_id,
-                **options,
-            )
-            encode(request)
-        except BadMessage as error:
-            self._refusal = error.detail
-            self.answer: Answer = Answer()
-            self.answer.set_result(None)
-        else:
-            self._request = request
-            self.answer = session.ask(request)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, interruption: object, *_: object) -> None:
-        self._timed_out = not self.answer.done()
-        self._session.forget(self._request, self._timed_out and interruption is None)
-
-    def carousel(self) -> Carousel:
-        if self._timed_out:
-            return self._fall_back("timeout", "No ranker answered in time")
-        response = self.answer.result()
-        if refusal := self._refusal or (response and response.error and response.error.message):
-            return self._fall_back("invalid", f"A request was refused: {refusal}")
-        if response is None:
-            return self._fall_back("unavailable", "Kafka or the rankers are away")
-        if not response.items:
-            return self._fall_back("empty", "No active item could be served")
-        self._session.count("ranked")
-        return Carousel(
-            response.items,
-            request_id=response.request_id,
-            user_id=response.user_id,
-            policy=response.policy,
-            model_version=response.model_version,
-            scores=response.scores,
-            reasons=response.reasons,
-            influences=response.influences,
-        )
-
-    def _fall_back(self, reason: FallbackReason, problem: str) -> Carousel:
-        self._session.count(f"fallback_{reason}", problem)
-        # By the options, not the request: what is excluded stays out even if that was refused.
-        request, candidates = self._request, self._options.get("candidates")
-        allowed = set(self._fallback if candidates is None else candidates)
-        allowed.difference_update(self._options.get("exclude") or ())
-        size = self._options.get("size")
-        items = [item for item in self._fallback if item in allowed]
-        return Carousel(
-            items[:size] if isinstance(size, Integral) and size >= 0 else items,
-            request_id=request.request_id,
-            user_id=request.user_id,
-            features=request.features,
-            segment=request.segment,
-            attributes=request.attributes,
-            context_items=request.context_items,
-            visible=request.visible,
-            fallback_reason=reason,
-        )

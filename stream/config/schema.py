@@ -84,7 +84,8 @@ class Settings(Section, frozen=True):
     def learner_of(self, model: str) -> LearnerSettings:
         return LearnerSettings(
             policy=_overridden(self.policy, self.models.get(model, {})),
-            xquad=self.xquad,
+            # The default model's profiles serve all.
+            xquad=self.xquad if model == DEFAULT else replace(self.xquad, profiles=0),
             attributes=self.attributes,
             items=self.items,
             users=self.users,

@@ -33,6 +33,10 @@ class FeatureSource:
         self._look_up = look_up
         self._on_bad = on_bad
 
+    def quiet(self) -> "FeatureSource":
+        """Return the same source, for a second use of messages that have been checked."""
+        return FeatureSource(self._look_up)
+
     def complete(
         self, user_ids: Sequence[str | None], given: Described, columns: UserColumns
     ) -> Described:

@@ -1,7 +1,7 @@
 """What the learner hands to the ranking; a snapshot is one of these as bytes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from stream.batch import Arrays, Bools, Floats
@@ -25,6 +25,11 @@ class Model:
     active: Bools | None = None  # (items,): in the catalogue when the model was made
     listed: Bools | None = None  # (items,): in the catalogue then or earlier
     attention: Floats | None = None  # (slots,): how much each is looked at, relative to the first
+    attention_by_surface: Mapping[str, Floats] = field(default_factory=dict)
+    worth: Floats | None = None  # (items,): of a click on each, relative to the usual one
+
+    def attention_on(self, surface: str | None) -> Floats | None:
+        return self.attention if surface is None else self.attention_by_surface.get(surface)
 
     def item_states(self) -> dict[str, int]:
         """Count the items that are active, that were removed, and that were never listed."""

@@ -1,4 +1,4 @@
-"""Each user's clicks in the long tail, kept for the users who clicked most recently."""
+"""What is kept of each user: clicks in the long tail, and any history that rules need."""
 
 from collections import OrderedDict
 from collections.abc import Iterable
@@ -10,6 +10,7 @@ import numpy as np
 from stream.batch import Floats
 
 _PSEUDO_CLICKS = 2  # how many clicks the default counts for beside a user's own
+_PROFILE_BYTES = 300  # that one takes in memory beside its history
 
 
 class Profile(NamedTuple):
@@ -17,28 +18,43 @@ class Profile(NamedTuple):
 
     tail_clicks: int = 0
     clicks: int = 0
+    history: bytes = b""  # see `stream.core.history`
 
 
 _NEW_USER = Profile()
 
 
 class Profiles:
-    """The profiles of a bounded number of users."""
+    """The profiles of a bounded number of users. Those that changed longest ago go first."""
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, history_mb: float = inf) -> None:
         self.capacity = capacity
+        self._history_room = history_mb * 1e6
+        self._histories: OrderedDict[str, int] = (
+            OrderedDict()
+        )  # each one's bytes, in the same order
         self.by_user: OrderedDict[str, Profile] = OrderedDict()  # the least recent first
         self.times: dict[str, float] = {}  # when each last changed, where a service has said
 
     def put(self, user_id: str, profile: Profile) -> None:
         self.by_user[user_id] = profile
         self.by_user.move_to_end(user_id)
+        self._history_room += self._histories.pop(user_id, 0)
+        if profile.history:
+            self._histories[user_id] = len(profile.history) + _PROFILE_BYTES
+            self._history_room -= self._histories[user_id]
+        while self._history_room < 0 and self._histories:
+            self.remove(next(iter(self._histories)))
         if len(self.by_user) > self.capacity:
             self.remove(next(iter(self.by_user)))
+
+    def get(self, user_id: str | None) -> Profile:
+        return self.by_user.get(user_id or "", _NEW_USER)
 
     def remove(self, user_id: str) -> None:
         self.by_user.pop(user_id, None)
         self.times.pop(user_id, None)
+        self._history_room += self._histories.pop(user_id, 0)
 
     def touch(self, user_ids: Iterable[str], now: float) -> None:
         self.times.update((user_id, now) for user_id in user_ids if user_id in self.by_user)
@@ -52,10 +68,13 @@ class Profiles:
         """Add clicks to a user's profile. A correction may take some away."""
         before = self.by_user.get(user_id, _NEW_USER)
         clicks = max(before.clicks + clicks, 0)
-        self.put(user_id, Profile(min(max(before.tail_clicks + tail_clicks, 0), clicks), clicks))
+        tail_clicks = min(max(before.tail_clicks + tail_clicks, 0), clicks)
+        self.put(user_id, Profile(tail_clicks, clicks, before.history))
 
     def tail_preferences(self, user_ids: Iterable[str | None], default: float) -> Floats:
         """P(long tail | user): the share of their clicks there, smoothed toward the default."""
         profiles = (self.by_user.get(user_id or "", _NEW_USER) for user_id in user_ids)
         prior = _PSEUDO_CLICKS * default
-        return np.array([(tail + prior) / (clicks + _PSEUDO_CLICKS) for tail, clicks in profiles])
+        return np.array(
+            [(tail + prior) / (clicks + _PSEUDO_CLICKS) for tail, clicks, _ in profiles]
+        )

@@ -10,6 +10,7 @@ import numpy as np
 
 from stream.batch import EMPTY, Bools, Floats, Ints
 from stream.config.ranking import XquadSettings
+from stream.diversity.caps import Frame
 from stream.diversity.xquad import by_slot, xquad
 
 _ODDS = np.geomspace(0.005, 100, 64)  # λ / (1 − λ)
@@ -54,10 +55,11 @@ class Budget:
         logits: bool,
         expect: Callable[[Ints], Floats],
         attention: Floats | None,
+        frame: Frame | None = None,
     ) -> None:
         """Add requests, given as for `xquad`, to the curve, and choose λ again.
 
-        `expect` gives the click chances of some items, (requests, those items).
+        `expect` gives the click chances of some items, or what they earn, (requests, those items).
         """
         requests, steps = len(items), len(self._grid)
         rows = np.repeat(np.arange(requests), steps)
@@ -71,6 +73,7 @@ class Budget:
             logits,
             np.tile(self._grid, requests),
             attention,
+            frame and Frame(frame.lists[rows], frame.caps),
         )
         filled = lists != EMPTY
         if not filled.any():

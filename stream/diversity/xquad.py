@@ -19,7 +19,9 @@ import numpy as np
 from stream.batch import EMPTY, Bools, Floats, Ints
 from stream.compiling import compiled, inlined
 from stream.config.ranking import XquadKind, XquadSettings
+from stream.diversity.caps import Caps, Frame, count_list, fits, take_room
 
+_NO_CAPS = Caps.none(0)
 _ROUNDING = 1e-12  # values that differ by a smaller share than this are a tie
 
 
@@ -33,17 +35,20 @@ def xquad(
     logits: bool = False,
     weights: Floats | float | None = None,
     attention: Floats | None = None,
+    frame: Frame | None = None,
 ) -> Ints:
     """Each user's list, (users, largest size), padded with EMPTY.
 
     `items` and `scores` are (users, candidates), best first, and `items` is padded with EMPTY.
     `tail` is over all items. With `logits`, P(v|u) is the sigmoid of a score. `weights` are λ,
     for all users or for each, and must be given where the settings leave it `auto`. Only
-    then is `attention` read, as by `by_slot`.
+    then is `attention` read, as by `by_slot`. With a `frame`, only its free slots are filled, by
+    the candidates that its caps allow.
     """
     each = np.empty(len(items))
     each[:] = 0 if settings.kind == "off" else settings.weight if weights is None else weights
-    lists = np.empty((len(items), max(sizes.tolist(), default=0)), np.int32)
+    shape = len(items), max(sizes.tolist(), default=0)
+    lists = frame.lists.copy() if frame else np.full(shape, EMPTY, np.int32)
     steered, slots = settings.weight == "auto", lists.shape[1]
     _fill(
         lists,
@@ -58,6 +63,7 @@ def xquad(
         not steered,
         settings.scale,
         logits,
+        *(frame.caps if frame else _NO_CAPS),
     )
     return lists
 
@@ -99,46 +105,66 @@ def _fill(
     reward_head: bool,
     scale: bool,
     logits: bool,
+    classes: Ints,
+    groups: Ints,
+    limits: Ints,
 ) -> None:
     columns = np.empty((2, items.shape[1] + 1), np.int64)  # of head and of tail items, best first
-    lists.fill(EMPTY)
+    framed, room = len(classes) > 0, limits.copy()
     for user in range(len(items)):
-        count, weight = items.shape[1], weights[user]
+        count, weight, size = items.shape[1], weights[user], sizes[user]
         while count and items[user, count - 1] == EMPTY:
             count -= 1
-        size = min(sizes[user], count)
         heads = tails = 0
-        while heads + tails < count and min(heads, tails) < size:
+        while heads + tails < count and (framed or min(heads, tails) < size):
             columns[0, heads] = columns[1, tails] = heads + tails  # one is kept, without a branch
             in_tail = tail[items[user, heads + tails]]
             heads, tails = heads + (not in_tail), tails + in_tail
-        if not heads or not tails:
-            for slot in range(size):
-                lists[user, slot] = items[user, slot]
-            continue
         spread = 1.0
-        if scale:  # min-max; the minimum cancels when two candidates are compared
+        if scale and count:  # min-max; the minimum cancels when two candidates are compared
             spread = _chance(scores[user, 0], logits) - _chance(scores[user, count - 1], logits)
-        head_chance = _chance(scores[user, columns[0, 0]], logits)
-        tail_chance = _chance(scores[user, columns[1, 0]], logits)
-        h = t = 0  # head and tail items in the list so far
+        if framed:
+            count_list(lists, user, classes, groups, room, np.int64(1))
+        h = t = 0  # the next head and tail candidates
+        known_h = known_t = -1  # those whose chances these are
+        head_chance = tail_chance = 0.0
+        listed = 0  # tail items so far
         for slot in range(size):
+            if framed:
+                if lists[user, slot] != EMPTY:
+                    listed += tail[lists[user, slot]]
+                    continue
+                while h < heads and not fits(
+                    items[user, columns[0, h]], lists, user, classes, groups, room
+                ):
+                    h += 1
+                while t < tails and not fits(
+                    items[user, columns[1, t]], lists, user, classes, groups, room
+                ):
+                    t += 1
+            if h == heads and t == tails:
+                break
             from_tail = h == heads
             if h < heads and t < tails:
+                if h != known_h:
+                    head_chance, known_h = _chance(scores[user, columns[0, h]], logits), h
+                if t != known_t:
+                    tail_chance, known_t = _chance(scores[user, columns[1, t]], logits), t
                 lead = (tail_chance - head_chance) / spread if spread else 0.0
-                tail_bonus = weight * tail_preference[user] * shortages[slot, t]
-                head_bonus = reward_head * weight * (1 - tail_preference[user]) * shortages[slot, h]
+                preference = tail_preference[user]
+                tail_bonus = weight * preference * shortages[slot, listed]
+                head_bonus = (
+                    reward_head * weight * (1 - preference) * shortages[slot, slot - listed]
+                )
                 gain = (1 - weight) * attention[slot] * lead + tail_bonus - head_bonus
                 tie = abs(gain) <= _ROUNDING * (tail_bonus + head_bonus)
                 from_tail = columns[1, t] < columns[0, h] if tie else gain > 0
-            if from_tail:
-                lists[user, slot] = items[user, columns[1, t]]
-                t += 1
-                tail_chance = _chance(scores[user, columns[1, min(t, tails - 1)]], logits)
-            else:
-                lists[user, slot] = items[user, columns[0, h]]
-                h += 1
-                head_chance = _chance(scores[user, columns[0, min(h, heads - 1)]], logits)
+            lists[user, slot] = items[user, columns[1, t] if from_tail else columns[0, h]]
+            h, t, listed = h + (not from_tail), t + from_tail, listed + from_tail
+            if framed:
+                take_room(groups, classes[lists[user, slot]], room, 1)
+        if framed:
+            count_list(lists, user, classes, groups, room, np.int64(-1))
 
 
 @inlined

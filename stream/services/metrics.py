@@ -1,7 +1,8 @@
 """What each service tells Prometheus. The names are public API; no label names a user or item."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
@@ -17,6 +18,13 @@ _FITS_S = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300)
 _UNREADABLE = ("malformed", "invalid", "oversized", "too_deep")
 _UNJOINED = ("late_click", "late_impression", "no_impression", "item_not_shown")
 _NO_LONGER_GIVEN = ("clicks_silent", "misplaced")  # their series stay, for queries that name them
+
+_Metric = TypeVar("_Metric", Counter, Gauge)
+
+
+def series(metric: _Metric, labels: Sequence[str]) -> _Metric:
+    """Return a metric's series with these labels, of which it may have none."""
+    return metric.labels(*labels) if labels else metric
 
 
 class Metrics:
@@ -51,8 +59,9 @@ class FewLabels:
 class ServiceMetrics(Metrics):
     """The metrics that all three services have."""
 
-    def __init__(self, *reasons: str) -> None:
+    def __init__(self, *reasons: str, by_surface: bool = False) -> None:
         super().__init__()
+        self._surface = ("surface",) * by_surface  # a label only where surfaces are declared
         self.dead_letters = self.counter("dead_letters", "Messages set aside.", "reason")
         # A series that is born at 500 shows Prometheus no increase, and a first burst no alert.
         for reason in (*_UNREADABLE, *reasons):
@@ -74,6 +83,10 @@ class ServiceMetrics(Metrics):
         if count := self._throttle.due(field):
             log.warning("Ignoring part of a message (%d so far): %s.", count, flaw)
 
+    def on(self, surface: str | None) -> tuple[str, ...]:
+        """Return the value of the `surface` label, if there is that label."""
+        return (surface or "none",) * len(self._surface)
+
     def show_lags(self, lags: Mapping[Partition, int]) -> None:
         for topic, number in self._lagging - lags.keys():
             self._lag.remove(topic, str(number))
@@ -85,9 +98,10 @@ class ServiceMetrics(Metrics):
 class JoinerMetrics(ServiceMetrics):
     """The joiner's metrics, CTR among them."""
 
-    def __init__(self) -> None:
-        super().__init__(*_UNJOINED, "too_many_events", "corrupt", *_NO_LONGER_GIVEN)
-        by = ("policy", "variant")
+    def __init__(self, by_surface: bool = False) -> None:
+        reasons = *_UNJOINED, "too_many_events", "corrupt", *_NO_LONGER_GIVEN
+        super().__init__(*reasons, by_surface=by_surface)
+        by = ("policy", "variant", *self._surface)
         self.events = self.counter("events", "Events read.", "input")
         self.misplaced = self.counter(
             "misplaced_events", "Events forwarded to the partition that murmur2 gives.", "input"
@@ -99,6 +113,9 @@ class JoinerMetrics(ServiceMetrics):
         self.clicked = self.counter("carousels_clicked", "Carousels with a click.", *by)
         self.slots = self.counter("slots_observed", "Rows of observed prefixes.", "slot", *by)
         self.slot_clicks = self.counter("slot_clicks", "Rows with a click.", "slot", *by)
+        self.rewards = self.counter("rewards", "Events of a declared kind.", "kind", *by)
+        self.gained = self.counter("value_gained", "The worth of clicks and rewards.", *by)
+        self.lost = self.counter("value_lost", "The worth of those below 0, as a positive.", *by)
         self.waiting = self.gauge("waiting_impressions", "Impressions read but not yet emitted.")
         self.stall = self.gauge("click_stall_seconds", "How long clicks have been missing.")
         self.delay = self.gauge("join_delay_seconds", "How far the oldest impression is overdue.")
@@ -131,15 +148,17 @@ class UpdaterMetrics(ServiceMetrics):
         self.capped = self.gauge("capped_attributes", "Attributes with too many values.")
         self.fit = self.histogram("fit_duration_seconds", "Time to learn one batch.", _FITS_S)
         self.version = self.gauge("published_version", "The last snapshot published.")
+        self.served = self.gauge("model_served", "1 once a named model is trained.", "model")
         self.skipped = self.counter("unreadable_records", "Records passed over in a rollback.")
 
 
 class RankerMetrics(ServiceMetrics):
     """The ranker's metrics."""
 
-    def __init__(self) -> None:
-        super().__init__("bad_reply_to")
-        self.requests = self.counter("requests", "Requests answered.", "outcome")
+    def __init__(self, by_surface: bool = False) -> None:
+        super().__init__("bad_reply_to", "unknown_surface", by_surface=by_surface)
+        on, by = self._surface, ("surface", "variant") * by_surface
+        self.requests = self.counter("requests", "Requests answered.", "outcome", *on)
         self.latency = self.histogram(
             "request_latency_seconds",
             "From a sampled request's timestamp to its answer.",
@@ -148,23 +167,31 @@ class RankerMetrics(ServiceMetrics):
         self.bad_features = self.counter(
             "bad_features", "Features of a wrong length or not finite."
         )
-        self.slots = self.counter("slots_served", "Slots filled, by the item's class.", "class")
+        self.slots = self.counter(
+            "slots_served", "Slots filled, by the item's class.", "class", *on
+        )
         self.coverage = self.gauge(
             "tail_coverage_ratio", "Share of the active long tail in recent carousels."
         )
-        self.weight = self.gauge("xquad_lambda", "The λ in use.")
-        self.cost = self.gauge("xquad_cost_ratio", "Share of expected clicks that xQuAD gives up.")
-        self.regret = self.counter(
-            "estimated_regret", "The model's best list less the served one, over sampled requests."
+        self.weight = self.gauge("xquad_lambda", "The λ in use.", *by)
+        self.cost = self.gauge(
+            "xquad_cost_ratio", "Share of expected clicks that xQuAD gives up.", *by
         )
-        self.regret_samples = self.counter("estimated_regret_samples", "Requests so sampled.")
+        self.regret = self.counter(
+            "estimated_regret",
+            "The model's best list less the served one, over sampled requests.",
+            *on,
+        )
+        self.regret_samples = self.counter("estimated_regret_samples", "Requests so sampled.", *on)
         self.items = self.gauge("active_items", "Items that may be served.")
         self.version = self.gauge("snapshot_version", "The snapshot being served; 0 is the prior.")
         self.created = self.gauge(
             "snapshot_timestamp_seconds",
             "When it was made; for the prior, when the ranker started.",
         )
-        self.skipped = self.counter("unreadable_records", "Snapshots and profiles passed over.")
+        self.skipped = self.counter(
+            "unreadable_records", "Snapshots, profiles and rules passed over."
+        )
 
 
 class TrafficMetrics(Metrics):

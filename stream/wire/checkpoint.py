@@ -1,5 +1,7 @@
 """All that the updater knows at one instant, as the bytes of one file."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -20,6 +22,10 @@ from stream.wire.frame import Array, Format, pack_arrays, unpack_arrays, version
 FORMAT = Format(b"CScp", 2, "checkpoint")
 
 _MOST_GAPS = 1000
+
+
+class _OtherPolicy(CarouselError):
+    """The settings name a policy that cannot go on from a checkpoint."""
 
 
 class Progress(Struct):
@@ -66,11 +72,18 @@ class Checkpoint:
     dictionary: Dictionary
     item_attributes: dict[str, Attributes]
     profile_times: list[float]  # when each last changed
+    challengers: Mapping[str, "Checkpoint"]  # the models of [models.NAME]
     format: int = FORMAT.version
 
     @classmethod
     def of(
-        cls, learner: Learner, version: int, created: float, progress: Progress, settings: Settings
+        cls,
+        learner: Learner,
+        version: int,
+        created: float,
+        progress: Progress,
+        settings: Settings,
+        challengers: Mapping[str, tuple[Learner, Progress]] | None = None,
     ) -> Self:
         state, catalogue = learner.state(), learner.catalogue  # the first may renumber the items
         return cls(
@@ -89,6 +102,10 @@ class Checkpoint:
             profile_times=[
                 learner.profiles.times.get(u, created) for u in learner.profiles.by_user
             ],
+            challengers={
+                name: cls.of(own, version, created, read, settings)
+                for name, (own, read) in (challengers or {}).items()
+            },
         )
 
     @property
@@ -105,7 +122,7 @@ class Checkpoint:
             ("policy.features", max(self.dictionary.lengths, default=0), settings.policy.features),
         ):
             if saved and wanted and saved != wanted:
-                raise CarouselError(
+                raise _OtherPolicy(
                     f"The checkpoint was learned with {name}={saved}, not {wanted}. Set it back, "
                     "or start the updater once with --fresh to learn anew from the kept events."
                 )
@@ -117,6 +134,13 @@ class Checkpoint:
         times = zip(self.profiles, self.profile_times, strict=False)
         learner.profiles.times = {u: time for u, time in times if u in learner.profiles.by_user}
         return learner
+
+    def challenger(self, name: str, settings: Settings) -> tuple[Learner, Progress] | None:
+        """Return a named model as it was saved, unless it is new or its policy has changed."""
+        if saved := self.challengers.get(name):
+            with suppress(_OtherPolicy):
+                return saved.learner(settings.learner_of(name)), saved.progress
+        return None
 
 
 class _Stored(Struct):
@@ -136,19 +160,29 @@ class _Stored(Struct):
     dictionary: Dictionary | None = None
     item_attributes: dict[str, Attributes] = field(default_factory=dict)
     profile_times: list[float] = field(default_factory=list)
+    challengers: dict[str, "_Stored"] = field(default_factory=dict)
 
 
 def encode(checkpoint: Checkpoint) -> bytes:
-    fields = {name: getattr(checkpoint, name) for name in _Stored.__struct_fields__}
-    fields["state"] = pack_arrays(checkpoint.state)
-    return FORMAT.seal(_Stored(**fields))
+    return FORMAT.seal(_stored(checkpoint))
 
 
 def decode(data: bytes) -> Checkpoint:
-    stored = FORMAT.unseal(data, _Stored)
+    return _opened(FORMAT.unseal(data, _Stored), version_of(data))
+
+
+def _stored(checkpoint: Checkpoint) -> _Stored:
+    fields = {name: getattr(checkpoint, name) for name in _Stored.__struct_fields__}
+    fields["state"] = pack_arrays(checkpoint.state)
+    fields["challengers"] = {name: _stored(own) for name, own in checkpoint.challengers.items()}
+    return _Stored(**fields)
+
+
+def _opened(stored: _Stored, format: int) -> Checkpoint:
     fields = {name: getattr(stored, name) for name in _Stored.__struct_fields__}
     fields["state"] = unpack_arrays(stored.state)
     fields["settings"] = {"policy.name": stored.policy, "policy.features": 0} | stored.settings
     fields["dictionary"] = stored.dictionary or Dictionary.of_features(stored.width)
     fields["profile_times"] = stored.profile_times or [stored.created] * len(stored.profiles)
-    return Checkpoint(**fields, format=version_of(data))
+    fields["challengers"] = {name: _opened(own, format) for name, own in stored.challengers.items()}
+    return Checkpoint(**fields, format=format)

@@ -1,22 +1,23 @@
 """A user's profile as a record; its key is the user's id."""
 
-from typing import Annotated
-
-from msgspec import Meta
-
+from stream.core import history
 from stream.core.profiles import Profile
 from stream.wire.frame import Format, corrupt
 
-FORMAT = Format(b"CSpr", 1, "profile")
-_Count = Annotated[int, Meta(ge=0)]
+FORMAT = Format(b"CSpr", 2, "profile")
+_WITHOUT_HISTORY = FORMAT._replace(version=1)  # which rankers of the first release still read
 
 
 def encode(profile: Profile) -> bytes:
-    return FORMAT.seal(profile)
+    return FORMAT.seal(profile) if profile.history else _WITHOUT_HISTORY.seal(profile[:2])
 
 
 def decode(record: bytes) -> Profile:
-    profile = Profile(*FORMAT.unseal(record, tuple[_Count, _Count]))
-    if profile.tail_clicks > profile.clicks:
-        raise corrupt("profile", "it has more tail clicks than clicks")
+    profile = FORMAT.unseal(record, Profile)
+    if not 0 <= profile.tail_clicks <= profile.clicks:
+        raise corrupt("profile", "its tail clicks are not a part of its clicks")
+    try:
+        history.unpack(profile.history)
+    except (ValueError, RecursionError) as error:
+        raise corrupt("profile", str(error)) from None
     return profile

@@ -4,16 +4,20 @@ Snapshots take turns in two sets of keys. Compaction then bounds the topic, and 
 is torn while being written never overwrites the last whole one.
 """
 
+import dataclasses
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from stream import limits
+from stream.config.named import DEFAULT
 from stream.core.columns import Column, Source, UserColumns
 from stream.core.learn import Learner
+from stream.core.learn.challengers import trained
 from stream.core.model import Model
 from stream.wire.frame import Array, Format, NewerFormat, corrupt, pack_arrays, unpack_arrays
 
@@ -34,12 +38,23 @@ class Snapshot:
     clicks: int
     model: Model
     checkpoint: int | None = None  # the version last saved: a change of the catalogue saves none
+    challengers: Mapping[str, Model] = dataclasses.field(default_factory=dict)  # those trained
 
     @classmethod
     def of(
-        cls, learner: Learner, version: int, created: float, checkpoint: int | None = None
+        cls,
+        learner: Learner,
+        version: int,
+        created: float,
+        checkpoint: int | None = None,
+        challengers: Mapping[str, Learner] | None = None,
     ) -> Self:
-        return cls(version, created, *learner.totals, learner.model(), checkpoint)
+        served = trained(challengers or {}, learner)
+        return cls(version, created, *learner.totals, learner.model(), checkpoint, served)
+
+    @property
+    def models(self) -> dict[str, Model]:
+        return {DEFAULT: self.model, **self.challengers}
 
 
 class _StoredColumns(Struct):
@@ -51,13 +66,9 @@ class _StoredColumns(Struct):
     context: Array
 
 
-class _Stored(Struct):
-    """A snapshot's fields as they are encoded."""
+class _StoredModel(Struct):
+    """A model's fields as they are encoded."""
 
-    version: int
-    created: float
-    rows: int
-    clicks: int
     policy: str
     width: int
     item_ids: list[str]
@@ -65,13 +76,25 @@ class _Stored(Struct):
     trial: Array
     exported: dict[str, Array]
     # Format 1 has none of the rest.
-    checkpoint: int | None = None
     columns: _StoredColumns | None = None
     item_columns: list[Column] = field(default_factory=list)
     capped: list[tuple[Source, str]] = field(default_factory=list)
     active: Array | None = None
     listed: Array | None = None
     attention: Array | None = None
+    attention_by_surface: dict[str, Array] = field(default_factory=dict)
+    worth: Array | None = None
+
+
+class _Stored(_StoredModel, kw_only=True):
+    """A snapshot as it is encoded: the default model's fields, and its own."""
+
+    version: int
+    created: float
+    rows: int
+    clicks: int
+    checkpoint: int | None = None
+    challengers: dict[str, _StoredModel] = field(default_factory=dict)
 
 
 class _Chunk(Struct):
@@ -86,27 +109,14 @@ class _Chunk(Struct):
 
 def encode(snapshot: Snapshot, key_set: KeySet) -> Iterator[tuple[bytes, bytes]]:
     """The key and value of each chunk."""
-    model, columns = snapshot.model, snapshot.model.user_columns
     stored = _Stored(
         version=snapshot.version,
         created=snapshot.created,
         rows=snapshot.rows,
         clicks=snapshot.clicks,
-        policy=model.policy,
-        width=model.width,
-        item_ids=list(model.item_ids),
-        tail=Array.of(model.tail),
-        trial=Array.of(model.trial),
-        exported=pack_arrays(model.exported),
         checkpoint=snapshot.checkpoint,
-        columns=_StoredColumns(
-            list(columns.columns), list(columns.lengths), columns.fixed, Array.of(columns.context)
-        ),
-        item_columns=list(model.item_columns),
-        capped=list(model.capped),
-        active=None if model.active is None else Array.of(model.active),
-        listed=None if model.listed is None else Array.of(model.listed),
-        attention=None if model.attention is None else Array.of(model.attention),
+        challengers={name: _stored(model) for name, model in snapshot.challengers.items()},
+        **asdict(_stored(snapshot.model)),
     )
     whole = memoryview(FORMAT.seal(stored))
     starts = range(0, len(whole), limits.RECORD_BYTES)
@@ -149,17 +159,45 @@ class Assembler:
                 self.free_key_set = 0 if chunk.key_set else 1
 
 
+def _stored(model: Model) -> _StoredModel:
+    columns = model.user_columns
+    return _StoredModel(
+        policy=model.policy,
+        width=model.width,
+        item_ids=list(model.item_ids),
+        tail=Array.of(model.tail),
+        trial=Array.of(model.trial),
+        exported=pack_arrays(model.exported),
+        columns=_StoredColumns(
+            list(columns.columns), list(columns.lengths), columns.fixed, Array.of(columns.context)
+        ),
+        item_columns=list(model.item_columns),
+        capped=list(model.capped),
+        active=None if model.active is None else Array.of(model.active),
+        listed=None if model.listed is None else Array.of(model.listed),
+        attention=None if model.attention is None else Array.of(model.attention),
+        attention_by_surface=pack_arrays(dict(model.attention_by_surface)),
+        worth=None if model.worth is None else Array.of(model.worth),
+    )
+
+
 def _decode(whole: bytes) -> Snapshot:
     stored = FORMAT.unseal(whole, _Stored)
+    challengers = {name: _model(own) for name, own in stored.challengers.items()}
+    counts = stored.version, stored.created, stored.rows, stored.clicks
+    return Snapshot(*counts, _model(stored), stored.checkpoint, challengers)
+
+
+def _model(stored: _StoredModel) -> Model:
     tail, trial = stored.tail.values(), stored.trial.values()
-    active, listed, attention = (
+    active, listed, attention, worth = (
         array.values() if array else None
-        for array in (stored.active, stored.listed, stored.attention)
+        for array in (stored.active, stored.listed, stored.attention, stored.worth)
     )
-    by_item = [array for array in (tail, trial, active, listed) if array is not None]
+    by_item = [array for array in (tail, trial, active, listed, worth) if array is not None]
     if any(array.shape != (len(stored.item_ids),) for array in by_item):
         raise corrupt("snapshot", "its arrays do not fit its items")
-    model = Model(
+    return Model(
         policy=stored.policy,
         width=stored.width,
         item_ids=stored.item_ids,
@@ -172,9 +210,8 @@ def _decode(whole: bytes) -> Snapshot:
         active=active,
         listed=listed,
         attention=attention,
-    )
-    return Snapshot(
-        stored.version, stored.created, stored.rows, stored.clicks, model, stored.checkpoint
+        attention_by_surface=unpack_arrays(stored.attention_by_surface),
+        worth=worth,
     )
 
 

@@ -36,7 +36,7 @@ class Layout:
         self._widens = isinstance(policy, Widenable)
         self._retires = isinstance(policy, Retirable)
         # These two are as the policy has them.
-        self._item_columns: Floats = np.zeros((0, 0), np.float32)  # (items, columns)
+        self.item_columns: Floats = np.zeros((0, 0), np.float32)  # (items, columns)
         self._policy_width = 0
         self._set_capacity()
 
@@ -51,7 +51,7 @@ class Layout:
 
     def restore(self, catalogue: Catalogue, dictionary: Dictionary, state: Arrays) -> None:
         self.ledger.restore(state)
-        self._item_columns = np.zeros((len(self.ledger), 0), np.float32)
+        self.item_columns = np.zeros((len(self.ledger), 0), np.float32)
         self._policy_width = len(dictionary.users)
         if not dictionary.lengths and (pinned := self._settings.policy.features):
             dictionary.accept_length(pinned)
@@ -72,7 +72,7 @@ class Layout:
         columns, lengths = tuple(dictionary.users), tuple(dictionary.lengths)
         if pinned := self._settings.policy.features:
             lengths = (pinned,)
-        return UserColumns(columns, lengths, self._is_fixed(), self._item_columns[:, places])
+        return UserColumns(columns, lengths, self._is_fixed(), self.item_columns[:, places])
 
     def sync(self, now: float) -> None:
         """Give the policy and the ledger a row for each item that the catalogue has numbered."""
@@ -86,11 +86,11 @@ class Layout:
             attributes = [catalogue.attributes.get(item_id) for item_id in catalogue.ids]
             columns = self.dictionary.describe_items(attributes, self._settings.attributes)
         else:
-            columns = grown(self._item_columns, len(catalogue))
-        differs = columns is not self._item_columns and columns.size
+            columns = grown(self.item_columns, len(catalogue))
+        differs = columns is not self.item_columns and columns.size
         if differs and isinstance(self._policy, SharesEvidence):
             self._policy.describe_items(columns)
-        self._item_columns, catalogue.changed = columns, False
+        self.item_columns, catalogue.changed = columns, False
 
     def add_columns(
         self,
@@ -156,9 +156,9 @@ class Layout:
             return
         kept = self.ledger.retire(leaving, now)
         self.catalogue.keep(kept.tolist())
-        kept = kept[kept < len(self._item_columns)]  # later ones have not reached the policy yet
+        kept = kept[kept < len(self.item_columns)]  # later ones have not reached the policy yet
         self._policy.keep_items(kept)
-        self._item_columns = self._item_columns[kept]
+        self.item_columns = self.item_columns[kept]
 
     def _spare(self, shown: Iterable[str]) -> Bools:
         """Return the items that are neither active nor among these."""

@@ -1,8 +1,7 @@
 """From observed carousels to a model: what the updater, `simulate` and `replay` all drive."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import fields
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,9 +14,11 @@ from stream.core.learn import clock
 from stream.core.learn.catalogue import Catalogue
 from stream.core.learn.dictionary import Dictionary
 from stream.core.learn.feedback import Feedback
+from stream.core.learn.histories import Histories
 from stream.core.learn.layout import Layout
+from stream.core.learn.worth import Worth
 from stream.core.model import Model
-from stream.core.observation import Correction, Observation, slot_arrays
+from stream.core.observation import Correction, Observation, on_surface, slot_arrays
 from stream.core.profiles import Profiles
 from stream.diversity import long_tail
 from stream.events import Attributes
@@ -35,11 +36,12 @@ class Learner:
 
     def __init__(self, settings: LearnerSettings, seed: int | None = None) -> None:
         self.settings = settings
-        self.profiles = Profiles(settings.xquad.profiles)
+        self.profiles = Profiles(settings.xquad.profiles, settings.users.history_mb)
         self.policy = policies.create(settings.policy, np.random.default_rng(seed))
         self.feedback = Feedback(settings.policy)
         self.layout = Layout(settings, self.policy)
         self._ledger = self.layout.ledger
+        self._worth, self._histories = Worth(settings.rewards), Histories(settings.rules)
         self._time = -np.inf  # the event time up to which evidence has been decayed
 
     @property
@@ -78,7 +80,7 @@ class Learner:
         """Return observations as arrays, having made room for their items and attributes."""
         self.layout.add_columns(
             [seen.features for seen in observations],
-            [seen.attributes for seen in observations],
+            [on_surface(seen.attributes, seen.surface) for seen in observations],
             [seen.context_items for seen in observations],
             self._time,
         )
@@ -101,7 +103,7 @@ class Learner:
             if after.time > self._ledger.retired_at:  # or an unknown id may be one that retired
                 self.layout.number(after.items[len(before.items) :])
         both = self._as_carousels([*befores, *afters])
-        return _part(both, slice(len(befores))), _part(both, slice(len(befores), None))
+        return both[: len(befores)], both[len(befores) :]
 
     def learn(self, carousels: Carousels) -> list[str]:
         """Learn from a batch. Returns the users whose profile changed."""
@@ -131,8 +133,42 @@ class Learner:
         rows = observed_prefix(after).astype(int) - observed_prefix(before)
         return self._count(after, items, rows, new.clicks.astype(int) - old.clicks, kept)
 
+    def take(
+        self,
+        new: Sequence[Observation],
+        corrections: Sequence[Correction] = (),
+        inspect: Callable[[Carousels], None] = lambda carousels: None,
+    ) -> list[str]:
+        """Learn all that a batch holds. Return the users whose profile changed.
+
+        `inspect` sees the new carousels before they are learned.
+        """
+        inspect(carousels := self.batch(new))
+        changed = self.learn(carousels)
+        if corrections:
+            changed += self.correct(*self.correction_batch(corrections))
+        return list(dict.fromkeys(changed + self.learn_outcomes(new, corrections)))
+
+    def learn_outcomes(
+        self, new: Sequence[Observation], corrections: Sequence[Correction] = ()
+    ) -> list[str]:
+        """After `learn` and `correct`, take what their arrays lack: rewards, and users' histories.
+
+        Return the users whose profile changed.
+        """
+        changes = [*(Correction(None, seen) for seen in new), *corrections]
+        if self.settings.rewards:
+            times = [seen.time for each in changes if (seen := each.after or each.before)]
+            self._worth.add(changes, self._kept_since(np.array(times)))
+        return (
+            self._histories.add(changes, self.profiles, self._time)
+            if self.profiles.capacity
+            else []
+        )
+
     def model(self) -> Model:
         self._grow()
+        attention, hope = self.feedback.attention(), self.settings.policy.exploration
         dictionary, active = self.layout.dictionary, self.layout.active()
         return Model(
             policy=self.settings.policy.name,
@@ -146,7 +182,9 @@ class Learner:
             capped=tuple(dictionary.capped),
             active=active,
             listed=self._ledger.listed | active,
-            attention=self.feedback.attention(),
+            attention=attention.get(None),
+            attention_by_surface={name: own for name, own in attention.items() if name},
+            worth=self._worth.by_item(self.catalogue.numbers, self.layout.item_columns, hope),
         )
 
     def state(self) -> Arrays:
@@ -158,6 +196,8 @@ class Learner:
             **self._ledger.state(),
             **nested("policy", self.policy.state()),
             **self.feedback.state(),
+            **nested("worth", self._worth.state(self.catalogue.numbers)),
+            **nested("remembered", self._histories.state()),
         }
 
     def restore(
@@ -169,18 +209,20 @@ class Learner:
         self._time = float(state["time"])
         self.policy.restore(part("policy", state))
         self.feedback.restore(state)
+        self._worth.restore(part("worth", state), catalogue.ids)
+        self._histories.restore(part("remembered", state))
 
     def _grow(self) -> None:
         self.layout.sync(self._time)
 
     def _as_carousels(self, observations: Sequence[Observation]) -> Carousels:
-        columns = self.columns
+        columns, surfaces = self.columns, [seen.surface for seen in observations]
         items, clicks = slot_arrays(observations, self.catalogue.numbers)
         users = columns.extend(
             columns.unpack(
                 [seen.features for seen in observations], [seen.segment for seen in observations]
             ),
-            [seen.attributes for seen in observations],
+            [on_surface(seen.attributes, seen.surface) for seen in observations],
             [seen.context_items for seen in observations],
             self.catalogue.numbers,
         )
@@ -189,8 +231,9 @@ class Learner:
             user_ids=[seen.user_id for seen in observations],
             items=items,
             clicks=clicks,
-            visible=np.array([seen.visible for seen in observations], int),
+            visible=np.array([seen.in_view for seen in observations], int),
             times=np.array([seen.time for seen in observations], float),
+            surfaces=surfaces if any(surfaces) else (),
         )
 
     def _kept_since(self, times: Floats) -> Floats:
@@ -206,6 +249,7 @@ class Learner:
         if elapsed and (half_life := self.settings.policy.half_life):
             keep = 0.5 ** (elapsed / half_life)
             self.policy.forget(keep)
+            self._worth.forget(keep)
             self._ledger.popularity *= keep
         shift = self._time - before - elapsed if before > -np.inf else 0
         shown = carousels.items[carousels.items != EMPTY]
@@ -251,7 +295,3 @@ class Learner:
 
 def _withdrawn(seen: Observation) -> Observation:
     return replace(seen, items=(), clicked=(), visible=0, outcomes=())
-
-
-def _part(carousels: Carousels, rows: slice) -> Carousels:
-    return Carousels(*(getattr(carousels, field.name)[rows] for field in fields(carousels)))

@@ -22,16 +22,34 @@ class Person(NamedTuple):
     context_items: Sequence[str] | None
 
 
-def reasons(served: Ints, by_score: Ints, tried: int, tail: Bools) -> list[str]:
-    """Say why each item is in its slot, given the items in the order of their drawn scores."""
+def reasons(
+    served: Ints,
+    by_score: Ints,
+    pinned: Container[int],
+    tried: int,
+    scored: int,
+    tail: Bools,
+    boosted: Bools | None,
+) -> list[str]:
+    """Say why each item is in its slot, given the best in the order of their drawn scores.
+
+    Only the items before place `scored` had a score.
+    """
     ranks = {item: rank for rank, item in enumerate(by_score.tolist())}
 
     def reason(slot: int, item: int) -> str:
+        if item in pinned:
+            return "pinned"
         if item == tried:
             return "trial"
-        if item not in ranks:
+        if boosted is not None and boosted[item]:
+            return "boosted"
+        if item >= scored:
             return "random"
-        return "long_tail" if tail[item] and slot < ranks[item] else "model"
+        # It is there for the tail's sake if it has overtaken a better item of the head.
+        overtaken = by_score[: ranks.get(item, 0)]
+        overtaken = overtaken[~tail[overtaken] & ~np.isin(overtaken, served[:slot])]
+        return "long_tail" if tail[item] and len(overtaken) else "model"
 
     return [reason(slot, item) for slot, item in enumerate(served.tolist()) if item != EMPTY]
 

@@ -2,8 +2,8 @@
 
 numpy's generator makes them one after another, which took most of the time of ranking. Here each
 pair comes from its own counter, by SplitMix64 (Steele, Lea and Flood, 2014) and the Box–Muller
-transform. The logarithm, sine and cosine are series, good to float32, since a call into the C
-library would stop the loop from being vectorised.
+transform. The logarithm, sine, cosine and exponential are series, good to float32, since a call
+into the C library would stop the loop from being vectorised.
 """
 
 import math
@@ -38,6 +38,18 @@ def fill_normal(noise: Floats, seed: np.uint64) -> None:
         sine, cosine = _sine_cosine(f32(low) * f32(math.pi * 2.0**-32))  # of half the angle
         first[pair] = radius * (f32(2) * sine * cosine)
         second[pair] = radius * ((cosine - sine) * (cosine + sine))
+
+
+@inlined
+def exponential(x: Any) -> Any:
+    """eˣ = 2ⁿ·eʳ, where |r| ≤ ½ ln 2. x is held within ±80, and NaN counts as 80."""
+    x = max(x, f32(-80)) if x < f32(80) else f32(80)
+    n = np.int32(x * f32(1 / math.log(2)) + f32(127.5))  # with a float32's bias
+    r = x - f32(np.int32(n - 127)) * f32(math.log(2))
+    series = f32(1)
+    for k in range(6, 0, -1):
+        series = f32(1) + r * f32(1 / k) * series
+    return series * np.int32(n << 23).view(f32)
 
 
 @inlined

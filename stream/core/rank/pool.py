@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream.batch import Bools, Floats, Ints, Users
 from stream.policies.protocol import Scorer, Scores, Selective
@@ -62,6 +63,10 @@ class Pool:
         """Return the pool of the items that are in any of these lists."""
         items = np.sort(np.concatenate(lists))
         return self.narrowed(self.places(items[np.diff(items, prepend=-1) > 0]))
+
+    def of(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Return the pool's part of an array over all of the ranker's items."""
+        return values if len(values) == len(self) else values[self.items]
 
     def places(self, items: Ints) -> Ints:
         """Return the places of those of these items that are in the pool."""

@@ -1,55 +1,35 @@
-"""Puts carousels together: a draw for each request, xQuAD, trials and the control share."""
+"""Puts carousels together: pins, a draw for each request, xQuAD, trials and the control share."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import chain, repeat
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
+from itertools import chain
+from typing import Self
 
 import numpy as np
 
 from stream import policies
 from stream.batch import EMPTY, Bools, Floats, Ints, Users
-from stream.config.ranking import XquadSettings
 from stream.config.schema import RankerSettings
 from stream.core.model import Model
+from stream.core.rank.batches import Ranked, RequestBatch
+from stream.core.rank.chunks import Chunk, Chunker
 from stream.core.rank.explaining import reasons
-from stream.core.rank.exploring import fill_at_random, try_new_items
+from stream.core.rank.exploring import fill_at_random, reserve_trials, try_new_items
+from stream.core.rank.item_index import ItemIndex
+from stream.core.rank.plans import Planner
 from stream.core.rank.pool import Pool, subset
+from stream.core.rank.random_lists import random_lists
 from stream.core.rank.tiles import top_k_of_tiles
 from stream.core.rank.top_k import top_k
 from stream.diversity import Budget, xquad
+from stream.diversity.caps import Frame, close_up, complete
+from stream.events import Attributes
 from stream.policies.protocol import Scorer, Scores
 
 _CHUNK_SCORES = 256 * 1024  # scores made at a time, so that they are still in cache when drawn
 _CHUNK_ROWS = 32  # but no fewer requests, or reading the model would be most of the work
 _LEAST_TILED_ROWS, _TILED_ROWS = 24, 256  # requests at a time, where items are scored in tiles
-_LONG_LIST = 100
-# Requests with candidates are scored on those alone, where these are a small part of many items.
-_MANY_ITEMS = 2_000
-_SMALL_PART = 0.05
-_GROUP_SCORES = 32 * 1024  # such requests share one pool until it takes so many scores
-_KEPT_BYTES = 16 * 2**20
-
-
-@dataclass(frozen=True, slots=True)
-class RequestBatch:
-    """A batch of requests. The mappings hold only the rows that gave the field."""
-
-    users: Users
-    size: int | Ints
-    tail_preference: Floats  # (requests,): P(long tail | user)
-    candidates: Mapping[int, Sequence[str]] = field(default_factory=dict)
-    exclude: Mapping[int, Sequence[str]] = field(default_factory=dict)
-    visible: Mapping[int, int] = field(default_factory=dict)
-    explain: Collection[int] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class Ranked:
-    """The lists chosen for a batch of requests."""
-
-    items: Ints  # (requests, largest size), numbers into `Ranker.item_ids`, padded with EMPTY
-    propensities: Mapping[int, Sequence[float]]  # by row, for the control share only
-    reasons: Mapping[int, list[str]] = field(default_factory=dict)  # for the rows to explain
+_CAPPED_DEPTH = 8  # times a list's size: the items drawn at a time to fill it under caps
 
 
 class Ranker:
@@ -57,7 +37,8 @@ class Ranker:
 
     Active items that the model does not know only fill slots left over, in random order. So with
     no model every list is uniformly random. `active=None` stands for all of the model's items.
-    Pass on the `budget` of the ranker before, so that λ need not be found anew.
+    Pass on the `budget` of the ranker before, so that λ need not be found anew. Rules read the
+    items' `attributes`.
     """
 
     def __init__(
@@ -67,71 +48,83 @@ class Ranker:
         rng: np.random.Generator,
         active: Collection[str] | None = None,
         budget: Budget | None = None,
+        attributes: Mapping[str, Attributes | None] | None = None,
     ) -> None:
-        self._settings = settings
-        self._rng = rng
+        self._model, self._rng = model, rng
         learned = list(model.item_ids) if model else []
         self.item_ids = learned if active is None else learned + sorted(set(active) - set(learned))
         self.numbers = {item_id: number for number, item_id in enumerate(self.item_ids)}
         self.active: Bools = np.zeros(len(self.item_ids), bool)
-        self.active[self._numbered(self.item_ids if active is None else active)] = True
+        self.active[[self.numbers[i] for i in (learned if active is None else active)]] = True
         self.scorer: Scorer | None = None
         self.tail: Bools = np.ones(len(self.item_ids), bool)
-        self.budget = budget or Budget(settings.xquad)
-        self._measured = False
-        self._attention = model.attention if model else None
+        self._index = ItemIndex(self.item_ids, attributes or {})
+        self._worth: Floats | None = None
         trial: Floats = np.zeros(0)
         if model:
             self.scorer = policies.scorer(model.policy, model.exported)
             self.tail[: len(learned)] = model.tail
             trial = model.trial * self.active[: len(learned)]
-        everything = Pool(
+            if model.worth is not None:
+                self._worth = np.append(model.worth, np.ones(len(self.item_ids) - len(learned)))
+        self._everything = Pool(
             np.arange(len(self.item_ids), dtype=np.int32),
             self.scorer if learned else None,
             self.tail,
             trial / max(trial.sum(), 1),
         )
-        self._pool = everything.narrowed(np.flatnonzero(self.active))
-        self._tiles = self._pool.tiles(model.width if model else 0)
+        self._pools: dict[bytes, tuple[Pool, list[Scorer]]] = {}  # shared with its copies
+        self._take(settings, budget)
+
+    def under(self, settings: RankerSettings, budget: Budget | None = None) -> Self:
+        """Return the ranker of another surface, which shares this one's model and catalogue."""
+        other = copy(self)
+        other._take(settings, budget)
+        return other
+
+    def _take(self, settings: RankerSettings, budget: Budget | None) -> None:
+        model, self._settings = self._model, settings
+        self.budget, self._measured = budget or Budget(settings.xquad), False
+        self._attention = model.attention_on(settings.surface) if model else None
+        self._planner = Planner(settings.rules, self._index, self.numbers, self._worth)
+        offered = self.active & self._index.meeting(settings.rules.filter)
+        if (key := offered.tobytes()) not in self._pools:
+            pool = self._everything.narrowed(np.flatnonzero(offered))
+            self._pools[key] = pool, pool.tiles(model.width if model else 0)
+        self._pool, self._tiles = self._pools[key]
         self._chunk = max(
             _TILED_ROWS if self._tiles else _CHUNK_ROWS, _CHUNK_SCORES // max(len(self._pool), 1)
         )
 
     def rank(self, batch: RequestBatch) -> Ranked:
-        sizes = np.empty(len(batch.users), np.int64)
-        sizes[:] = batch.size
-        largest, pool = max(sizes.tolist(), default=0), self._pool
-        candidates = {row: self._numbered(ids) for row, ids in batch.candidates.items()}
-        if not candidates and 0 < largest <= _LONG_LIST and 0 < len(sizes) <= self._chunk and pool:
-            return self._rank_chunk(pool, batch, candidates, np.arange(len(sizes)), sizes)
-        items = np.full((len(sizes), largest), EMPTY, np.int32)
+        chunker = Chunker(batch, self.numbers, self._planner)
+        largest = max(chunker.sizes.tolist(), default=0)
+        items = np.full((len(chunker.sizes), largest), EMPTY, np.int32)
         propensities: dict[int, Sequence[float]] = {}
         explained: dict[int, list[str]] = {}
-        for pool, rows in self._chunks(sizes, candidates):
-            if pool:
-                ranked = self._rank_chunk(pool, batch, candidates, rows, sizes[rows])
-                items[rows, : ranked.items.shape[1]] = ranked.items
-                propensities |= ranked.propensities
-                explained |= ranked.reasons
+        for chunk in chunker.chunks(self._pool, self._chunk):
+            ranked = self._rank_chunk(chunk, batch, chunker)
+            if ranked.items.shape == items.shape:
+                return ranked
+            items[chunk.rows, : ranked.items.shape[1]] = ranked.items
+            propensities |= ranked.propensities
+            explained |= ranked.reasons
         return Ranked(items, propensities, explained)
 
     def estimated_regret(
         self, batch: RequestBatch, ranked: Ranked, rows: Ints | Sequence[int]
     ) -> Floats:
         """By the model's own beliefs, how much likelier the best allowed list is to be clicked."""
-        rows, pool = np.asarray(rows, np.int64), self._pool
-        candidates = {
-            r: self._numbered(batch.candidates[r]) for r in batch.candidates.keys() & {*rows}
-        }
-        if len(candidates) == len(rows) > 0:
-            pool = pool.among([*candidates.values()])
+        rows, batch = np.asarray(rows, np.int64), batch.take(rows)
+        chunker, own = Chunker(batch, self.numbers, self._planner), np.arange(len(rows))
+        pool = chunker.narrowest(self._pool, own)
         served = ranked.items[rows, : len(pool)]
         if not pool.scorer or not served.size:
             return np.zeros(len(rows))
-        allowed, masks = self._allowed(pool, batch, candidates, rows)
+        chunk = chunker.chunk(pool, own)
         misses = np.ones((len(rows), len(pool)))  # an item not yet learned adds nothing
-        misses[:, : pool.learned] -= pool.scorer.expect(batch.users[rows])
-        misses[~allowed[masks]] = 1
+        misses[:, : pool.learned] -= pool.scorer.expect(batch.users)
+        misses[~chunk.allowed[chunk.masks]] = 1
         filled, slots = served != EMPTY, served.shape[1]
         best = np.sort(np.partition(misses, slots - 1)[:, :slots]).prod(axis=1, where=filled)
         places = np.searchsorted(pool.items, served)
@@ -139,162 +132,150 @@ class Ranker:
         regret: Floats = np.maximum(actual - best, 0)
         return regret
 
-    def _chunks(self, sizes: Ints, candidates: Mapping[int, Ints]) -> Iterator[tuple[Pool, Ints]]:
-        """Split a batch into the rows that are ranked together, each with the items to score."""
-        pool, narrow = self._pool, np.zeros(len(sizes), bool)
-        if len(pool) >= _MANY_ITEMS:
-            narrow[[r for r, own in candidates.items() if len(own) <= _SMALL_PART * len(pool)]] = (
-                True
-            )
-        # Very long lists go apart, as the longest of a chunk sets the cost of them all.
-        for alike in ((sizes > 0) & (sizes <= _LONG_LIST), sizes > _LONG_LIST):
-            rows = np.flatnonzero(alike & ~narrow)
-            for start in range(0, len(rows), self._chunk):
-                yield pool, rows[start : start + self._chunk]
-            for group in _groups(np.flatnonzero(alike & narrow).tolist(), candidates):
-                yield pool.among([candidates[row] for row in group]), np.array(group)
-
-    def _rank_chunk(
-        self,
-        pool: Pool,
-        batch: RequestBatch,
-        candidates: Mapping[int, Ints],
-        rows: Ints,
-        sizes: Ints,
-    ) -> Ranked:
-        allowed, masks = self._allowed(pool, batch, candidates, rows)
-        tried = None
-        if pool.scorer:
-            lists, by_score = self._choose(pool, batch, rows, allowed, masks, sizes)
-            if len(pool.trials[0]):
-                visible = [batch.visible.get(row, self._settings.visible) for row in rows.tolist()]
-                tried = try_new_items(lists, pool, np.array(visible), allowed, masks, self._rng)
+    def _rank_chunk(self, chunk: Chunk, batch: RequestBatch, chunker: Chunker) -> Ranked:
+        pool, rows, frame, rng = chunk.pool, chunk.rows, chunk.frame, self._rng
+        share, tried = self._settings.rank.control_share, None
+        if pool.scorer and share < 1:
+            lists, by_score, tried = self._choose(chunk, batch)
         else:
-            lists = np.full((len(rows), sizes.max()), EMPTY, np.int32)
-            by_score = lists[:, :0]
-        fill_at_random(lists, allowed, masks, sizes, pool.learned, self._rng)
+            empty = np.full((len(rows), chunk.sizes.max()), EMPTY, np.int32)
+            lists, by_score = frame.lists.copy() if frame else empty, empty[:, :0]
+        if share < 1:
+            fill_at_random(lists, chunk, pool.learned, rng)
+        if frame:
+            close_up(lists)
         propensities = {}
-        if share := self._settings.rank.control_share:
-            control = np.flatnonzero(self._rng.random(len(rows)) < share)
-            uniform = np.full_like(lists[control], EMPTY)
-            fill_at_random(uniform, allowed, masks[control], sizes[control], 0, self._rng)
-            lists[control] = uniform
-            for place in control.tolist():
-                choices = np.count_nonzero(allowed[masks[place]])
-                slots = range(min(choices, sizes[place]))
-                propensities[int(rows[place])] = [1 / int(choices) for _ in slots]
+        if share and len(control := np.flatnonzero(rng.random(len(rows)) < share)):
+            lists[control], chances = random_lists(chunk.only(control), lists.shape[1], rng)
+            propensities = dict(zip(rows[control].tolist(), chances, strict=True))
         explained = {}
-        for place, row in enumerate(rows.tolist() if batch.explain else ()):
-            if row in propensities and row in batch.explain:
-                explained[row] = ["random"] * len(propensities[row])
-            elif row in batch.explain:
-                trial = EMPTY if tried is None else tried[place]
-                explained[row] = reasons(lists[place], by_score[place], trial, pool.tail)
+        for at, row in enumerate(rows.tolist() if batch.explain else ()):
+            if row in batch.explain:
+                boosted, is_random = chunker.plan(row).boosted, row in propensities
+                explained[row] = reasons(
+                    lists[at],
+                    by_score[at],
+                    frame.lists[at] if frame else (),
+                    EMPTY if tried is None or is_random else tried[at],
+                    0 if is_random else pool.learned,
+                    pool.tail,
+                    None if boosted is None or is_random else pool.of(boosted),
+                )
         if len(pool) < len(self.item_ids):
             lists = np.where(lists == EMPTY, lists, pool.items[lists])
         return Ranked(lists, propensities, explained)
 
-    def _numbered(self, item_ids: Iterable[str]) -> Ints:
-        numbers = np.fromiter(map(self.numbers.get, item_ids, repeat(EMPTY)), np.int32)
-        return np.sort(numbers[numbers != EMPTY])
-
-    def _allowed(
-        self, pool: Pool, batch: RequestBatch, candidates: Mapping[int, Ints], rows: Ints
-    ) -> tuple[Bools, Ints]:
-        """Return masks of the items that may be served, (masks, pool), and each row's mask."""
-        masks, own = np.zeros(len(rows), np.int64), []
-        if candidates or batch.exclude:
-            own = [
-                (at, r)
-                for at, r in enumerate(rows.tolist())
-                if r in candidates or r in batch.exclude
-            ]
-        allowed = np.ones((1 + len(own), len(pool)), bool)
-        for number, (place, row) in enumerate(own, 1):
-            masks[place] = number
-            if row in candidates:
-                allowed[number] = False
-                allowed[number, pool.places(candidates[row])] = True
-            if row in batch.exclude:
-                allowed[number, pool.places(self._numbered(batch.exclude[row]))] = False
-        return allowed, masks
-
-    def _choose(
-        self, pool: Pool, batch: RequestBatch, rows: Ints, allowed: Bools, masks: Ints, sizes: Ints
-    ) -> tuple[Ints, Ints]:
-        """Return the lists, and the best items in the order of their drawn scores."""
-        settings, budget, scorer = self._settings.xquad, self.budget, pool.scorer
-        assert scorer is not None
-        users = batch.users if len(rows) == len(batch.users) else batch.users[rows]
-        if settings.kind == "off" or not (
+    def _choose(self, chunk: Chunk, batch: RequestBatch) -> tuple[Ints, Ints, Ints | None]:
+        """Return the lists, the best items by their drawn scores, and each list's trial."""
+        settings, pool, frame, sizes = self._settings.xquad, chunk.pool, chunk.frame, chunk.sizes
+        users = batch.users if len(sizes) == len(batch.users) else batch.users[chunk.rows]
+        reranks = settings.kind != "off" and bool(
             settings.budget if settings.weight == "auto" else settings.weight
-        ):
-            best = self._best(pool, users, allowed, masks, sizes)[0]
-            return best, best.copy() if batch.explain else best
-        depths, preferences = np.maximum(sizes, settings.candidates), batch.tail_preference[rows]
-        best, drawn, logits = self._best(pool, users, allowed, masks, depths)
+        )
+        depths, tried = np.maximum(sizes, settings.candidates) if reranks else sizes, None
+        if frame:
+            frame = Frame(frame.lists.copy(), frame.caps)
+            capped = frame.caps.groups.size and not reranks
+            depths = np.full_like(depths, depths.max() * (_CAPPED_DEPTH if capped else 1))
+            if len(pool.trials[0]):
+                visible = self._visible(chunk, batch)
+                tried = reserve_trials(frame.lists, chunk, frame.caps, visible, self._rng)
+        tiled = self._tiles and pool is self._pool and len(users) >= _LEAST_TILED_ROWS
+        assert pool.scorer is not None
+        scores = None if tiled else pool.scorer.score(users, self._rng)
+        best, drawn, logits = self._best(chunk, users, scores, depths)
+        if reranks:
+            preferences = batch.tail_preference[chunk.rows]
+            lists = self._rerank(
+                chunk._replace(frame=frame), users, preferences, best, drawn, logits
+            )
+        else:
+            lists = frame.lists if frame else best.copy() if batch.explain else best
+        if frame:
+
+            def draw(rows: Ints, allowed: Bools, masks: Ints) -> Ints:
+                some = chunk.only(rows)._replace(allowed=allowed, masks=masks)
+                return self._best(some, users[rows], scores and _rows(scores, rows), depths[rows])[
+                    0
+                ]
+
+            complete(lists, sizes, best, draw, chunk.allowed, chunk.masks, frame.caps)
+        elif len(pool.trials[0]):
+            tried = try_new_items(lists, chunk, self._visible(chunk, batch), self._rng)
+        return lists, best, tried
+
+    def _visible(self, chunk: Chunk, batch: RequestBatch) -> Ints:
+        usual = self._settings.visible
+        return np.array([batch.visible.get(row, usual) for row in chunk.rows.tolist()])
+
+    def _best(
+        self, chunk: Chunk, users: Users, scores: Scores | None, depths: Ints
+    ) -> tuple[Ints, Floats, bool]:
+        """Return the best items, their drawn scores, and whether those are logits.
+
+        With no `scores`, the items are scored in tiles.
+        """
+        rest = chunk.allowed, chunk.masks, depths, self._rng, chunk.factors
+        if scores is None:
+            tiles = (tile.score(users, self._rng) for tile in self._tiles)
+            scores = next(tiles)
+            best, drawn = top_k_of_tiles(chain([scores], tiles), *rest)
+        else:
+            best, drawn = top_k(scores, *rest)
+        return best, drawn, scores.logits and not len(chunk.factors.rows)
+
+    def _rerank(
+        self,
+        chunk: Chunk,
+        users: Users,
+        preferences: Floats,
+        best: Ints,
+        drawn: Floats,
+        logits: bool,
+    ) -> Ints:
+        """Apply xQuAD, having measured what it costs on a sample."""
+        budget, pool, attention = self.budget, chunk.pool, self._attention
         if not self._measured:  # not when it is built, which another thread may do
             budget.renew()
             self._measured = True
-        if count := budget.due(len(rows)):
-            some = np.arange(count) * len(rows) // count
+        if count := budget.due(len(users)):
+            some = np.arange(count) * len(users) // count
+            sample = chunk.only(some)
             budget.measure(
                 best[some],
                 drawn[some],
                 pool.tail,
                 preferences[some],
-                sizes[some],
+                sample.sizes,
                 logits,
-                lambda items: subset(scorer, items).expect(users[some]),
-                self._attention,
+                lambda items: _earnings(sample, users[some], items),
+                attention,
+                sample.frame,
             )
-        lists = xquad(
+        settings, weight = self._settings.xquad, budget.weight
+        return xquad(
             best,
             drawn,
             pool.tail,
             preferences,
-            sizes,
+            chunk.sizes,
             settings,
             logits,
-            budget.weight,
-            self._attention,
+            weight,
+            attention,
+            chunk.frame,
         )
-        return lists, best
-
-    def _best(
-        self, pool: Pool, users: Users, allowed: Bools, masks: Ints, depths: Ints
-    ) -> tuple[Ints, Floats, bool]:
-        """Return the best items, their drawn scores, and whether those are logits."""
-        rng = self._rng
-        assert pool.scorer is not None
-        if self._tiles and pool is self._pool and len(users) >= _LEAST_TILED_ROWS:
-            tiles = (tile.score(users, rng) for tile in self._tiles)
-            first = next(tiles)
-            return *top_k_of_tiles(chain([first], tiles), allowed, masks, depths, rng), first.logits
-        scores = pool.scorer.score(users, rng)
-        return *top_k(scores, allowed, masks, depths, rng), scores.logits
 
 
-def _groups(rows: list[int], candidates: Mapping[int, Ints]) -> Iterator[list[int]]:
-    group: list[int] = []
-    items = 0
-    for row in rows:
-        items += len(candidates[row])
-        if group and (len(group) + 1) * items > _GROUP_SCORES:
-            yield group
-            group, items = [], len(candidates[row])
-        group.append(row)
-    if group:
-        yield group
+def _rows(scores: Scores, rows: Ints) -> Scores:
+    variance = None if scores.variance is None else scores.variance[rows]
+    return Scores(scores.mean[rows], variance, scores.logits)
 
 
-def warm_up() -> None:
-    """Compile the kernels or load them from disk, which the first request would wait for."""
-    # Once glibc has seen a block this large freed, it keeps smaller ones for reuse. Otherwise each
-    # batch's scores get fresh pages from the system, which costs more than computing them.
-    np.empty(_KEPT_BYTES, np.uint8)
-    rng = np.random.default_rng(0)
-    ones, scores = np.ones(1, np.int64), np.ones((1, 1), np.float32)
-    best, drawn = top_k(Scores(scores, scores), np.ones((1, 1), bool), ones - 1, ones, rng)
-    top_k_of_tiles([Scores(scores, scores)], np.ones((1, 1), bool), ones - 1, ones, rng)
-    xquad(best, drawn, np.ones(1, bool), np.ones(1), ones, XquadSettings(), weights=0)
+def _earnings(chunk: Chunk, users: Users, items: Ints) -> Floats:
+    """Return what these items, in ascending order, are expected to earn: (users, items)."""
+    (values, rows), pool = chunk.factors, chunk.pool
+    assert pool.scorer is not None
+    earnings, learned = np.zeros((len(users), len(items))), items[items < pool.learned]
+    earnings[:, : len(learned)] = subset(pool.scorer, learned).expect(users)
+    return earnings * values[:, items][rows] if len(rows) else earnings

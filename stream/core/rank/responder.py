@@ -4,23 +4,26 @@ The ranker service, `Recommender`, `simulate` and `replay` all rank through this
 """
 
 from array import array
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from stream import events
 from stream.batch import EMPTY, Ints, Users
 from stream.config.schema import RankerSettings
+from stream.core import history
 from stream.core.columns import UserColumns
 from stream.core.features import Described, FeatureSource
 from stream.core.model import Model
-from stream.core.observation import pack
+from stream.core.observation import on_surface, pack
 from stream.core.profiles import Profiles
+from stream.core.rank.batches import Ranked, RequestBatch
 from stream.core.rank.explaining import Person, weigh
 from stream.core.rank.pool import subset
-from stream.core.rank.ranker import Ranked, Ranker, RequestBatch
+from stream.core.rank.ranker import Ranker
 from stream.diversity import Budget
 from stream.events import Attributes, Request, Response
 
@@ -36,7 +39,7 @@ class Answers(NamedTuple):
 
 
 class Responder:
-    """Serves one model and one catalogue. When either changes, build another.
+    """Serves one model and one catalogue on one surface. When either changes, build another.
 
     `active=None` stands for all of the model's items. `profiles` may go on changing.
     """
@@ -52,8 +55,9 @@ class Responder:
         version: int = 0,
         features: FeatureSource | None = None,
         budget: Budget | None = None,
+        attributes: Mapping[str, Attributes | None] | None = None,
     ) -> None:
-        self.ranker = Ranker(model, settings, rng, active, budget)
+        self.ranker = Ranker(model, settings, rng, active, budget, attributes)
         self.policy = model.policy if model else settings.policy.name
         self.version = version
         self._learned = len(model.item_ids) if model else 0
@@ -67,6 +71,12 @@ class Responder:
             self._columns if self._columns.features else UserColumns.of_features(pinned)
         )
 
+    def under(self, settings: RankerSettings, budget: Budget | None = None) -> Self:
+        """Return the responder of another surface, which shares this one's model."""
+        other = copy(self)
+        other.ranker, other._settings = self.ranker.under(settings, budget), settings
+        return other
+
     def respond(self, requests: Sequence[Request], now: float) -> Answers:
         """Answer each request. A response carries what described the user, for the joiner."""
         user_ids = [request.user_id for request in requests]
@@ -77,6 +87,8 @@ class Responder:
         batch = self._with_options(self._users(features, segments, attributes, contexts), requests)
         ranked = self.ranker.rank(batch)
         ids, stamp = self.ranker.item_ids, events.moment(now)
+        surface, remember = self._settings.surface, self._remember(None)
+        visible = self._settings.visible if surface else None  # the joiner has the top-level one
         responses = [
             Response(
                 request_id=request.request_id,
@@ -90,7 +102,9 @@ class Responder:
                 propensities=ranked.propensities.get(row),
                 attributes=attributes[row],
                 context_items=request.context_items,
-                visible=request.visible,
+                visible=request.visible or visible,
+                surface=surface,
+                remember=self._remember(request) if request.rules else remember,
             )
             for row, (request, items) in enumerate(
                 zip(requests, ranked.items.tolist(), strict=True)
@@ -117,6 +131,8 @@ class Responder:
         context_items: Sequence[Sequence[str] | None],
     ) -> Users:
         plain = self._columns.unpack(features, segments)
+        if surface := self._settings.surface:
+            attributes = [on_surface(own, surface) for own in attributes]
         return self._columns.extend(plain, attributes, context_items, self.ranker.numbers)
 
     def _explain(self, response: Response, person: Person, items: Ints, why: list[str]) -> None:
@@ -138,7 +154,9 @@ class Responder:
         usual = self._settings.rank.size
         sizes = np.array([usual if request.size is None else request.size for request in requests])
         batch = self.batch(users, [request.user_id for request in requests], sizes)
-        candidates, exclude, visible = {}, {}, {}
+        candidates, exclude, visible, rules = {}, {}, {}, {}
+        own = self._settings.rules
+        remembers = own.max_views or own.hide_after
         for row, request in enumerate(requests):
             if request.tail_preference is not None:
                 batch.tail_preference[row] = request.tail_preference
@@ -148,10 +166,26 @@ class Responder:
                 exclude[row] = request.exclude
             if request.visible:
                 visible[row] = request.visible
+            if request.rules:
+                rules[row] = request.rules
+            if (remembers or request.rules) and (
+                past := self._profiles.get(request.user_id).history
+            ):
+                hidden = history.hidden(past, filter(None, (own, request.rules)))
+                exclude[row] = hidden + (request.exclude or [])
         explain = {row for row, request in enumerate(requests) if request.explain}
         return replace(
-            batch, candidates=candidates, exclude=exclude, visible=visible, explain=explain
+            batch,
+            candidates=candidates,
+            exclude=exclude,
+            visible=visible,
+            explain=explain,
+            rules=rules,
         )
+
+    def _remember(self, request: Request | None) -> list[str] | None:
+        added = request.rules if request else None
+        return history.needed_by(filter(None, (self._settings.rules, added))) or None
 
 
 def _listed(used: bytes | None, given: bytes | None, request: Request) -> list[float] | None:

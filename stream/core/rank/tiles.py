@@ -16,7 +16,17 @@ from scipy.special import ndtri
 from stream.batch import Bools, Floats, Ints
 from stream.compiling import compiled, inlined
 from stream.core.rank.normal_draws import random_bits
-from stream.core.rank.top_k import NO_ENTRY, best_first, gather, key_of, plain, score_of
+from stream.core.rank.top_k import (
+    NO_ENTRY,
+    NO_FACTORS,
+    Factors,
+    best_first,
+    earned,
+    gather,
+    key_of,
+    plain,
+    score_of,
+)
 from stream.policies.protocol import Scores
 
 _LOW_BITS = 16  # of a float32, between two points of the table
@@ -28,7 +38,12 @@ _SPARE = 16  # entries
 
 
 def top_k_of_tiles(
-    tiles: Iterable[Scores], allowed: Bools, masks: Ints, depths: Ints, rng: np.random.Generator
+    tiles: Iterable[Scores],
+    allowed: Bools,
+    masks: Ints,
+    depths: Ints,
+    rng: np.random.Generator,
+    factors: Factors = NO_FACTORS,
 ) -> tuple[Ints, Floats]:
     """The tiles are the scores of runs of items, in order, and must have variances."""
     deepest, item_mask = max(depths.tolist()), 2 ** allowed.shape[1].bit_length() - 1
@@ -39,7 +54,21 @@ def top_k_of_tiles(
         assert scores.variance is not None
         seed = np.uint64(rng.bit_generator.random_raw())
         mean, variance = plain(scores.mean), plain(scores.variance)
-        _add(entries, sizes, floors, mean, variance, allowed, masks, depths, first, item_mask, seed)
+        _add(
+            entries,
+            sizes,
+            floors,
+            mean,
+            variance,
+            allowed,
+            masks,
+            depths,
+            first,
+            item_mask,
+            seed,
+            *factors,
+            scores.logits,
+        )
         first += mean.shape[1]
     entries[np.arange(entries.shape[1]) >= sizes[:, None]] = NO_ENTRY
     return best_first(entries, depths, item_mask)
@@ -58,6 +87,9 @@ def _add(
     first: int,
     item_mask: int,
     seed: np.uint64,
+    factors: Floats,
+    factor_rows: Ints,
+    logits: bool,
 ) -> None:
     """Draw a tile's scores, and append those above each request's floor to its entries."""
     count, room = mean.shape[1], entries.shape[1]
@@ -70,14 +102,24 @@ def _add(
         for word in range(len(words)):
             words[word] = random_bits(first_seed, word)
         lowest = f32(-np.inf) if floor == NO_ENTRY else score_of(floor >> 32)
-        _mark(hopeful, mean[request], variance[request], leading, lowest)
+        own = factor_rows[request] if len(factors) else 0
+        if len(factors):
+            factor = factors[own, first : first + count]
+            _mark_earning(
+                hopeful, mean[request], variance[request], leading, lowest, factor, logits
+            )
+        else:
+            _mark(hopeful, mean[request], variance[request], leading, lowest)
         for place in range(gather(pool, hopeful, 1)):
             item, more = np.uint32(pool[place]), random_bits(second_seed, place)
             z = _deviate(
                 np.uint32(np.uint64(leading[item]) << np.uint64(16) | more >> np.uint64(48))
             )
             spread = math.sqrt(max(variance[request, item], f32(0)))
-            key = key_of(f32(mean[request, item] + spread * z))
+            score = f32(mean[request, item] + spread * z)
+            key = key_of(
+                earned(score, factors[own, first + item], logits) if len(factors) else score
+            )
             entry = np.int64(key) << 32 | np.int64(np.uint32(more)) & ~item_mask | (first + item)
             entries[request, size] = entry
             size += (entry > floor) & allowed[masks[request], first + item]
@@ -91,6 +133,22 @@ def _mark(hopeful: Ints, means: Floats, variances: Floats, leading: Ints, lowest
     for item in range(len(means)):
         gap = lowest - means[item]
         hopeful[item] = not gap * abs(gap) > variances[item] * _bound(leading[item])
+
+
+@compiled
+def _mark_earning(
+    hopeful: Ints,
+    means: Floats,
+    variances: Floats,
+    leading: Ints,
+    lowest: Any,
+    factors: Floats,
+    logits: bool,
+) -> None:
+    for item in range(len(means)):
+        highest = means[item] + math.sqrt(variances[item] * _bound(leading[item]))
+        # Under a negative factor it is the lowest draw that earns most.
+        hopeful[item] = (factors[item] < 0) | (not earned(highest, factors[item], logits) < lowest)
 
 
 @inlined

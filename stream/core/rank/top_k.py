@@ -7,13 +7,13 @@ int64 *entry*: its key, then a random tie-breaker, then its number.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream.batch import EMPTY, Bools, Floats, Ints
 from stream.compiling import compiled, inlined, trailing_zeros
-from stream.core.rank.normal_draws import fill_normal, random_bits
+from stream.core.rank.normal_draws import exponential, fill_normal, random_bits
 from stream.policies.protocol import Scores
 
 _BARRED = -(2**31)  # the key of an item that may not be served, below that of every score
@@ -23,13 +23,28 @@ _SLACK = 20  # sorting a few more items than are needed is cheaper than finding 
 _NO_VARIANCE = np.zeros((0, 0), np.float32)
 
 
+class Factors(NamedTuple):
+    """What each item's drawn click chance is multiplied by: its worth, and any boosts."""
+
+    values: Floats  # (any number, items), float32
+    rows: Ints  # (requests,), into `values`
+
+
+NO_FACTORS = Factors(np.zeros((0, 0), np.float32), np.zeros(0, np.int64))
+
+
 def top_k(
-    scores: Scores, allowed: Bools, masks: Ints, depths: Ints, rng: np.random.Generator
+    scores: Scores,
+    allowed: Bools,
+    masks: Ints,
+    depths: Ints,
+    rng: np.random.Generator,
+    factors: Factors = NO_FACTORS,
 ) -> tuple[Ints, Floats]:
     """The best `depths[r]` items of request r among `allowed[masks[r]]`, and their drawn scores.
 
     Both are (requests, largest depth), best first with ties in random order. The items are padded
-    with EMPTY.
+    with EMPTY. With `factors`, the scores are never logits.
     """
     deepest = max(depths.tolist())  # several times as fast as numpy's for a single request
     item_mask = 2 ** scores.mean.shape[1].bit_length() - 1
@@ -43,6 +58,8 @@ def top_k(
         depths,
         item_mask,
         np.uint64(rng.bit_generator.random_raw()),
+        *factors,
+        scores.logits,
     )
     return best_first(entries, depths, item_mask)
 
@@ -72,6 +89,9 @@ def _select(
     depths: Ints,
     item_mask: int,
     seed: np.uint64,
+    factors: Floats,
+    factor_rows: Ints,
+    logits: bool,
 ) -> None:
     """Draw the scores, and put each request's best into its row of entries, in no order."""
     count, room = mean.shape[1], entries.shape[1]
@@ -87,9 +107,15 @@ def _select(
             fill_normal(noise, random_bits(seed, 2 * request + 1))
             for item in range(count):
                 noise[item] *= math.sqrt(max(variance[request, item], np.float32(0)))
-        for item in range(count):
-            key = key_of(mean[request, item] + noise[item])
-            keys[item] = key if mask[item] else np.int32(_BARRED)
+        if len(factors):
+            factor = factors[factor_rows[request]]
+            for item in range(count):
+                key = key_of(earned(mean[request, item] + noise[item], factor[item], logits))
+                keys[item] = key if mask[item] else np.int32(_BARRED)
+        else:
+            for item in range(count):
+                key = key_of(mean[request, item] + noise[item])
+                keys[item] = key if mask[item] else np.int32(_BARRED)
         floor = _floor(keys, depths[request], room)
         size = gather(pool, keys, floor)
         if size > room:  # too many tie at the floor, so chance fills the places left
@@ -162,6 +188,13 @@ def _unpack(items: Ints, scores: Floats, entries: Ints, depths: Ints, item_mask:
             kept = (place < depth) & (entry != NO_ENTRY)
             items[request, place] = entry & item_mask if kept else EMPTY
             scores[request, place] = score_of(entry >> 32)
+
+
+@inlined
+def earned(score: Any, factor: Any, logits: bool) -> Any:
+    """A drawn score's click chance, times a factor."""
+    chance = np.float32(1) / (np.float32(1) + exponential(-score))
+    return factor * (chance if logits else score)
 
 
 @inlined

@@ -5,7 +5,7 @@ from math import inf
 from typing import Any
 
 from stream import events
-from stream.config.services import JoinSettings
+from stream.config import Settings
 from stream.core.join import Events, Held, hold
 from stream.core.join.settling import every
 from stream.core.join.waiting import Waiting
@@ -35,14 +35,14 @@ class Intake:
     def __init__(
         self,
         number: int,
-        settings: JoinSettings,
+        settings: Settings,
         progress: Progress,
         outbox: Outbox,
         metrics: JoinerMetrics,
     ) -> None:
         self.positions = dict(progress.settled)  # the next offset to read, by input
         self.watermarks = Watermarks()
-        self.waiting: Waiting[Origin] = Waiting(settings.wait_s)
+        self.waiting: Waiting[Origin] = Waiting(settings.join.wait_s)
         self.inherited: dict[str, Events[Origin]] = {}  # to be settled at once
         self._number, self._partitions = number, progress.topics["impressions"].partitions
         self._settings, self._progress = settings, progress
@@ -74,8 +74,14 @@ class Intake:
         data = record.value or b""
         event = events.decode(data, _KINDS[role], self._metrics.ignore)
         stamp = record.time if event.timestamp is None else events.seconds(event.timestamp)
-        if role == "responses":
+        if role == "responses":  # a ranker may know of a surface before its joiners do
             data = b""
+        elif role == "impressions" and event.surface is not None:
+            try:
+                self._settings.surface(event.surface)
+            except BadMessage as error:  # its clicks still teach
+                self._metrics.ignore("surface", error.detail)
+                event.surface = None
         elif role == "clicks":
             data = data if len(data) <= _ORIGINAL_BYTES else events.encode(event)
             if self._progress.clicks_lost:  # those before this one
@@ -117,7 +123,7 @@ class Intake:
             self._progress.inheritance = None
             del self.positions["observations"]
             return
-        recent = record.time >= now - self._settings.horizon_s
+        recent = record.time >= now - self._settings.join.horizon_s
         for stamp, _, seen, _ in stamped.emissions:
             if stamp > state.highest.get(stamped.source, -1):
                 state.highest[stamped.source] = stamp

@@ -2,9 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from stream.core.observation import Observation
+from stream.core.observation import Observation, Outcome
+from stream.core.rewards import Rewards, click_weight, outcome_worth
 from stream.services.metrics import FewLabels, JoinerMetrics
 from stream.wire.observations import Emission
 
@@ -21,31 +22,50 @@ _Shape = tuple[int, tuple[int, ...]] | None  # the observed prefix's length, and
 class Monitor:
     """Counts carousels and clicks. A correction adds what its carousel has gained."""
 
-    def __init__(self, metrics: JoinerMetrics) -> None:
-        self.metrics = metrics
+    def __init__(self, metrics: JoinerMetrics, rewards: Rewards) -> None:
+        self.metrics, self._rewards = metrics, rewards
+        self._surface_label = FewLabels()
         self._policy_label, self._variant_label = FewLabels(), FewLabels()
         self._impressions, self._clicks = 100.0, 1.0
         self._since_click = 0  # impressions
         self._stalled_at: float | None = None
         self._stalled_s = 0.0
 
-    def count(self, emissions: Iterable[Emission]) -> None:
-        metrics = self.metrics
+    def count(self, emissions: Sequence[Emission]) -> None:
+        metrics, weight = self.metrics, click_weight(self._rewards)
         changes = Counter(
-            (after.policy, after.variant, _shape(before), _shape(after))
+            (after.policy, after.variant, after.surface, _shape(before), _shape(after))
             for _, before, after, _ in emissions
             if after
         )
-        for (policy, variant, old, new), count in changes.items():
-            by = self._policy_label(policy), self._variant_label(variant)
+        for (policy, variant, surface, old, new), count in changes.items():
+            by = self._labels(policy, variant, surface)
             (old_prefix, old_clicked), (prefix, clicked) = old or (0, ()), new or (0, ())
             metrics.carousels.labels(*by).inc(count * (old is None))
             metrics.corrections.inc(count * (old is not None))
             metrics.clicked.labels(*by).inc(count * (bool(clicked) and not old_clicked))
+            metrics.gained.labels(*by).inc(count * weight * len({*clicked} - {*old_clicked}))
+            metrics.lost.labels(*by)
             for slot in range(min(prefix, _COUNTED_SLOTS)):
                 gained = slot in clicked and slot not in old_clicked
                 metrics.slots.labels(slot + 1, *by).inc(count * (slot >= old_prefix))
                 metrics.slot_clicks.labels(slot + 1, *by).inc(count * gained)
+        for _, before, after, _ in emissions if self._rewards else ():
+            if after and after.outcomes:
+                self._count_rewards(before.outcomes if before else (), after)
+
+    def _count_rewards(self, counted: Sequence[Outcome], seen: Observation) -> None:
+        metrics, by = self.metrics, self._labels(seen.policy, seen.variant, seen.surface)
+        for outcome in (Counter(seen.outcomes) - Counter(counted)).elements():
+            worth = outcome_worth(outcome, self._rewards)
+            metrics.rewards.labels(outcome.kind, *by).inc()
+            (metrics.gained if worth >= 0 else metrics.lost).labels(*by).inc(abs(worth))
+
+    def _labels(
+        self, policy: str | None, variant: str | None, surface: str | None
+    ) -> tuple[str, ...]:
+        on = self.metrics.on(self._surface_label(surface))
+        return self._policy_label(policy), self._variant_label(variant), *on
 
     def watch_clicks(self, impressions: int, clicks: int, now: float) -> None:
         """Take the counts of events just read, and show for how long clicks have been missing."""

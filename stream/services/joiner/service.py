@@ -40,13 +40,13 @@ class Joiner(Service):
         self.topics = topics.require(context.broker, names, roles)
         self._deletions = DeletionsReader(context.broker, settings)
         self.reader = context.broker.reader(names.group("joiner"), strict=True)
-        self.metrics = JoinerMetrics()
+        self.metrics = JoinerMetrics(by_surface=bool(settings.surfaces))
         self.commit_interval = settings.join.flush_interval
         self.ready = False
         self._context, self._resync = context, resync
         self._roles = {names.name(role): role for role in roles}
         self._dead_letters = DeadLetters(context, self.metrics)
-        self._monitor, self._throttle = Monitor(self.metrics), LogThrottle()
+        self._monitor, self._throttle = Monitor(self.metrics, settings.rewards), LogThrottle()
         self._numbers: list[int] | None = None  # None in the midst of a rebalance
         self._recoveries: dict[int, Recovery] = {}
         self._tasks: dict[int, Task] = {}

@@ -37,9 +37,7 @@ class Task:
     ) -> None:
         self.partitions, self.index = recovery.partitions, recovery.index
         self._outbox = Outbox(settings.topics, recovery.number, dead_letters)
-        self.intake = Intake(
-            recovery.number, settings.join, progress, self._outbox, monitor.metrics
-        )
+        self.intake = Intake(recovery.number, settings, progress, self._outbox, monitor.metrics)
         self._transactor, self._progress, self._monitor = recovery.transactor, progress, monitor
         self._matching, self._wait = MatchSettings.of(settings), settings.join.wait_s
         # Request ids with a click that a re-sent impression may yet explain, and until when.

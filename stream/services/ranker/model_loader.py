@@ -1,18 +1,21 @@
-"""Keeps what a ranker serves up to date with the items, snapshots and profiles topics."""
+"""Keeps what a ranker serves up to date with the items, snapshots, profiles and rules topics."""
 
 import logging
 from collections.abc import Iterable
 
 import numpy as np
 
-from stream.core.learn.catalogue import ActiveItems
+from stream.core.learn.catalogue import Listing
 from stream.core.profiles import Profiles
-from stream.core.rank import Responder
+from stream.core.rank import Router
+from stream.core.rank.router import Route
 from stream.diversity import Budget
 from stream.errors import CarouselError
 from stream.kafka import topics
 from stream.kafka.transport import Record, partitions_of, read_to_end
 from stream.log_throttle import LogThrottle
+from stream.rules import Rules
+from stream.services import rules
 from stream.services.features import feature_source
 from stream.services.items import read_item
 from stream.services.loop import Context
@@ -23,20 +26,24 @@ log = logging.getLogger(__name__)
 
 
 class ModelLoader:
-    """Builds a new `responder` for each change, so that no batch sees half of one."""
+    """Builds a new `router` for each change, so that no batch sees half of one."""
 
     def __init__(self, context: Context, metrics: RankerMetrics) -> None:
         self._settings = settings = context.settings
         roles = ["items", "snapshots", "profiles"]
+        if settings.surfaces:
+            topics.create_missing(context.broker, settings.topics, ["rules"])
+            roles.append("rules")
         self.topics = topics.require(context.broker, settings.topics, roles)
-        self.profiles = Profiles(settings.xquad.profiles)
+        self.profiles = Profiles(settings.xquad.profiles, settings.users.history_mb)
         self.reader = context.broker.reader(settings.topics.group("follower"))
         self._roles = dict(zip(self.topics, roles, strict=True))
         self._metrics, self._clock = metrics, context.clock
         self._rng = np.random.default_rng()
         self._features = feature_source(settings, metrics.bad_features)
-        self._active = ActiveItems()
-        self._budget = Budget(settings.xquad)
+        self._listing = Listing()
+        self._edited: dict[str, Rules] = {}
+        self._budgets: dict[Route, Budget] = {}
         self._assembler = snapshots.Assembler()
         self._throttle = LogThrottle()
         metrics.created.set(context.clock())
@@ -46,7 +53,11 @@ class ModelLoader:
         if self._assembler.too_new:  # better not to start than to serve a stale model
             raise self._assembler.too_new
         self._swap(self._assembler.newest)
-        log.info("Serving version %d, with %d items.", self.responder.version, len(self._active))
+        log.info(
+            "Serving version %d, with %d items.",
+            self.router.default.version,
+            len(self._listing.active),
+        )
 
     def follow(self, timeout: float) -> None:
         if self._read(self.reader.poll(timeout)):
@@ -57,15 +68,19 @@ class ModelLoader:
                 self._swap(self._served)
 
     def _read(self, records: Iterable[Record]) -> bool:
-        """Returns whether the catalogue or the model changed."""
-        changed, snapshot = False, self._assembler.newest
+        """Returns whether the catalogue, the rules or the model changed."""
+        changed, snapshot, listing = False, self._assembler.newest, self._listing
         for record in records:
             role = self._roles[record.topic]
             try:
                 if role == "items":
                     item = read_item(record)  # the updater dead-letters a bad one
-                    changed |= item.active != (item.item_id in self._active)
-                    self._active.set_active(item.item_id, item.active)
+                    changed |= item.active != (item.item_id in listing.active)
+                    changed |= item.attributes not in (None, listing.attributes.get(item.item_id))
+                    listing.set_active(item.item_id, item.active, item.attributes)
+                elif role == "rules":
+                    rules.apply(record, self._edited)
+                    changed = True
                 elif role == "snapshots":
                     self._assembler.add(record.value or b"")
                 elif record.key:
@@ -88,19 +103,21 @@ class ModelLoader:
             log.warning("Passing over %s: %s", what, error)
 
     def _swap(self, snapshot: snapshots.Snapshot | None) -> None:
-        model = snapshot.model if snapshot else None
-        self.responder = Responder(
-            self._settings.ranker,
-            model,
-            self._active,
+        listing = self._listing
+        self.router = Router(
+            self._settings,
+            snapshot.models if snapshot else {},
+            listing.active,
+            dict(listing.attributes),  # which it reads later, on another thread
             self.profiles,
             self._rng,
             version=snapshot.version if snapshot else 0,
             features=self._features,
-            budget=self._budget,
+            budgets=self._budgets,
+            rules=self._edited,
         )
         self._served = snapshot
-        self._metrics.items.set(len(self._active))
-        self._metrics.version.set(self.responder.version)
+        self._metrics.items.set(len(listing.active))
+        self._metrics.version.set(self.router.default.version)
         if snapshot:
             self._metrics.created.set(snapshot.created)

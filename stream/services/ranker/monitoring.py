@@ -1,14 +1,16 @@
 """Measures what a ranker serves, at a cost that does not grow with the request rate."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from math import inf
 
 import numpy as np
 
 from stream.batch import EMPTY, Ints
-from stream.core.rank import Ranked, Ranker, RequestBatch
+from stream.core.rank import Answers, Router
+from stream.core.rank.router import Route
 from stream.kafka.transport import Record
-from stream.services.metrics import RankerMetrics
+from stream.services.metrics import RankerMetrics, series
 
 _COVERAGE_S = 300  # an item counts as shown for this long
 _REGRET_EVERY_S = 0.1
@@ -20,30 +22,37 @@ _LATENCY_EVERY = 16  # requests
 class Monitor:
     """Counts served lists, and samples their latency and estimated regret."""
 
-    def __init__(self, metrics: RankerMetrics) -> None:
+    def __init__(self, metrics: RankerMetrics, surfaces: Sequence[str] = ()) -> None:
         self._metrics = metrics
-        self._answered = metrics.requests.labels("ok")
-        self._pending: list[Ints] = []  # lists of `_ranker`, not yet counted
-        self._ranker: Ranker | None = None
+        self._answered = {
+            s: metrics.requests.labels("ok", *metrics.on(s)) for s in (None, *surfaces)
+        }
+        self.refused = metrics.requests.labels("error", *metrics.on(None))
+        self._pending: dict[Route, list[Ints]] = defaultdict(list)  # lists of `_router`, to count
+        self._router: Router | None = None
         self._shown_at: dict[str, float] = {}
         self._sampled_at = -inf
         self._skip = 0
-        metrics.requests.labels("error")
 
-    def count(self, ranker: Ranker, asks: RequestBatch, ranked: Ranked, now: float) -> None:
-        if ranker is not self._ranker or len(self._pending) >= _MOST_PENDING:
+    def count(self, router: Router, parts: dict[Route, Answers], now: float) -> None:
+        if router is not self._router or sum(map(len, self._pending.values())) >= _MOST_PENDING:
             self.report(now)
-            self._ranker = ranker
-        self._pending.append(ranked.items.ravel())
-        self._answered.inc(len(ranked.items))
-        # With no model there is no estimate, and a 0 would flatter the worst lists of all.
-        if ranker.scorer and abs(now - self._sampled_at) >= _REGRET_EVERY_S:
-            self._sampled_at = now
-            regrets = ranker.estimated_regret(
-                asks, ranked, range(len(ranked.items))[:_REGRET_SAMPLE]
-            )
-            self._metrics.regret.inc(float(regrets.sum()))
-            self._metrics.regret_samples.inc(len(regrets))
+            self._router = router
+        metrics, sampling = self._metrics, abs(now - self._sampled_at) >= _REGRET_EVERY_S
+        self._sampled_at = now if sampling else self._sampled_at
+        requests = sum(len(part.responses) for part in parts.values())
+        for route, (responses, batch, ranked) in parts.items():
+            self._pending[route].append(ranked.items.ravel())
+            self._answered[route.surface].inc(len(responses))
+            # With no model there is no estimate, and a 0 would flatter the worst lists of all.
+            if sampling and (ranker := router.responders[route].ranker).scorer:
+                rows = range(len(responses))[: -(-_REGRET_SAMPLE * len(responses) // requests)]
+                regrets, on = (
+                    ranker.estimated_regret(batch, ranked, rows),
+                    metrics.on(route.surface),
+                )
+                series(metrics.regret, on).inc(float(regrets.sum()))
+                series(metrics.regret_samples, on).inc(len(regrets))
 
     def time(self, requests: Sequence[Record], now: float) -> None:
         for record in requests[self._skip :: _LATENCY_EVERY]:
@@ -51,17 +60,24 @@ class Monitor:
         self._skip = (self._skip - len(requests)) % _LATENCY_EVERY
 
     def report(self, now: float) -> None:
-        if not (ranker := self._ranker):
+        if not (router := self._router):
             return
-        items = np.concatenate([np.zeros(0, int), *self._pending])
-        self._pending = []
-        counts = np.bincount(items[items != EMPTY], minlength=len(ranker.item_ids))
-        self._metrics.slots.labels("head").inc(int(counts[~ranker.tail].sum()))
-        self._metrics.slots.labels("tail").inc(int(counts[ranker.tail].sum()))
-        self._shown_at.update((ranker.item_ids[item], now) for item in np.flatnonzero(counts))
+        metrics, pending, self._pending = self._metrics, self._pending, defaultdict(list)
+        for route, lists in pending.items():
+            ranker, items, on = (
+                router.responders[route].ranker,
+                np.concatenate(lists),
+                metrics.on(route.surface),
+            )
+            counts = np.bincount(items[items != EMPTY], minlength=len(ranker.item_ids))
+            metrics.slots.labels("head", *on).inc(int(counts[~ranker.tail].sum()))
+            metrics.slots.labels("tail", *on).inc(int(counts[ranker.tail].sum()))
+            self._shown_at.update((ranker.item_ids[item], now) for item in np.flatnonzero(counts))
+            by = (*on, route.arm) if on else ()
+            series(metrics.weight, by).set(ranker.budget.weight)
+            series(metrics.cost, by).set(ranker.budget.cost)
         self._shown_at = {i: at for i, at in self._shown_at.items() if at > now - _COVERAGE_S}
-        self._metrics.weight.set(ranker.budget.weight)
-        self._metrics.cost.set(ranker.budget.cost)
+        ranker = router.default.ranker
         tail = [ranker.item_ids[item] for item in np.flatnonzero(ranker.tail & ranker.active)]
         shown = sum(item_id in self._shown_at for item_id in tail)
-        self._metrics.coverage.set(shown / max(len(tail), 1))
+        metrics.coverage.set(shown / max(len(tail), 1))

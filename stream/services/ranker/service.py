@@ -7,6 +7,7 @@ from threading import Event, Lock
 
 from stream import events
 from stream.core.rank import warm_up
+from stream.core.rank.router import check
 from stream.errors import BadMessage
 from stream.events import Failure, ReplyTo, Request, Response
 from stream.kafka import topics
@@ -34,7 +35,7 @@ class RankerService(Service):
         settings = context.settings
         roles = ["requests", "responses", "dead_letters"]
         own_topics = topics.require(context.broker, settings.topics, roles)
-        self.metrics = RankerMetrics()
+        self.metrics = RankerMetrics(by_surface=bool(settings.surfaces))
         self.loader = ModelLoader(context, self.metrics)
         self.topics = own_topics | self.loader.topics
         self.reader = context.broker.reader(settings.topics.group("ranker"))
@@ -44,7 +45,7 @@ class RankerService(Service):
         self._output = settings.topics.name("responses")
         self._dead_letters = DeadLetters(context, self.metrics)
         self._replies = Replies(context)
-        self._monitor = Monitor(self.metrics)
+        self._monitor = Monitor(self.metrics, [*settings.surfaces])
         self._answered: dict[int, int] = {}  # the next offset, by partition
         self._parked: list[Record] = []  # until the topic that `reply_to` names has been looked up
         self._ranking = Lock()  # the HTTP server ranks on a thread of its own
@@ -88,10 +89,17 @@ class RankerService(Service):
     def respond(self, requests: Sequence[Request], now: float) -> list[Response]:
         """Rank by the newest model, and count what was served. Any thread may call this."""
         with self._ranking:
-            responder = self.loader.responder
-            responses, batch, ranked = responder.respond(requests, now)
-            self._monitor.count(responder.ranker, batch, ranked, now)
+            router = self.loader.router
+            responses, parts = router.respond(requests, now)
+            self._monitor.count(router, parts, now)
         return responses
+
+    def admit(self, request: Request) -> None:
+        """Raise `BadMessage` if a request cannot be served as it asks."""
+        settings = self._context.settings
+        if request.surface is not None and not settings.surfaces:
+            self.metrics.ignore("surface", "surface: none is declared")
+        check(request, settings)
 
     def flush(self, final: bool) -> Mapping[Partition, Commit]:
         self._replies.flush(5 if final else 0)
@@ -114,7 +122,9 @@ class RankerService(Service):
 
     def _read(self, record: Record, now: float) -> Request | None:
         try:
-            request = events.decode(record.value or b"", Request, self.metrics.ignore)
+            request = events.decode(record.value or b"", Request, self._ignore)
+            if request.surface is not None or request.rules:
+                self.admit(request)
             unknown = request.reply_to and not self._replies.check(request.reply_to, now)
             if unknown and len(self._parked) < _MOST_PARKED:
                 self._parked.append(record)
@@ -124,6 +134,12 @@ class RankerService(Service):
             self._refuse(record, error, now)
             return None
         return request
+
+    def _ignore(self, field: str, flaw: str) -> None:
+        """Until surfaces are declared, an app may mean something of its own by these names."""
+        if field in ("surface", "rules") and self._context.settings.surfaces:
+            raise BadMessage("invalid", flaw)
+        self.metrics.ignore(field, flaw)
 
     def _refuse(self, record: Record, error: BadMessage, now: float) -> None:
         request_id, reply_to = events.salvage(record.value or b"")
@@ -136,7 +152,7 @@ class RankerService(Service):
             reply_to = None
         failure = Failure(error.reason, error.detail[:1000])
         self._send(record, Response(request_id, error=failure), reply_to)
-        self.metrics.requests.labels("error").inc()
+        self._monitor.refused.inc()
 
     def _send(self, record: Record, response: Response, reply_to: ReplyTo | None) -> None:
         key, headers = record.key, record.headers

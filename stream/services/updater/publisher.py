@@ -1,7 +1,7 @@
 """Numbers the updater's snapshots, and sends them and the profiles to the rankers."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from stream.core.learn import Learner
 from stream.core.model import Model
@@ -41,10 +41,14 @@ class Publisher:
         self._key_set = found.free_key_set
         self._expected_end: int | None = None
 
-    def publish(self, learner: Learner, changed_users: Iterable[str]) -> Model:
-        """Send the model as snapshot `version`, and wait until it is stored."""
+    def publish(
+        self, learner: Learner, challengers: Mapping[str, Learner], changed_users: Iterable[str]
+    ) -> snapshots.Snapshot:
+        """Send the models as snapshot `version`, and wait until it is stored."""
         context, writer = self._context, self._context.writer
-        snapshot = snapshots.Snapshot.of(learner, self.version, context.clock(), self.saved)
+        snapshot = snapshots.Snapshot.of(
+            learner, self.version, context.clock(), self.saved, challengers
+        )
         self.model = snapshot.model
         chunks = list(snapshots.encode(snapshot, self._key_set))
         self._check_alone(len(chunks))
@@ -56,7 +60,7 @@ class Publisher:
                 writer.send(topic, profiles.encode(profile), user_id.encode())
         context.deliver()
         self._key_set = 0 if self._key_set else 1
-        return snapshot.model
+        return snapshot
 
     def _check_alone(self, chunks: int) -> None:
         """The folder's lock stops a second updater there; this stops one with another folder."""

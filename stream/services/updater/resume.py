@@ -1,6 +1,7 @@
 """Chooses the model and the offsets with which the updater starts."""
 
 import logging
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -50,6 +51,11 @@ def choose_checkpoint(
             profiles=current.profiles,
             profile_times=current.profile_times,
             progress=_skipped_to(older, current),
+            challengers={
+                name: replace(own, progress=_skipped_to(own, current))
+                for name, own in older.challengers.items()
+                if not own.progress.relearn_until
+            },
         )
         return Choice(restored, behind=False)
     if (current := store.latest()) is None:
@@ -68,7 +74,7 @@ def choose_checkpoint(
 
 def _skipped_to(older: Checkpoint, current: Checkpoint) -> Progress:
     """Return the current progress, with all that the older model has not learned as gaps."""
-    progress = current.progress
+    progress = deepcopy(current.progress)
     progress.gaps = older.progress.gaps
     for source, stamps in progress.stamps.items():
         for partition, highest in stamps.items():

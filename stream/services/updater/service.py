@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from operator import ge
 from pathlib import Path
 
 import numpy as np
 
-from stream.config import Settings
+from stream.config.named import DEFAULT
+from stream.config.schema import LearnerSettings
 from stream.core.learn import Learner
 from stream.core.observation import Observation, pack
 from stream.errors import BadMessage
@@ -22,6 +24,7 @@ from stream.services.metrics import UpdaterMetrics
 from stream.services.updater import resume
 from stream.services.updater.buffer import Buffer
 from stream.services.updater.catalogue import CatalogueReader
+from stream.services.updater.challengers import Challenger
 from stream.services.updater.forgetting import Forgetting
 from stream.services.updater.monitoring import Monitor
 from stream.services.updater.publisher import Publisher
@@ -47,6 +50,7 @@ class Updater(Service):
         self.commit_interval = 1.0
         self.ready = False
         self.learner = Learner(settings.learner)
+        self.challengers: dict[str, Challenger] = {}
         self._context = context
         self._start = start
         self._features = feature_source(settings, self.metrics.bad_features)
@@ -67,14 +71,17 @@ class Updater(Service):
 
     def start(self, leaving: Callable[[], None]) -> None:
         settings, reader = self._context.settings, self.reader
-        _rehearse(settings)
+        for name in (DEFAULT, *settings.models):
+            _rehearse(settings.learner_of(name))
         self._publisher = Publisher(self._context, reader)
         self._resume()
 
         name, read = settings.topics.name("items"), self._progress.items_read
-        self._items = CatalogueReader(
-            self.learner.catalogue, read, self._dead_letters, self.metrics
-        )
+        catalogues = [
+            self.learner.catalogue,
+            *(c.learner.catalogue for c in self.challengers.values()),
+        ]
+        self._items = CatalogueReader(catalogues, read, self._dead_letters, self.metrics)
         self._items.catch_up(reader, name, self.topics[name])
         offsets = {Partition(self._input, n): at for n, at in enumerate(self._progress.offsets)}
         reader.assign(reader.positions() | offsets)
@@ -97,7 +104,9 @@ class Updater(Service):
             if topic == self._input:  # past transaction markers, which are not records
                 self._progress.offsets[number] = position
         self._finish_relearning()
-        if self._buffer:
+        if sum(each.catch_up(self._progress.offsets) for each in self.challengers.values()):
+            self._update()
+        if self._is_pending():
             self._due = min(self._due, now + update.interval)
         if self._forgetting.apply(self.learner.profiles, self._progress, now) or now >= self._due:
             self._update()
@@ -106,7 +115,7 @@ class Updater(Service):
 
     def flush(self, final: bool) -> Mapping[Partition, Commit]:
         """The commits are only for tools that watch lag: the checkpoint holds the real offsets."""
-        if final and (self._buffer or self._publisher.saved < self._publisher.version):
+        if final and (self._is_pending() or self._publisher.saved < self._publisher.version):
             self._update()
         if not self._buffer:  # then all that was read since the checkpoint taught nothing
             self._saved_offsets = list(self._progress.offsets)
@@ -116,6 +125,11 @@ class Updater(Service):
         self._store.unlock()
         self.reader.close()
         self._forgetting.close()
+        for each in self.challengers.values():
+            each.close()
+
+    def _is_pending(self) -> bool:
+        return bool(self._buffer) or any(each.buffer for each in self.challengers.values())
 
     def _resume(self) -> None:
         """Take up the model and the offsets that the checkpoints and the flags call for."""
@@ -138,6 +152,10 @@ class Updater(Service):
             progress.unpublished, progress.profiles_topic_id = None, profiles_topic.id
         if start.fresh or start.restore is not None:
             progress.skip_newer_until = ends
+        features, strip = self._features.quiet(), self._forgetting.strip
+        for name in settings.models:
+            self.challengers[name] = Challenger(name, self._context, checkpoint, features, strip)
+            self.challengers[name].start(progress, self.reader)
 
     def _finish_relearning(self) -> None:
         progress = self._progress
@@ -163,24 +181,25 @@ class Updater(Service):
                 log.warning("Not learning a later release's records (%d so far).", count)
             return
         self.metrics.repeats.inc(self._buffer.add(record.partition, stamped))
+        for each in self.challengers.values():
+            each.add(record.partition, stamped)
 
     def _update(self) -> None:
         self._publish(self._learn())
 
     def _learn(self) -> list[str]:
-        """Empty the buffer into the model. Return the users whose profile changed."""
+        """Empty the buffers into the models. Return the users whose profile changed."""
         learner, buffer = self.learner, self._buffer
         rows, clicks = max(buffer.rows, 0), max(buffer.clicks, 0)
         new, corrections = buffer.take()
         with self.metrics.fit.time():
+            for challenger in self.challengers.values():
+                challenger.learn()
             corrected = [seen for each in corrections for seen in (each.before, each.after) if seen]
             self._forgetting.strip(new + corrected)
             self._features.complete_observations(new + corrected, learner.columns)
-            carousels = learner.batch(new)
-            self._monitor.calibrate(self._publisher.model, new, carousels)
-            changed_users = learner.learn(carousels)
-            if corrections:
-                changed_users += learner.correct(*learner.correction_batch(corrections))
+            calibrate = partial(self._monitor.calibrate, self._publisher.model, new)
+            changed_users = learner.take(new, corrections, calibrate)
         learner.profiles.touch(changed_users, self._context.clock())
         self._monitor.count_outside(learner, new)
         self.metrics.rows.inc(rows)
@@ -210,23 +229,29 @@ class Updater(Service):
     def _save(self) -> None:
         context, version = self._context, self._publisher.version
         context.deliver()  # dead letters first: the checkpoint moves past their records
+        others = {name: (each.learner, each.progress) for name, each in self.challengers.items()}
         self._store.save(
-            Checkpoint.of(self.learner, version, context.clock(), self._progress, context.settings)
+            Checkpoint.of(
+                self.learner, version, context.clock(), self._progress, context.settings, others
+            )
         )
         self._publisher.saved = version
         self._saved_offsets = list(self._progress.offsets)
 
     def _send(self, changed_users: Iterable[str]) -> None:
-        model = self._publisher.publish(self.learner, changed_users)
+        others = {name: c.learner for name, c in self.challengers.items() if not c.is_behind}
+        snapshot = self._publisher.publish(self.learner, others, changed_users)
+        for name in self.challengers:
+            self.metrics.served.labels(name).set(name in snapshot.challengers)
         self._catalogue_due = np.inf
-        self._monitor.describe(model, int(self.learner.layout.ledger.retired[0]))
+        self._monitor.describe(snapshot.model, int(self.learner.layout.ledger.retired[0]))
         self.metrics.version.set(self._publisher.version)
         log.debug("Published version %d.", self._publisher.version)
 
 
-def _rehearse(settings: Settings) -> None:
+def _rehearse(settings: LearnerSettings) -> None:
     """Learn made-up carousels and drop the result, so that no real batch waits on a compiler."""
-    learner = Learner(settings.learner)
+    learner = Learner(settings)
     width = settings.policy.features or 1
     made_up = [Observation("", 0, ["a"], [0][:n], 1, features=pack([n] * width)) for n in (0, 1)]
     learner.learn(learner.batch(made_up))

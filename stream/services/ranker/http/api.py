@@ -1,12 +1,17 @@
 """The routes. To add one, write its handler and give it a line in `Api.routes`."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from importlib.resources import files
 
 from stream import events, limits
+from stream.errors import BadMessage
 from stream.events import Impression, Item, Request, Response
 from stream.kafka.deletions import Deleter
+from stream.rules import Rules
+from stream.services import rules
 from stream.services.loop import Context
 from stream.services.ranker.http import bodies, openapi, public
 from stream.services.ranker.http.batcher import Batcher
@@ -16,6 +21,9 @@ from stream.services.ranker.http.recorder import Entry, Recorder
 from stream.services.ranker.http.request_ids import RequestIds
 from stream.services.ranker.http.route import Call, Refusal, Role, Route
 from stream.services.ranker.service import RankerService
+
+_RULES = "/v1/surfaces/{name}/rules"
+_RULES_WAIT_S, _RULES_LOOK_S = 2, 0.02
 
 
 class Api:
@@ -43,6 +51,9 @@ class Api:
                 most_bytes=bodies.ITEMS_BYTES,
             ),
             _storing("DELETE", "/v1/items/{id}", Role.SECRET, self.delete_item),
+            Route("GET", _RULES, Role.SECRET, self.get_rules, gives=Rules),
+            _storing("PUT", _RULES, Role.SECRET, self.put_rules, takes=Rules),
+            _storing("DELETE", _RULES, Role.SECRET, self.reset_rules),
             _storing("DELETE", "/v1/users/{id}", Role.SECRET, self.delete_user),
             Route("GET", "/openapi.json", Role.ANYONE, self.describe, gives=dict),
             Route("GET", "/carousel.js", Role.ANYONE, self.script, media_type="text/javascript"),
@@ -64,6 +75,11 @@ class Api:
         if is_public:
             public.check_request(bodies.field_names(call.body))
         request = bodies.read_request(call.body)
+        if is_public:
+            public.check_rules(request.rules)
+        if request.surface is not None or request.rules:
+            with _refusing(400, "The request"):
+                self._ranker.admit(request)
         response = await self._batcher.rank(request)
         if is_public or not request.request_id:
             response.request_id = self._ids.make(response.items or [], self._context.clock())
@@ -76,6 +92,10 @@ class Api:
         read, now = bodies.read_events(call.body), self._context.clock()
         if call.role is Role.PUBLIC:
             read = [public.event(e, self._ids, now, f"Event {at}") for at, e in enumerate(read)]
+        for at, event in enumerate(read if (settings := self._context.settings).surfaces else ()):
+            if isinstance(event, Impression) and event.surface is not None:
+                with _refusing(400, f"Event {at}"):
+                    settings.surface(event.surface)
         return await self._store(
             [
                 (
@@ -89,7 +109,7 @@ class Api:
 
     async def put_items(self, call: Call) -> bytes:
         """Add items to the catalogue, or change them. Other items stay."""
-        items, served = bodies.read_items(call.body), self._ranker.loader.responder.ranker
+        items, served = bodies.read_items(call.body), self._ranker.loader.router.default.ranker
         count = int(served.active.sum())
         for item_id, active in {item.item_id: item.active for item in items}.items():
             number = served.numbers.get(item_id)
@@ -104,6 +124,22 @@ class Api:
         """Take an item out of the catalogue."""
         item = Item(bodies.read_id(call.parameters["id"]), active=False)
         return await self._store([("items", item.item_id, events.encode(item))])
+
+    async def get_rules(self, call: Call) -> bytes:
+        """Get the rules that a surface follows now."""
+        return events.encode(self._ranker.loader.router.rules[self._surface(call)])
+
+    async def put_rules(self, call: Call) -> bytes:
+        """Replace a surface's rules, on every ranker."""
+        name = self._surface(call)
+        with _refusing(400, "The rules"):
+            edited = rules.checked(bodies.read_object(call.body), name, self._context.settings)
+        return await self._store_rules(name, events.encode(edited), edited)
+
+    async def reset_rules(self, call: Call) -> bytes:
+        """Go back to the rules of a surface's settings."""
+        name = self._surface(call)
+        return await self._store_rules(name, None, self._context.settings.surface(name).rules)
 
     async def delete_user(self, call: Call) -> bytes:
         """Forget a user's profile, and strip the user from every carousel so far."""
@@ -129,6 +165,21 @@ class Api:
             raise Refusal(503, "stopping", "This ranker is stopping.")
         return b"200 OK\n"
 
+    def _surface(self, call: Call) -> str:
+        name = bodies.read_id(call.parameters["name"])
+        with _refusing(404, "The path"):
+            self._context.settings.surface(name)
+        return name
+
+    async def _store_rules(self, name: str, value: bytes | None, expected: Rules) -> bytes:
+        """Wait a moment for this ranker to follow them, so that an editor sees the change."""
+        accepted = await self._store([("rules", name, value)])
+        for _ in range(round(_RULES_WAIT_S / _RULES_LOOK_S)):
+            if self._ranker.loader.router.rules[name] == expected:
+                break
+            await asyncio.sleep(_RULES_LOOK_S)
+        return accepted
+
     def _respond(self, requests: Sequence[Request]) -> Sequence[Response]:
         self._metrics.batch.observe(len(requests))
         return self._ranker.respond(requests, self._context.clock())
@@ -136,6 +187,15 @@ class Api:
     async def _store(self, entries: Sequence[Entry]) -> bytes:
         await self._recorder.store(entries)
         return events.encode(Accepted(len(entries)))
+
+
+@contextmanager
+def _refusing(status: int, place: str) -> Iterator[None]:
+    try:
+        yield
+    except BadMessage as error:
+        status = 413 if error.reason == "oversized" else status
+        raise Refusal(status, error.reason, f"{place}: {error.detail}.") from None
 
 
 # A route that answers 202 once Kafka has its records, and 503 while it cannot.

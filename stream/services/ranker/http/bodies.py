@@ -87,6 +87,11 @@ def read_items(body: bytes) -> list[Item]:
     return [Item(*msgspec.structs.astuple(item)) for item in read]
 
 
+def read_object(body: bytes) -> dict[str, Any]:
+    found: dict[str, Any] = _split(_WHOLE_NUMBERS, body, "The body")
+    return found
+
+
 def read_id(text: str) -> str:
     """Check an id that is part of a path."""
     if len(text) > limits.ID_LENGTH:

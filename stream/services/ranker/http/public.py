@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from stream.events import Click, Impression, Response
+from stream.rules import Rules
 from stream.services.ranker.http.request_ids import RequestIds
 from stream.services.ranker.http.route import Refusal
 
@@ -20,10 +21,20 @@ REQUEST_FIELDS = frozenset(
         "visible",
         "candidates",
         "exclude",
+        "rules",  # but only a filter
     }
 )
 # Features, a segment and attributes may come from the users file, so none of them goes back.
-RESPONSE_FIELDS = ("request_id", "items", "policy", "model_version", "timestamp", "visible")
+RESPONSE_FIELDS = (
+    "request_id",
+    "items",
+    "policy",
+    "model_version",
+    "timestamp",
+    "visible",
+    "surface",
+    "variant",
+)
 # The joiner takes all else of an impression from its response.
 IMPRESSION_FIELDS = ("request_id", "items", "timestamp", "visible")
 CLICK_FIELDS = ("request_id", "item_id", "timestamp")
@@ -32,6 +43,11 @@ CLICK_FIELDS = ("request_id", "item_id", "timestamp")
 def check_request(fields: Iterable[str]) -> None:
     if closed := set(fields) - REQUEST_FIELDS:
         raise Refusal(403, "forbidden", f"The public key may not send {min(closed)!a}.")
+
+
+def check_rules(rules: Rules | None) -> None:
+    if rules and rules != Rules(filter=rules.filter):
+        raise Refusal(403, "forbidden", "Of the rules, the public key may send only a filter.")
 
 
 def response(whole: Response) -> Response:

@@ -1,0 +1,36 @@
+"""Compiles the kernels or loads them from disk, which the first request would wait for."""
+
+import numpy as np
+
+from stream.batch import EMPTY, Bools, Ints
+from stream.config.ranking import XquadSettings
+from stream.core.rank.chunks import Chunk
+from stream.core.rank.pool import Pool
+from stream.core.rank.random_lists import random_lists
+from stream.core.rank.tiles import top_k_of_tiles
+from stream.core.rank.top_k import NO_FACTORS, top_k
+from stream.diversity import xquad
+from stream.diversity.caps import Caps, Frame, complete, place
+from stream.policies.protocol import Scores
+
+_KEPT_BYTES = 16 * 2**20
+
+
+def warm_up() -> None:
+    # Once glibc has seen a block this large freed, it keeps smaller ones for reuse. Otherwise each
+    # batch's scores get fresh pages from the system, which costs more than computing them.
+    np.empty(_KEPT_BYTES, np.uint8)
+    rng, allowed, masks = np.random.default_rng(0), np.ones((1, 1), bool), np.zeros(1, np.int64)
+    sizes, ones = masks + 2, np.ones((1, 1), np.float32)
+    best, drawn = top_k(Scores(ones, ones), allowed, masks, masks + 1, rng)
+    top_k_of_tiles([Scores(ones, ones)], allowed, masks, masks + 1, rng)
+    xquad(best, drawn, allowed[0], np.ones(1), sizes, XquadSettings(), weights=0)
+
+    def draw(rows: Ints, allowed: Bools, masks: Ints) -> Ints:
+        return np.full_like(best, EMPTY)
+
+    lists, caps = np.full((1, 2), EMPTY, np.int32), Caps.none(1)
+    place(lists, best, best, allowed, masks, caps)
+    complete(lists, sizes, best, draw, allowed, masks, caps)
+    pool = Pool(masks, None, allowed[0], np.zeros(0))
+    random_lists(Chunk(pool, masks, sizes, allowed, masks, NO_FACTORS, Frame(lists, caps)), 2, rng)
