@@ -1,10 +1,13 @@
 """What a ranker reports of its lists, against figures worked out by hand."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from stream import policies
-from stream.core.rank import Ranked
+from stream.core.rank import Answers, Ranked
+from stream.core.rank.router import Route
 from stream.kafka.transport import Record
 from stream.services.metrics import FewLabels, RankerMetrics
 from stream.services.ranker.monitoring import Monitor
@@ -23,7 +26,10 @@ def value(metrics, name, **labels):
 
 def serve(served, serving, *lists, now):
     items = np.array([[serving.item_ids.index(item) for item in row] for row in lists])
-    served.count(serving, requests(len(lists), items.shape[1]), Ranked(items, {}), now)
+    route, responder = Route(None, "default"), SimpleNamespace(ranker=serving)
+    router = SimpleNamespace(responders={route: responder}, default=responder)
+    answers = Answers(lists, requests(len(lists), items.shape[1]), Ranked(items, {}))
+    served.count(router, {route: answers}, now)
     served.report(now)
 
 

@@ -73,7 +73,7 @@ def test_snapshot():
 
 
 def test_profile():
-    assert profiles.decode((GOLDEN / "profile").read_bytes()) == (2, 5)
+    assert profiles.decode((GOLDEN / "profile").read_bytes()) == (2, 5, b"")
 
 
 def test_observations():

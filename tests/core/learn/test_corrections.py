@@ -54,7 +54,7 @@ def test_a_withdrawn_carousel_leaves_no_trace():
     made, _ = corrected(seen([3]), None, name="bernoulli-ts")
 
     assert not made.rows.any() and not made.clicks.any() and not made.policy.seen.any()
-    assert made.profiles.by_user["u"] == (0, 0)
+    assert made.profiles.by_user["u"] == (0, 0, b"")
 
 
 def test_a_correction_has_decayed_as_far_as_its_carousel():

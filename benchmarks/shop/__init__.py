@@ -1,0 +1,1 @@
+"""Editors' rules and purchases: what the first cost, and what the second earn."""
