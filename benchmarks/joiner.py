@@ -25,7 +25,7 @@ _CLICKED_EVERY = 20  # carousels
 _LATE_EVERY = 10  # clicks, of which one comes for a carousel from any time before
 _BATCH = 5000
 _AHEAD = 40_000  # carousels sent and not yet joined
-_EXPECTED_RATE = 6000  # carousels a second at the least, from which the horizon is set
+_EXPECTED_RATE = 2500  # carousels a second at the least, from which the horizon is set
 
 
 class Events:
