@@ -77,7 +77,11 @@ def list_(settings: Settings, as_json: bool) -> None:
     """Print the active items; with --json, their attributes too."""
     listing = read_catalogue(KafkaBroker(settings), settings.topics)
     active = sorted(listing.active)
-    described = {item_id: own for item_id in active if (own := listing.attributes[item_id])}
+    described = {
+        item_id: dict(sorted(own.items()))
+        for item_id in active
+        if (own := listing.attributes[item_id])
+    }
     result = {"active": active, "attributes": described} if described else {"active": active}
     report(result, as_json, "\n".join(active))
 

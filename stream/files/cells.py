@@ -14,6 +14,7 @@ from stream.files.database import Database, literal
 # How databases and pandas write a gap. NA and None do too, but may also be a name or a country.
 NULLS = ("", r"\N", "NULL", "null", "NaN", "<NA>")
 GAPS = (*NULLS, "NA", "nan", "None", "NaT")
+ABSENT = "NULL::VARCHAR"  # the SQL for a column that a file lacks
 
 _SPACES = " \t\u00a0"
 _GROUPED = r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"  # 1,234.5
@@ -24,6 +25,8 @@ _ZEROS = r"[.,](00?|0000+)$"  # of 10.0, but not of 10.000, which may be ten tho
 _ROUNDED = r"\d[.,]\d+[eE]\+\d+"  # a long id that has been through a float
 _DISGUISED = """(strlen({0}) > length({0}) AND ({0} != nfc_normalize({0})
     OR contains({0}, '\u00a0') OR contains({0}, '\u200b'))) OR contains({0}, chr(0))"""
+_WHOLE = rf"""WHEN contains({{0}}, '.') OR contains({{0}}, ',')
+    THEN regexp_replace({{0}}, '^(-?\d+){_ZEROS}', '\1')"""
 
 Mark = Literal[".", ","] | None  # the decimal mark, if it is known
 
@@ -52,8 +55,8 @@ def between(low: float, high: float, expected: str, *, whole: bool = False) -> K
     return Kind(expected, valid, "TRY_CAST({0} AS BIGINT)" if whole else "{0}", numeric=True)
 
 
-_YES = "('1', '1.0', '1,0', 'true', 't', 'yes', 'y')"
-_NO = "('0', '0.0', '0,0', 'false', 'f', 'no', 'n')"
+_YES = ["1", "1.0", "1,0", "true", "t", "yes", "y"]
+_NO = ["0", "0.0", "0,0", "false", "f", "no", "n"]
 
 TEXT = Kind("text", "true")
 CATEGORY = Kind("text", "true", gaps=NULLS, label=True)
@@ -72,8 +75,8 @@ FEATURE = replace(
 )
 FLAG = Kind(
     "1 or 0, true or false",
-    f"(lower({{0}}) IN {_YES} OR lower({{0}}) IN {_NO})",
-    f"lower({{0}}) IN {_YES}",
+    f"list_contains({_NO + _YES}, lower({{0}}))",
+    f"list_contains({_YES}, lower({{0}}))",
     label=True,
 )
 
@@ -97,14 +100,11 @@ class Parser:
         }
         numbers = (cell for name, kind in kinds.items() if kind.numeric for cell in first[name])
         self._mark = _decimal_mark(numbers, delimiter) if delimiter else "."
-        self._kinds, self._cells = kinds, dict(cells)
-        for name, kind in kinds.items():
-            whole = (re.fullmatch(rf"-?\d+({_ZEROS})?", cell) for cell in first[name])
-            if kind.label and cells[name] != "NULL" and all(whole):
-                stripped = rf"'^\s*(-?\d+){_ZEROS}', '\1'"
-                self._cells[name] = f"""CASE WHEN suffix({cells[name]}::VARCHAR, '0')
-                    THEN regexp_replace({cells[name]}::VARCHAR, {stripped})
-                    ELSE {cells[name]}::VARCHAR END"""
+        self._kinds, self._cells = kinds, cells
+        is_whole = re.compile(rf"-?\d+({_ZEROS})?").fullmatch
+        self._whole = {
+            n for n, kind in kinds.items() if kind.label and all(map(is_whole, first[n]))
+        }
         self.nested = [
             name for name, kind in kinds.items() if kind.single and are_nested(first[name])
         ]
@@ -126,8 +126,8 @@ class Parser:
         """Return the first id or label of the part just read that is not as one would type it."""
         cells = [
             f"v{at}"
-            for at, kind in enumerate(self._kinds.values())
-            if kind.label and kind.value == "{0}"
+            for at, (name, kind) in enumerate(self._kinds.items())
+            if kind.label and kind.valid != FLAG.valid and self._cells[name] != ABSENT
         ]
         odd = (f"CASE WHEN {_DISGUISED.format(cell)} THEN {cell} END" for cell in cells)
         query = f"SELECT line, coalesce({', '.join([*odd, 'NULL'])}) AS cell FROM part"
@@ -135,9 +135,14 @@ class Parser:
 
     def _query(self, part: str, plain: bool) -> str:
         """Return each row's values, and as its `fault` the first bad cell's place and text."""
-        raw, parsed, values, faults = [], [], [], []
+        raw, parsed, values, faults = ["line"], ["*"], [], ["WHEN false THEN ''"]
         for at, (name, kind) in enumerate(self._kinds.items()):
-            cell, own, gaps = f"r{at}", f"p{at}", f"({', '.join(map(literal, kind.gaps))})"
+            cell, own = f"r{at}", f"p{at}"
+            if self._cells[name] == ABSENT:
+                values.append(
+                    f"{kind.value.format('NULL::DOUBLE' if kind.numeric else ABSENT)} AS v{at}"
+                )
+                continue
             value, valid = kind.value.format(own), kind.valid.format(own)
             wrong = f"({valid}) IS NOT TRUE"
             if kind.numeric:
@@ -146,15 +151,17 @@ class Parser:
                 parsed.append(f"{number} AS {own}")
                 if not kind.required:
                     value = f"CASE WHEN {valid} THEN {value} END"
-                    wrong += f" AND trim({cell}::VARCHAR) NOT IN {gaps}"
+                    wrong += f" AND NOT {_among(f'trim({cell}::VARCHAR)', kind.gaps)}"
             else:
                 raw.append(f"{_trimmed(self._cells[name])} AS {cell}")
-                parsed.append(f"CASE WHEN {cell} NOT IN {gaps} THEN {cell} END AS {own}")
+                whole = _WHOLE.format(cell) if name in self._whole else ""
+                gap = f"strlen({cell}) <= 4 AND {_among(cell, kind.gaps)}"
+                parsed.append(f"CASE WHEN {gap} THEN NULL {whole} ELSE {cell} END AS {own}")
                 wrong += f" OR {own} IS NULL" if kind.required else f" AND {own} NOT NULL"
             values.append(f"{value} AS v{at}")
             faults.append(f"WHEN {wrong} THEN concat('{at}:', {cell}::VARCHAR)")
         return f"""SELECT line, {", ".join(values)}, CASE {" ".join(faults)} END AS fault FROM (
-            SELECT *, {", ".join(parsed)} FROM (SELECT line, {", ".join(raw)} FROM ({part})))"""
+            SELECT {", ".join(parsed)} FROM (SELECT {", ".join(raw)} FROM ({part})))"""
 
     def _complaint(self, at: str, cell: str) -> str:
         (name, kind), cell = list(self._kinds.items())[int(at)], cell.strip()
@@ -187,6 +194,11 @@ def nested(cell: str, steps: Sequence[str]) -> str:
     return f"""CASE WHEN json_valid({cell}::VARCHAR) THEN coalesce(
         json_extract_string({cell}::VARCHAR, {one}),
         nullif(to_json(json_extract({cell}::VARCHAR, {each}))::VARCHAR, '[]')) END"""
+
+
+def _among(cell: str, values: Iterable[str]) -> str:
+    """Return what `IN` would, without the join that DuckDB plans for it."""
+    return f"list_contains([{', '.join(map(literal, values))}], {cell})"
 
 
 def _trimmed(cell: str) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -24,9 +25,12 @@ _SESSION = """SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET binary_
 
 
 @contextmanager
-def database(failure: str = "The data cannot be read.") -> Iterator[Database]:
-    """Open a database. One of its errors becomes a message that starts with `failure`."""
-    with closing(duckdb.connect(config=_CONFIG)) as connection:
+def database(failure: str = "The data cannot be read.", *, own: bool = False) -> Iterator[Database]:
+    """Connect, for temporary tables only unless the database is to be one's `own`.
+
+    An error of DuckDB's becomes a message that starts with `failure`.
+    """
+    with closing(duckdb.connect(config=_CONFIG) if own else _shared().cursor()) as connection:
         try:
             yield connection.execute(_SESSION)
         except duckdb.OutOfMemoryException:
@@ -37,6 +41,12 @@ def database(failure: str = "The data cannot be read.") -> Iterator[Database]:
             if isinstance(error.__cause__, KeyboardInterrupt):  # Ctrl-C during a query
                 raise KeyboardInterrupt from None
             raise
+
+
+@cache
+def _shared() -> Database:
+    """Opening a database takes longer than reading a small file."""
+    return duckdb.connect(config=_CONFIG)
 
 
 def literal(text: str | None) -> str:

@@ -61,7 +61,7 @@ class QueryResult(ParquetFile):
     def __init__(self, query: str, files: Sequence[Path]) -> None:
         folder = Path(mkdtemp(prefix="carousel-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        with database("--query failed.") as db:
+        with database("--query failed.", own=True) as db:
             kinds = [statement.type for statement in db.extract_statements(query)]
             if kinds != [duckdb.StatementType.SELECT]:
                 raise CarouselError("--query takes one SELECT, such as SELECT * FROM input.")

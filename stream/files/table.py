@@ -126,7 +126,9 @@ class Table:
         warn = ignore if on_bad is ignore else self._reading.warn
         with database(f"{self.path} cannot be read.") as db:
             for file, source in enumerate(self._sources):
-                found = {name: (self._find(file, name) or ("", "NULL"))[1] for name in columns}
+                found = {
+                    name: (self._find(file, name) or ("", cells.ABSENT))[1] for name in columns
+                }
                 parser = None
                 for part in source.parts(db, on_bad, on_read):
                     parser = parser or self._parser(db, part, source, found, columns)

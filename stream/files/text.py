@@ -101,7 +101,8 @@ class TextFile:
                     while (rest := reader.readline(LINE_LENGTH)) and not rest.endswith("\n"):
                         pass
                 lines += [unended] * bool(unended and not content.damage)
-                for at in [at for at, line in enumerate(lines) if len(line) > LINE_LENGTH]:
+                while len(longest := max(lines, key=len, default="")) > LINE_LENGTH:
+                    at = lines.index(longest)
                     detail = f"it is past the limit of {LINE_LENGTH:,} characters"
                     on_bad(BadLine(f"{self.path} line {first + at}", "oversized", detail))
                     lines[at] = ""

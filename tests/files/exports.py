@@ -69,7 +69,9 @@ def save(path, content):
         path.write_text("".join(json.dumps(row) + "\n" for row in content))
         if path.suffix == ".parquet":
             with database() as db:
-                db.execute(f"CREATE TABLE t AS FROM read_json({only(path)}, hive_partitioning = 0)")
+                db.execute(
+                    f"CREATE TEMP TABLE t AS FROM read_json({only(path)}, hive_partitioning = 0)"
+                )
                 db.table("t").write_parquet(str(path))
     return path
 

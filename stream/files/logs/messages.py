@@ -1,6 +1,8 @@
 """Logs as JSON: the services' own messages, or events of the same fields."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 
 import msgspec
@@ -9,7 +11,7 @@ from stream import events, limits
 from stream.errors import BadMessage, CarouselError
 from stream.files.attributes import bare
 from stream.files.dates import Ambiguous, Dates
-from stream.files.logs.entry import Click, Entry, Event, LogOptions
+from stream.files.logs.entry import Click, Entry, Event, Impression, LogOptions
 from stream.files.logs.fields import FIELDS, Converter, entry_of, type_named
 from stream.files.names import key
 from stream.files.paths import partitions
@@ -17,7 +19,10 @@ from stream.files.records import JsonFile, Record, dig, parse
 from stream.files.text import BadLine, OnBad, OnRead
 
 _OURS = {key(name): name for name in (*FIELDS, "position", "click", "clicked")}
-_decode = msgspec.json.Decoder(Event).decode
+_DOUBTFUL = re.compile(r'"(model_version|error|click|clicked|Type|TYPE)"')  # without a `type`
+_decode_typed = msgspec.json.Decoder(Event).decode
+_decode_impression = msgspec.json.Decoder(Impression).decode
+_decode_click = msgspec.json.Decoder(Click).decode
 
 
 class Messages:
@@ -75,11 +80,8 @@ class Messages:
     def _read(self, line: str, number: int, as_written: bool) -> list[Entry]:
         if len(line) > limits.MESSAGE_BYTES:
             raise BadMessage("oversized", f"it is past the limit of {limits.MESSAGE_BYTES:,} bytes")
-        if as_written and '"clicked_items"' not in line:
-            try:
-                return [entry_of(_decode(line), self._file, number)]
-            except (ValueError, RecursionError):
-                pass
+        if as_written and '"clicked_items"' not in line and (event := _as_written(line)):
+            return [entry_of(event, self._file, number)]
         record = parse(line)
         fields = self._renamed(record)
         if self._attributes:
@@ -102,6 +104,17 @@ class Messages:
     def _timestamps(self) -> Iterator[str]:
         records = chain.from_iterable(self._source.records())
         return (str(self._renamed(record).get("timestamp")) for _, record in records)
+
+
+def _as_written(line: str) -> Event | None:
+    """Return the message quickly, if it is just as the services would take it."""
+    event: Event | None = None
+    with suppress(ValueError, RecursionError):
+        if '"type"' in line:
+            event = _decode_typed(line)
+        elif not _DOUBTFUL.search(line):
+            event = _decode_impression(line) if '"items"' in line else _decode_click(line)
+    return event
 
 
 def _attribute(record: Record, name: str) -> object:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,7 @@ class LogTable:
 
     def checked(self, batch: Batch, on_bad: OnBad) -> tuple[Batch, list[float | None]]:
         """Return the good rows of slots, with their positions from 1, and their times."""
-        good, times = np.ones(len(batch["line"]), bool), []
+        good = np.ones(len(batch["line"]), bool)
 
         def reject(rows: Bools, detail: str) -> None:
             for line in batch["line"][rows & good].tolist():
@@ -106,14 +107,16 @@ class LogTable:
                 "--first-position 1 rejects the row."
             )
         reject(batch["position"] == 0, "position is 0, not 1 or more")
-        for row, text in enumerate(batch["timestamp"].tolist()):
+        texts, lines = batch["timestamp"].tolist(), batch["line"].tolist()
+        times: dict[str | None, float | None] = {}
+        for row in np.flatnonzero(good).tolist():
             try:
-                if good[row]:
-                    times.append(self._seconds(text, batch["line"][row]))
+                if texts[row] not in times:
+                    times[texts[row]] = self._seconds(texts[row], lines[row])
             except BadMessage as error:
                 good[row] = False
-                on_bad(BadLine(self.place(batch["line"][row]), error.reason, error.detail))
-        return _rows(batch, good), times
+                on_bad(BadLine(self.place(lines[row]), error.reason, error.detail))
+        return _rows(batch, good), [times[text] for text in compress(texts, good.tolist())]
 
     def _holds_types(self, name: str) -> bool:
         """A column named `type` may as well hold "album", so its cells decide."""
