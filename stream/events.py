@@ -23,6 +23,7 @@ Features = Annotated[list[float], Meta(max_length=limits.FEATURES)]
 Choices = Annotated[list[Id], Meta(max_length=limits.CANDIDATES)]
 Chance = Annotated[float, Meta(gt=0, le=1)]
 Propensities = Annotated[Sequence[Chance], Meta(max_length=limits.SLOTS)]
+Draws = Annotated[int, Meta(ge=1)]
 Visible = Annotated[int, Meta(ge=1, le=limits.SLOTS)]
 Amount = Annotated[float, Meta(ge=-limits.FEATURE_MAGNITUDE, le=limits.FEATURE_MAGNITUDE)]
 Labels = Annotated[list[Label], Meta(max_length=limits.ATTRIBUTE_VALUES)]
@@ -96,6 +97,12 @@ class Response(Message):
     surface: Label | None = None
     variant: Label | None = None  # the arm that served it
     remember: Labels | None = None  # what its rules need to have kept of users
+    # With `propensities`, for backtests:
+    draws: Draws | None = None  # that they are shares of, unless exact
+    candidates: Choices | None = None
+    exclude: Choices | None = None  # with the items that rules hid from the user
+    rules: Rules | None = None  # the request's
+    surface_rules: Rules | None = None
 
 
 class Impression(Message):
@@ -160,6 +167,13 @@ OF_THE_USER = ("user_id", "features", "segment", "attributes", "context_items")
 # The first release ignored these names, so an app may be sending them with a meaning of its own.
 _CONTEXT = {"attributes": Attributes, "context_items": ContextItems, "surface": Label}
 _EXPLANATION = {"scores": Scores, "reasons": Reasons, "influences": Influences}
+_FOR_BACKTESTS = {
+    "draws": Draws,
+    "candidates": Choices,
+    "exclude": Choices,
+    "rules": Rules,
+    "surface_rules": Rules,
+}
 IGNORABLE: dict[type[Message], dict[str, Any]] = {
     Request: {**_CONTEXT, "visible": Visible, "explain": bool, "rules": Rules},
     Response: {
@@ -168,6 +182,7 @@ IGNORABLE: dict[type[Message], dict[str, Any]] = {
         "visible": Visible,
         "variant": Label,
         "remember": Labels,
+        **_FOR_BACKTESTS,
     },
     Impression: _CONTEXT,
     Click: {"kind": Label, "value": Amount, "event_id": Id},
@@ -271,11 +286,11 @@ def _readable(name: str, value: object, kind: Any, on_ignored: OnIgnored | None)
         value = kept or None
         if len(encode(value)) > limits.ATTRIBUTE_BYTES:
             flaws, value = [f"attributes: past the limit of {limits.ATTRIBUTE_BYTES:,} bytes"], None
-    elif name == "rules":
+    elif kind is Rules:
         try:
             value = rules.read(value)
         except ValueError as error:
-            flaws, value = [f"rules: {error}"], None
+            flaws, value = [f"{name}: {error}"], None
     elif flaw := _flaw(value, kind):
         flaws, value = [f"{name}: {flaw}"], None
     if flaws and on_ignored:

@@ -74,7 +74,7 @@ def trial(
         for name, own in chosen.items():
             earned[name] += world.chances(users[rows], own[:, :VISIBLE]).sum()
     return {
-        name: (earned[name] / (carousels * VISIBLE), policy.estimators.estimates())
+        name: (earned[name] / (carousels * VISIBLE), policy.sources["stated"].estimates())
         for name, policy in backtest.policies.items()
     }
 

@@ -41,6 +41,7 @@ def export(
         advance = partial(bar.advance, bar.add_task("", total=None))
         done = export_events(KafkaBroker(settings), settings, file, now, start, end, advance)
     counts = ", ".join(f"{count:,} {role}" for role, count in done.counts.items())
+    counts += f", {done.item_changes:,} changes to items" if done.item_changes else ""
     lines = [f"Wrote {counts} to {out}."]
     if done.rejected:
         lines.append(f"Left out {done.rejected.total():,} that are not valid messages, such as:")

@@ -39,7 +39,11 @@ from stream.offline.replay.variants import Plan
     "--baseline", metavar="VARIANT", help="The variant that the others are compared with."
 )
 @click.option("--split", metavar="A=90,B=10", help="The variants' planned shares of the users.")
-@click.option("--policy", metavar="A,B", help=f"Backtest any of {', '.join(policies.POLICIES)}.")
+@click.option(
+    "--policy",
+    metavar="A,B",
+    help=f"Backtest any of {', '.join(policies.POLICIES)}, or a declared model.",
+)
 @setting("--visible", "join.visible", metavar="N", help="Slots seen without swiping.  [default: 3]")
 @setting("--window", "join.window", metavar="TIME", help="The join's window.  [default: 10m]")
 @setting("--feedback", "policy.feedback", type=click.Choice(get_args(FeedbackRule)))
@@ -143,7 +147,8 @@ def _policies(listed: str | None, settings: Settings, saving: bool) -> Sequence[
         listed = default if saving else ""
     names = list(dict.fromkeys(filter(None, map(str.strip, listed.split(",")))))
     for name in names:
-        policies.check(name)
+        if name not in settings.models:
+            policies.check(name)
     if saving and len(names) != 1 and default not in names:
         raise CarouselError("--save-model saves one policy. Name it with --set policy.name=NAME.")
     return names

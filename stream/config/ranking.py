@@ -60,6 +60,12 @@ class RankSettings(Section, frozen=True):
     control_share: Annotated[
         float, Meta(ge=0, le=1, description="Share of random lists, sent with propensities.")
     ] = 0
+    propensity_share: Annotated[
+        float, Meta(ge=0, le=1, description="Share of the policy's own lists with propensities.")
+    ] = 0
+    propensity_draws: Annotated[
+        int, Meta(ge=2, le=10_000, description="How often such a list is drawn to find them.")
+    ] = 100
     reply_topics: Annotated[
         tuple[str, ...],
         Meta(description="Patterns of topics that `reply_to` may name, beside the replies topic."),

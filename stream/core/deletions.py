@@ -6,7 +6,7 @@ from math import inf
 
 from msgspec import Struct
 
-from stream.events import OF_THE_USER
+from stream.events import OF_THE_USER, Response
 
 _GRACE_S = 10  # for requests and events that were on their way, and for clocks that differ
 
@@ -57,3 +57,6 @@ def strip(event: object) -> None:
     """Take all that names or describes the user out of an impression, response or observation."""
     for name in OF_THE_USER:
         setattr(event, name, None)
+    if isinstance(event, Response) and (event.candidates or event.exclude or event.rules):
+        # These may tell what the user bought, and the propensities mean nothing without them.
+        event.candidates = event.exclude = event.rules = event.propensities = event.draws = None

@@ -12,8 +12,8 @@ from stream.core.learn.catalogue import Listing
 from stream.core.observation import Observation
 from stream.demo.traffic import Traffic
 from stream.errors import BadMessage
+from stream.kafka.items import read_item
 from stream.kafka.transport import Commit, Partition, Record, partitions_of
-from stream.services.items import read_item
 from stream.services.loop import Context
 from stream.wire import observations
 from stream.world import World

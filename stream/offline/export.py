@@ -11,10 +11,12 @@ from stream import events
 from stream.config import Settings
 from stream.core.deletions import Deletions, strip
 from stream.errors import BadMessage, CarouselError
+from stream.files.logs.entry import Item
 from stream.files.logs.messages import log_line
 from stream.kafka import topics
 from stream.kafka.broker import KafkaBroker
 from stream.kafka.deletions import DeletionsReader
+from stream.kafka.items import read_item
 from stream.kafka.transport import Record, partitions_of, read_to_end
 
 # Impressions are read first, so that every click made before the last of them is read too.
@@ -34,6 +36,7 @@ class Exported:
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_KINDS, 0))
     still_open: int = 0  # impressions whose window has not ended, and may yet be clicked
     open_to_rewards: int = 0  # others, for which only a reward's longer window has not
+    item_changes: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
     examples: list[str] = field(default_factory=list)
 
@@ -56,12 +59,14 @@ def export_events(
     """Write the events stamped from `since` to just before `until`.
 
     An impression near either end also keeps its clicks, rewarded events and response from beyond
-    that end, or the cut would turn clicks into skips.
+    that end, or the cut would turn clicks into skips. If any list has propensities, the catalogue
+    follows, for a backtest to know which items were active.
     """
     window, done = settings.join.window, Exported()
     windows = {kind: reward.window or window for kind, reward in settings.rewards.items()}
     longest = max([window, *windows.values()])
     near_an_end: set[str] = set()
+    with_propensities = False
     topics.require(broker, settings.topics, list(_KINDS))
     deletions, forgotten = _forgotten(broker, settings, since - settings.join.horizon_s - _SKEW_S)
     for role, kind in _KINDS.items():
@@ -94,12 +99,24 @@ def export_events(
                     done.reject(record, error)
                 continue
             done.counts[role] += 1
+            with_propensities |= bool(getattr(event, "propensities", None))
             if role == "impressions":
                 done.still_open += time + window > now
                 done.open_to_rewards += time + window <= now < time + longest
                 if time - since <= window or until - time <= longest:
                     near_an_end.add(event.request_id)
+    if with_propensities and broker.describe([settings.topics.name("items")]):
+        done.item_changes = sum(bool(out.write(line)) for line in _catalogue(broker, settings))
     return done
+
+
+def _catalogue(broker: KafkaBroker, settings: Settings) -> Iterator[bytes]:
+    """Return the lines of all changes that Kafka has kept, as an item's only one may be recent."""
+    for record in _records(broker, settings, "items", -inf):
+        with suppress(BadMessage):
+            item = read_item(record)
+            line = Item(item.item_id, item.active, item.attributes, events.moment(record.time))
+            yield events.encode(line) + b"\n"
 
 
 def _forgotten(broker: KafkaBroker, settings: Settings, since: float) -> tuple[Deletions, set[str]]:

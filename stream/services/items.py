@@ -10,7 +10,8 @@ from stream.core.learn.catalogue import Listing
 from stream.errors import BadMessage, CarouselError
 from stream.events import Attributes, Item
 from stream.kafka import topics
-from stream.kafka.transport import Broker, Record, deliver, partitions_of, read_to_end
+from stream.kafka.items import read_item
+from stream.kafka.transport import Broker, deliver, partitions_of, read_to_end
 
 
 class Change(NamedTuple):
@@ -19,16 +20,6 @@ class Change(NamedTuple):
     item_id: str
     active: bool
     attributes: Attributes | None = None
-
-
-def read_item(record: Record, on_ignored: events.OnIgnored | None = None) -> Item:
-    """Return the change that a record of the topic holds, or raise `BadMessage`."""
-    if record.value is not None:
-        return events.decode(record.value, Item, on_ignored)
-    try:
-        return Item((record.key or b"").decode(), active=False)
-    except UnicodeDecodeError:
-        raise BadMessage("invalid", "a tombstone's key must be an item id in UTF-8") from None
 
 
 def read_catalogue(broker: Broker, names: TopicSettings) -> Listing:

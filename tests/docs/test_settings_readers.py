@@ -12,7 +12,7 @@ from tests.memory.pipeline import SERVICES, Pipeline, Process
 VARIANTS = [
     {"policy.name": "logistic-ts", "policy.half_life": "1h"},
     {"policy.name": "logistic-ts-fixed"},
-    {"policy.name": "cluster-ts"},
+    {"policy.name": "cluster-ts", "rank.propensity_share": 0.1},
 ]
 # Functions whose reads decide nothing: a checkpoint's copy of the settings, the plan of topics from
 # which a ranker takes only names, and the scorer that is built from default settings.

@@ -5,6 +5,8 @@ import json
 import time
 from collections import Counter
 
+from pytest import approx
+
 from stream import events
 from stream.files.checkpoints import CheckpointStore
 from tests.offline.replay.logs import ITEMS, PURCHASES, T0, click, impression, rewards, rows, write
@@ -12,7 +14,7 @@ from tests.waiting import wait_for
 
 
 def test_replaying_the_demos_export_gives_the_rows_that_the_updater_learned(deployment):
-    deployment.flags |= {"rank.control_share": 0.2, "join.window": 5}
+    deployment.flags |= {"rank.control_share": 0.2, "rank.propensity_share": 0.1, "join.window": 5}
     demo = deployment.json("demo", "--duration", 3, "--rate", 200, "--world", "small")
     log = deployment.folder / "log.jsonl.gz"
     exported = deployment.json("export", "--out", log)
@@ -20,7 +22,10 @@ def test_replaying_the_demos_export_gives_the_rows_that_the_updater_learned(depl
     assert exported["impressions"] == result["impressions"] == demo["responses"] > 0
     assert result["rejected"] == {} and result["with_features"] == result["impressions"]
     assert 0 < result["with_propensities"] < result["impressions"]
-    assert result["policies"]["random"]["mean_weight"] == 1
+    assert result["policies"]["random"]["mean_weight"] == approx(1)
+    lines = [json.loads(line) for line in gzip.decompress(log.read_bytes()).splitlines()]
+    assert {line["policy"] for line in lines if "draws" in line} == {"logistic-ts"}
+    assert sum(line["type"] == "item" for line in lines) >= result["items"]
 
     live = [
         (seen.request_id, seen.items[slot], slot + 1, int(slot in seen.clicked))

@@ -60,5 +60,6 @@ def hold(event: Event, stamp: float, arrival: float, origin: Origin | None) -> H
         return Held(event, stamp, arrival, origin)
     if isinstance(event, Response):
         event.scores = event.reasons = event.influences = None
+        event.candidates = event.exclude = event.rules = event.surface_rules = None
     features, event.features = pack(event.features), None
     return Held(event, stamp, arrival, origin, features)

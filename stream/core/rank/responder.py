@@ -23,6 +23,7 @@ from stream.core.profiles import Profiles
 from stream.core.rank.batches import Ranked, RequestBatch
 from stream.core.rank.explaining import Person, weigh
 from stream.core.rank.pool import subset
+from stream.core.rank.propensities import add_propensities
 from stream.core.rank.ranker import Ranker
 from stream.diversity import Budget
 from stream.events import Attributes, Request, Response
@@ -62,7 +63,7 @@ class Responder:
         self.version = version
         self._learned = len(model.item_ids) if model else 0
         self._settings = settings
-        self._profiles = profiles
+        self._profiles, self._rng = profiles, rng
         self._features = features or FeatureSource()
         pinned = settings.policy.features
         self._columns = model.user_columns if model else UserColumns()
@@ -110,6 +111,7 @@ class Responder:
                 zip(requests, ranked.items.tolist(), strict=True)
             )
         ]
+        add_propensities(responses, self.ranker, batch, ranked, self._settings, self._rng)
         for row in batch.explain:
             person = Person(features[row], segments[row], attributes[row], contexts[row])
             self._explain(responses[row], person, ranked.items[row], ranked.reasons.get(row, []))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import Struct
 
@@ -37,7 +37,14 @@ class Response(events.Response, tag="response"):
     """A response with its `type`."""
 
 
-Event = Impression | Click | Response
+class Item(events.Item, tag="item"):
+    """A change to the catalogue, with its `type` and its time."""
+
+    timestamp: events.Timestamp | None = None
+    request_id: ClassVar[str] = ""  # it belongs to no carousel
+
+
+Event = Impression | Click | Response | Item
 
 
 class SlotRow(Struct, array_like=True, gc=False):

@@ -12,11 +12,12 @@ from stream.core.observation import pack
 from stream.errors import BadMessage
 from stream.files.dates import Dates
 from stream.files.lists import as_list, separator_of
-from stream.files.logs.entry import Click, Entry, Event, Impression, LogOptions, Response
+from stream.files.logs.entry import Click, Entry, Event, Impression, Item, LogOptions, Response
 from stream.files.names import key
 from stream.files.records import Record, dig
 
 _TYPES: dict[str, type[Event]] = {"impression": Impression, "click": Click, "response": Response}
+_TYPES["item"] = Item
 # As Segment, GA4 and Snowplow call them.
 _TYPES |= dict.fromkeys(("productlistviewed", "viewitemlist", "listview"), Impression)
 _TYPES |= dict.fromkeys(("productclicked", "selectitem", "listclick"), Click)
@@ -35,7 +36,7 @@ def type_named(name: object, kinds: Collection[str]) -> type[Event] | None:
 def entry_of(event: Event, file: int, line: int) -> Entry:
     time = None if event.timestamp is None else events.seconds(event.timestamp)
     event.timestamp = features = None
-    if not isinstance(event, Click):
+    if isinstance(event, Impression | Response):
         features, event.features = pack(event.features), None
     return Entry(event, time, features, file, line)
 

@@ -1,7 +1,7 @@
 """Policies under test: each ranks a batch of logged carousels, and only then learns from it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
@@ -12,10 +12,11 @@ from stream.core.learn import Learner
 from stream.core.learn.catalogue import Catalogue
 from stream.core.rank import Ranker, RequestBatch, Responder
 from stream.diversity import Budget, Exposure
+from stream.offline.replay import requests
 from stream.offline.replay.estimators import Calibration, Estimators
 from stream.offline.replay.intervals import Ratio
 from stream.offline.replay.logged import Logged
-from stream.offline.replay.results import ModelBased, PolicyResult
+from stream.offline.replay.results import Interval, ModelBased, PolicyResult, Surface
 from stream.offline.replay.rewards import CELLS, RewardModel
 
 _FIRST_BATCH = 100
@@ -43,73 +44,73 @@ def batch_sizes(settings: Settings, carousels: int) -> Iterator[int]:
 
 
 class PolicyUnderTest:
-    """One policy, with all that is measured of it."""
+    """One policy, or one declared model, with all that is measured of it."""
 
     def __init__(self, name: str, settings: Settings, items: Catalogue, method: Method):
-        self.settings = msgspec.structs.replace(
-            settings,
-            policy=msgspec.structs.replace(settings.policy, name=name),
-            rank=msgspec.structs.replace(settings.rank, control_share=0),
-        )
+        named = msgspec.structs.replace(settings.policy, name=name)
+        policy = settings.learner_of(name).policy if name in settings.models else named
+        self.settings = msgspec.structs.replace(settings, policy=policy)
         self.learner = Learner(self.settings.learner, method.seed)
-        self.learner.layout.stock(items)  # it may choose from them all from the start
-        self.estimators = Estimators()
+        self.learner.layout.stock(items)  # so that an item has one number everywhere
+        self.sources = {"stated": Estimators(), "own": Estimators(own_lists=True)}
         self.calibration = Calibration()
         self.exposure = Exposure()
         self.model_based = Ratio()
         self._method = method
-        self._budget = Budget(settings.xquad)
+        self._budgets: dict[str | None, Budget] = {}
         self._rng = np.random.default_rng([method.seed, 1])
-        self._uniform = name == "random" and settings.xquad.kind == "off"
+        self._uniform = policy.name == "random" and settings.xquad.kind == "off"
 
     def score(self, logged: Logged, users: Users, rewards: RewardModel, judged: Users) -> Ints:
         """Measure the policy as it stands. Returns a list that it would show for each carousel.
 
         `users` has the policy's columns, and `judged` those of `rewards`.
         """
-        model, profiles = self.learner.model(), self.learner.profiles
-        responder = Responder(
-            self.settings.ranker, model, None, profiles, self._rng, budget=self._budget
+        learner, lists = self.learner, np.full_like(logged.items, EMPTY)
+        first = Responder(
+            self.settings.ranker,
+            learner.model(),
+            learner.catalogue.active & logged.stock.active if logged.stock else None,
+            learner.profiles,
+            self._rng,
+            attributes=learner.catalogue.attributes,
         )
-        user_ids = [seen.user_id for seen in logged.observations]
-        sizes = np.array([len(seen.items) for seen in logged.observations])
-        ranker, requests = responder.ranker, responder.batch(users, user_ids, sizes)
-        lists = ranker.rank(requests).items
+        step = max(1, CELLS // max(len(learner.catalogue), lists.shape[1] * self._method.draws))
+        for own, group in requests.by_surface(self.settings, logged, self._uniform):
+            responder = first.under(own, self._budgets.setdefault(own.surface, Budget(own.xquad)))
+            ranker = responder.ranker
+            for rows in np.split(group, range(step, len(group), step)):
+                user_ids = [logged.observations[row].user_id for row in rows]
+                sizes = requests.sizes(self.settings, logged, rows)
+                batch = requests.narrowed(
+                    responder.batch(users[rows], user_ids, sizes), logged, rows
+                )
+                drawn = ranker.rank(batch).items[:, : lists.shape[1]]
+                lists[rows, : drawn.shape[1]] = drawn
+                chances = rewards.chances(judged[rows])
+                if rewards.trained:  # a guess made before any data would swamp a short log's loss
+                    self._predict(logged, rows, ranker, users, rewards.at(chances, lists[rows]))
+                if len(some := np.flatnonzero(logged.weighable[rows].any(axis=1))):
+                    has_rules = own.rules != requests.NO_RULES or bool(batch.rules)
+                    batch, chances = batch.take(some), chances[some]
+                    self._estimate(logged, rows[some], ranker, batch, has_rules, rewards, chances)
         self.exposure.add(np.where(logged.items == EMPTY, EMPTY, lists))
-        depth = logged.visible.shape[1]
-        step = max(1, CELLS // max(len(ranker.item_ids), depth * self._method.draws))
-        assert ranker.scorer is not None
-        for start in range(0, len(logged), step):
-            rows = np.arange(start, min(start + step, len(logged)))
-            chances = rewards.chances(judged[rows])
-            if rewards.trained:  # a guess made before any data would swamp a short log's loss
-                items, visible = logged.visible_items[rows], logged.visible[rows]
-                own = np.take_along_axis(ranker.scorer.expect(users[rows]), items, axis=1)
-                self.calibration.add(own[visible], logged.visible_clicks[rows][visible])
-                direct = rewards.at(chances, lists[rows, :depth])
-                self.model_based.add((direct * visible).sum(axis=1), visible.sum(axis=1))
-            weighable = logged.weighable[rows].any(axis=1)
-            if weighable.any():
-                rows = rows[weighable]
-                batch = RequestBatch(users[rows], depth, requests.tail_preference[rows])
-                self._estimate(logged, rows, ranker, batch, rewards, chances[weighable])
         return lists
 
-    def result(self, popularity: Ints, tail: Bools) -> PolicyResult:
-        found = self.estimators
-        weighed = bool(found.slots)
-        return PolicyResult(
-            estimates=found.estimates(),
-            ess=found.ess if weighed else None,
-            mean_weight=found.mean_weight if weighed else None,
-            reliable=weighed and not (found.is_sample_low() or found.is_mean_weight_off()),
-            model_based=ModelBased(self.model_based.value, True)
-            if self.model_based.total
-            else None,
-            log_loss=self.calibration.log_loss,
-            calibration=self.calibration.bins(),
-            exposure=self.exposure.metrics(popularity, tail),
-        )
+    def estimators(self, rate: float) -> Estimators:
+        """Return those of the logged lists that can say the most, at the log's click rate."""
+        usable = [each for each in self.sources.values() if each.slots]
+        return min(usable, key=lambda each: each.doubt(rate), default=self.sources["stated"])
+
+    def _predict(
+        self, logged: Logged, rows: Ints, ranker: Ranker, users: Users, direct: Floats
+    ) -> None:
+        assert ranker.scorer is not None
+        items, visible = logged.visible_items[rows], logged.visible[rows]
+        own = np.take_along_axis(ranker.scorer.expect(users[rows]), items, axis=1)
+        self.calibration.add(own[visible], logged.visible_clicks[rows][visible])
+        expected = direct[:, : visible.shape[1]] * visible
+        self.model_based.add(expected.sum(axis=1), visible.sum(axis=1))
 
     def _estimate(
         self,
@@ -117,22 +118,39 @@ class PolicyUnderTest:
         rows: Ints,
         ranker: Ranker,
         batch: RequestBatch,
+        has_rules: bool,
         rewards: RewardModel,
         chances: Floats,
     ) -> None:
         items = logged.visible_items[rows]
-        if self._uniform:
-            taken = np.full(items.shape, 1 / chances.shape[1])
-            direct = chances.mean(axis=1, keepdims=True) * rewards.factors(items.shape[1])
+        depth = items.shape[1]
+        if self._uniform and not has_rules:
+            allowed = requests.allowed(ranker, batch)
+            shares = allowed / np.maximum(allowed.sum(axis=1, keepdims=True), 1)
+            taken = np.take_along_axis(shares, items, axis=1)
+            direct = (chances * shares).sum(axis=1, keepdims=True) * rewards.factors(depth)
         else:
             taken, direct = np.zeros(items.shape), np.zeros(items.shape)
+            if not has_rules and self.settings.xquad.kind == "off":  # later slots change nothing
+                batch = replace(batch, size=depth)
+            drawn = np.full_like(items, EMPTY)
             for _ in range(self._method.draws):
-                drawn = ranker.rank(batch).items
+                lists = ranker.rank(batch).items[:, :depth]
+                drawn[:, : lists.shape[1]] = lists
                 taken += (drawn == items) / self._method.draws
                 direct += rewards.at(chances, drawn) / self._method.draws
         weights = np.minimum(taken / logged.propensities[rows], self._method.clip or np.inf)
         clicks, predicted = logged.visible_clicks[rows], rewards.at(chances, items)
-        self.estimators.add(logged.weighable[rows], weights, clicks, predicted, direct)
+        is_own = np.array([logged.served[row].is_own for row in rows])
+        for source in self.sources.values():
+            some = is_own == source.own_lists
+            counted = logged.weighable[rows[some]]
+            source.add(counted, weights[some], clicks[some], predicted[some], direct[some])
+            source.note(
+                [logged.observations[row].surface or "" for row in rows[some]],
+                logged.propensities[rows[some]],
+                counted,
+            )
 
 
 class Backtest:
@@ -142,19 +160,56 @@ class Backtest:
         self, names: Sequence[str], settings: Settings, items: Catalogue, method: Method
     ) -> None:
         self.policies = {name: PolicyUnderTest(name, settings, items, method) for name in names}
-        self._rewards = RewardModel(settings, items, method.seed)
+        self.rewards = RewardModel(settings, items, method.seed)
 
     def add(self, logged: Logged) -> dict[str, Ints]:
         """Score the next batch, then learn from it. Returns what each policy would have shown."""
         if not self.policies:
             return {}
+        changed = logged.stock.attributes if logged.stock else {}
+        for learner in (self.rewards.learner, *(each.learner for each in self.policies.values())):
+            for item_id in filter(learner.catalogue.numbers.__contains__, changed):
+                learner.catalogue.set_active(item_id, True, changed[item_id])
         observations = logged.for_learning()
-        carousels = self._rewards.learner.batch(observations)
-        self._rewards.refresh()
+        carousels = self.rewards.learner.batch(observations)
+        self.rewards.refresh()
         lists = {}
         for name, policy in self.policies.items():
             own = policy.learner.batch(observations)
-            lists[name] = policy.score(logged, own.users, self._rewards, carousels.users)
+            lists[name] = policy.score(logged, own.users, self.rewards, carousels.users)
             policy.learner.learn(own)
-        self._rewards.learn(logged, carousels)
+        self.rewards.learn(logged, carousels)
+        for policy in self.policies.values():
+            policy.sources["own"].model_helps = self.rewards.beats_constant()
         return lists
+
+    def results(
+        self, rate: float, surfaces: Mapping[str, Surface], popularity: Ints, tail: Bools
+    ) -> dict[str, PolicyResult]:
+        """`rate` is the log's own clicks per visible slot."""
+        results = {}
+        for name, policy in self.policies.items():
+            found = policy.estimators(rate)
+            weighed = bool(found.slots)
+            results[name] = PolicyResult(
+                estimates=found.estimates(),
+                ess=found.ess if weighed else None,
+                mean_weight=found.mean_weight if weighed else None,
+                reliable=weighed and found.is_reliable(),
+                source=("own" if found.own_lists else "stated") if weighed else None,
+                logged=_mixed(surfaces, found.surfaces) if weighed else None,
+                traffic_needed=found.traffic_needed(rate) if weighed else None,
+                model_based=ModelBased(policy.model_based.value, True)
+                if self.rewards.beats_constant()
+                else None,
+                log_loss=policy.calibration.log_loss,
+                calibration=policy.calibration.bins(),
+                exposure=policy.exposure.metrics(popularity, tail),
+            )
+        return results
+
+
+def _mixed(surfaces: Mapping[str, Surface], slots: Mapping[str, int]) -> Interval:
+    """Return the log's rate had its surfaces had these shares of the slots."""
+    rates = [msgspec.structs.astuple((surfaces.get(n) or surfaces[""]).ctr) for n in slots]
+    return Interval(*np.average(rates, axis=0, weights=[*slots.values()]).tolist())

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
 
 from stream import events
 from stream.offline.replay.results import Interval, Result
-from stream.offline.replay.tables import ESTIMATORS, LOGGED, MOST_SLOTS
+from stream.offline.replay.tables import ESTIMATORS, LOGGED, MOST_SLOTS, logged_rate
 
 _GREY = "#667085"
 _STYLE = {
@@ -53,9 +53,9 @@ def _estimates(axes: Axes, result: Result) -> None:
         for kind, each in policy.estimates.items():
             axes.errorbar(each.value, len(labels), xerr=_arms([each]), fmt=f"C{colour}o", capsize=3)
             labels.append(f"{name} · {ESTIMATORS[kind]}")
-    if result.ctr:
-        axes.axvspan(result.ctr.low, result.ctr.high, color=_GREY, alpha=0.15, linewidth=0)
-        axes.axvline(result.ctr.value, color=_GREY, linewidth=1)
+    if logged := logged_rate(result):
+        axes.axvspan(logged.low, logged.high, color=_GREY, alpha=0.15, linewidth=0)
+        axes.axvline(logged.value, color=_GREY, linewidth=1)
     axes.set_yticks(range(len(labels)), labels)
     axes.set(ylim=(len(labels) - 0.5, -0.5), xlabel=f"Clicks per visible slot; grey is {LOGGED}")
     axes.xaxis.set_major_formatter(PercentFormatter(1))

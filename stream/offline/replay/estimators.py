@@ -7,24 +7,39 @@ click, and N slots:
     IPS    Σ w·r / N
     SNIPS  Σ w·r / Σ w
     DR     Σ (E_π[q] + w·(r − q(a))) / N
+
+All three need the logged policy to have had a chance of showing what π would. Random lists give
+every item one. A ranker's own lists do not: the mean weight falls short of 1 by the share of π's
+slots that they miss, and only DR has anything to put there, namely q.
 """
 
+from collections import Counter
+from collections.abc import Sequence
+from math import hypot
+
 import numpy as np
+from scipy.special import entr
 
 from stream.batch import Bools, Floats
-from stream.offline.replay.intervals import Ratio, rate_interval, share_interval
+from stream.offline.replay.intervals import Ratio, Z, rate_interval, share_interval, traffic_needed
 from stream.offline.replay.results import Bin, Estimate
 
 _EDGES = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7])
 _LOW_SLOTS, _LOW_CLICKS, _LOW_SHARE = 200, 20, 0.01
+_MOST_MISSED = 0.5  # of a policy's slots, for q to be trusted with them
+_MODEL_ERROR = 0.25  # how far off q is then taken to be there, as a share of the estimate
 _NEAREST = 1e-6  # to 0 or 1 that a prediction counts as, or one miss would cost without bound
 
 
 class Estimators:
-    """The running sums of IPS, SNIPS and DR for one policy."""
+    """The running sums of IPS, SNIPS and DR for one policy, over one kind of logged list."""
 
-    def __init__(self) -> None:
+    def __init__(self, own_lists: bool = False) -> None:
+        self.own_lists = own_lists  # the ranker's, with propensities from repeated draws
+        self.model_helps = True  # q has beaten a constant
         self._ratios = {"ips": Ratio(), "snips": Ratio(), "dr": Ratio()}
+        self.surfaces: Counter[str] = Counter()  # slots
+        self._least_ess = 0.0  # Σp: about that of a policy with no randomness, the hardest case
         self._squares = self._cubes = 0.0  # of the weights
 
     def add(
@@ -39,6 +54,12 @@ class Estimators:
         self._ratios["dr"].add(robust.sum(axis=1), slots)
         self._squares += float((weights**2).sum())
         self._cubes += float((weights**3).sum())
+
+    def note(self, surfaces: Sequence[str], propensities: Floats, counted: Bools) -> None:
+        """Take note of where the same carousels were shown, and how likely their slots were."""
+        self._least_ess += float(propensities[counted].sum())
+        for surface, slots in zip(surfaces, counted.sum(axis=1).tolist(), strict=True):
+            self.surfaces[surface] += slots
 
     @property
     def slots(self) -> float:
@@ -59,12 +80,43 @@ class Estimators:
         """Near 1 when the log covers all that the policy would show."""
         return self._ratios["snips"].total / self.slots
 
+    @property
+    def missed(self) -> float:
+        """The share of the policy's slots that the ranker's own lists say nothing about."""
+        return max(1 - self.mean_weight, 0) if self.own_lists else 0
+
+    def is_beyond_log(self) -> bool:
+        """Whether too much is missed to leave it to q, so that more such lists would not help."""
+        return self.missed > (_MOST_MISSED if self.model_helps else 0) and self._is_far_from_1()
+
+    def doubt(self, rate: float) -> float:
+        """Return the variance to expect at this click rate. It does not depend on the clicks."""
+        return rate / max(self.ess, 1) + (self._allowance(rate) / Z) ** 2
+
+    def traffic_needed(self, rate: float) -> float | None:
+        """Return the multiple of the log that would find a change of this rate, if any would."""
+        if not 0 < rate < 1 or self.is_beyond_log() or (self.ess and self.is_mean_weight_off()):
+            return None
+        # Even the largest log would leave what own lists miss to q.
+        room = 1 - traffic_needed((self._allowance(rate) / Z) ** 2, rate)
+        variance = rate * (1 - rate) / (self.ess or self._least_ess)
+        return traffic_needed(variance, rate) / room if room > 0 else None
+
+    def is_reliable(self) -> bool:
+        return not (self.is_sample_low() or self.is_mean_weight_off() or self.is_beyond_log())
+
     def is_sample_low(self) -> bool:
         """Whether the effective sample is few slots or few clicks, or little of what was logged."""
         return self.ess < max(_LOW_SLOTS, _LOW_SHARE * self.slots) or self.clicks < _LOW_CLICKS
 
     def is_mean_weight_off(self) -> bool:
-        """Whether it is far from 1, and further than chance explains."""
+        """Whether it is far from 1, and neither chance nor what own lists miss explains it."""
+        return not self.missed and self._is_far_from_1()
+
+    def _allowance(self, rate: float) -> float:
+        return self.missed * rate * (1 if self.is_beyond_log() else _MODEL_ERROR)
+
+    def _is_far_from_1(self) -> bool:
         spread = max(self._squares / self.slots - self.mean_weight**2, 0) ** 0.5
         return bool(abs(self.mean_weight - 1) > max(0.1, 3 * spread / self.slots**0.5))
 
@@ -74,7 +126,18 @@ class Estimators:
         for name, ratio in self._ratios.items() if self.slots else ():
             interval = rate_interval(ratio.value, ratio.variance, self.ess, spread)
             found[name] = Estimate(interval.value, interval.low, interval.high, self.ess)
+        if found and self.own_lists:
+            self._allow_for_missed(found)
         return found
+
+    def _allow_for_missed(self, found: dict[str, Estimate]) -> None:
+        """Widen DR's interval by what q may get wrong, and the others so that they hold it."""
+        robust = found["dr"]
+        error = self._allowance(max(robust.value, found["snips"].value))
+        low = max(robust.value - hypot(robust.value - robust.low, error), 0)
+        high = min(robust.value + hypot(robust.high - robust.value, error), 1)
+        for estimate in found.values():
+            estimate.low, estimate.high = min(estimate.low, low), max(estimate.high, high)
 
 
 class Calibration:
@@ -95,6 +158,12 @@ class Calibration:
     def log_loss(self) -> float | None:
         slots = float(self._bins[0].sum())
         return self._loss / slots if slots else None
+
+    @property
+    def constant_log_loss(self) -> float | None:
+        """That of the best constant for the same slots."""
+        slots, _, clicks = self._bins.sum(axis=1).tolist()
+        return float(entr(clicks / slots) + entr(1 - clicks / slots)) if slots else None
 
     def bins(self) -> list[Bin]:
         return [

@@ -16,10 +16,10 @@ from stream.core.join import Events, Held, MatchSettings, match
 from stream.core.learn.catalogue import Catalogue
 from stream.core.observation import Observation
 from stream.errors import BadMessage
-from stream.files.logs.entry import Click, Entry, Impression, Response, SlotRows
+from stream.files.logs.entry import Click, Entry, Impression, Item, Response, SlotRows
 from stream.files.text import BadLine
 from stream.offline.replay.rejects import Rejects
-from stream.rules import CLICK
+from stream.rules import CLICK, Rules
 
 Origin = tuple[int, int]  # the file's number and the line
 SortRow = tuple[str | float, str | float, str | float, bytes]
@@ -31,7 +31,20 @@ _ORDER = {Impression: 0, SlotRows: 0, Response: 1, Click: 2}
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_entry = msgspec.msgpack.Decoder(Entry).decode
-decode_observation = msgspec.msgpack.Decoder(Observation).decode
+
+
+class Served(msgspec.Struct, omit_defaults=True, frozen=True, gc=False):
+    """What a carousel's response says about how its list was chosen."""
+
+    size: int = 0
+    is_own: bool = False  # its propensities are from repeated draws
+    candidates: list[str] | None = None
+    exclude: list[str] | None = None
+    rules: Rules | None = None
+    surface_rules: Rules | None = None
+
+
+decode_carousel = msgspec.msgpack.Decoder(tuple[Observation, Served]).decode
 
 
 class LogJoin:
@@ -41,6 +54,7 @@ class LogJoin:
         self, settings: Settings, rejects: Rejects, place: Callable[[int, int], str]
     ) -> None:
         self.catalogue = Catalogue()
+        self.item_changes: list[tuple[float, events.Item]] = []
         self.repeats = 0
         self.undeclared: set[str] = set()  # some kinds of event that no reward declares
         self.untimed = 0  # carousels of which no event has a timestamp
@@ -55,6 +69,9 @@ class LogJoin:
             if entry.time is not None and entry.time < 0:  # such as Go's zero time
                 entry.time = None
             event, time = entry.event, inf if entry.time is None else entry.time
+            if isinstance(event, Item):
+                self.item_changes.append((entry.time or 0, event))
+                continue
             try:
                 yield event.request_id, _ORDER[type(event)], time, _encode(entry)
             except (UnicodeEncodeError, OverflowError) as error:
@@ -63,7 +80,7 @@ class LogJoin:
     def by_time(
         self, sorted_entries: Iterable[bytes], *watchers: Callable[[Observation], None]
     ) -> Iterator[SortRow]:
-        """Observations as records to sort. Those with no time come first, in the files' order."""
+        """Carousels as records to sort. Those with no time come first, in the files' order."""
         entries = map(_decode_entry, sorted_entries)
         for request_id, group in groupby(entries, lambda entry: entry.event.request_id):
             held: list[Entry] = []
@@ -78,12 +95,13 @@ class LogJoin:
             for seen, (file, line) in self._observe(held, time or 0.0):
                 for watcher in watchers:
                     watcher(seen)
+                carousel = _encode((seen, _served(seen, held)))
                 if time is None:
                     self.untimed += 1
-                    yield -1, file, line, _encode(seen)
+                    yield -1, file, line, carousel
                 else:
                     self.span = min(self.span[0], seen.time), max(self.span[1], seen.time)
-                    yield seen.time, request_id, 0, _encode(seen)
+                    yield seen.time, request_id, 0, carousel
 
     def _observe(self, entries: list[Entry], default: float) -> list[tuple[Observation, Origin]]:
         held: Events[Origin] = Events()
@@ -164,6 +182,21 @@ class LogJoin:
 
     def _reject(self, reason: str, detail: str, origin: Origin) -> None:
         self._rejects.add(BadLine(self._place(*origin), reason, detail), origin)
+
+
+def _served(seen: Observation, entries: list[Entry]) -> Served:
+    for entry in entries:
+        sent = entry.event
+        if (
+            isinstance(sent, Response)
+            and sent.items
+            and sent.items[: len(seen.items)] == seen.items
+        ):
+            stated = list(sent.propensities or ())[: len(seen.items)]
+            if stated and stated == seen.propensities:
+                narrowing = sent.candidates, sent.exclude, sent.rules, sent.surface_rules
+                return Served(len(sent.items), bool(sent.draws), *narrowing)
+    return Served()
 
 
 def _are_outcomes(entry: Entry) -> bool:

@@ -10,7 +10,8 @@ import numpy as np
 from stream.batch import EMPTY, Bools, Floats, Ints
 from stream.core.learn.catalogue import Catalogue
 from stream.core.observation import Observation, slot_arrays
-from stream.offline.replay.joining import HOLE
+from stream.offline.replay.joining import HOLE, Served
+from stream.offline.replay.stock import Stock
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,12 +23,20 @@ class Logged:
     clicks: Bools  # (carousels, slots)
     visible: Bools  # (carousels, depth): the slots seen without swiping; depth is the most of any
     propensities: Floats  # (carousels, depth), NaN where none was logged
+    served: Sequence[Served]
+    stock: Stock | None  # None where any item could be shown at any time
 
     def __len__(self) -> int:
         return len(self.observations)
 
     @classmethod
-    def of(cls, observations: Sequence[Observation], catalogue: Catalogue) -> Self:
+    def of(
+        cls,
+        observations: Sequence[Observation],
+        catalogue: Catalogue,
+        served: Sequence[Served] = (),
+        stock: Stock | None = None,
+    ) -> Self:
         items, clicks = slot_arrays(observations, catalogue.numbers)
         counts = np.array([seen.visible for seen in observations])
         depth = counts.max()
@@ -36,7 +45,8 @@ class Logged:
         for row, seen in enumerate(observations):
             if seen.propensities:
                 propensities[row, : seen.visible] = seen.propensities[: seen.visible]
-        return cls(observations, items, clicks, visible, propensities)
+        served = served or [Served()] * len(observations)
+        return cls(observations, items, clicks, visible, propensities, served, stock)
 
     @property
     def visible_items(self) -> Ints:

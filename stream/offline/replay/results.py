@@ -1,5 +1,7 @@
 """What a replay finds. `--json` prints it as it stands, so these names are public."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 
@@ -111,7 +113,10 @@ class PolicyResult(Struct):
     ess: float | None
     mean_weight: float | None
     reliable: bool  # there are estimates, and no warning about them
-    model_based: ModelBased | None
+    source: Literal["stated", "own"] | None  # exact propensities, or the ranker's repeated draws
+    logged: Interval | None  # the log's own rate on the surfaces that the estimates are of
+    traffic_needed: float | None  # times this log, to find a 10% change; None if more will not help
+    model_based: ModelBased | None  # None where its model does not beat a constant
     log_loss: float | None
     calibration: list[Bin]
     exposure: dict[str, float]

@@ -11,6 +11,7 @@ from stream.config import Settings
 from stream.config.learning import PolicySettings
 from stream.core.learn import Learner
 from stream.core.learn.catalogue import Catalogue
+from stream.offline.replay.estimators import Calibration
 from stream.offline.replay.logged import Logged
 
 CELLS = 2_000_000  # of an array that is worked on at a time
@@ -33,6 +34,12 @@ class RewardModel:
         self.learner.layout.stock(items)
         self._slots = np.zeros((2, 0))  # clicks and predicted clicks, by slot
         self.trained = False
+        self._fit = Calibration()
+
+    def beats_constant(self) -> bool:
+        """Whether it has predicted the logged slots better than their own mean would have."""
+        ours, constant = self._fit.log_loss, self._fit.constant_log_loss
+        return ours is not None and constant is not None and ours < constant
 
     def refresh(self) -> None:
         """Predict from now on with all that has been learned."""
@@ -56,13 +63,15 @@ class RewardModel:
 
     def learn(self, logged: Logged, carousels: Carousels) -> None:
         step, depth = max(1, CELLS // len(self.learner.catalogue)), logged.visible.shape[1]
-        self.factors(depth)
+        factors = self.factors(depth)
         for start in range(0, len(logged) if self.trained else 0, step):
             rows = slice(start, start + step)
             chances = self.chances(carousels.users[rows])
             predicted = np.take_along_axis(chances, logged.visible_items[rows], axis=1)
+            visible = logged.visible[rows]
+            self._fit.add((predicted * factors)[visible], logged.visible_clicks[rows][visible])
             self._slots[0, :depth] += logged.visible_clicks[rows].sum(axis=0)
-            self._slots[1, :depth] += (predicted * logged.visible[rows]).sum(axis=0)
+            self._slots[1, :depth] += (predicted * visible).sum(axis=0)
         visible = np.arange(carousels.items.shape[1]) < carousels.visible[:, None]
         self.learner.learn(replace(carousels, clicks=carousels.clicks & visible))
         self.trained = True

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from rich.progress import Progress
 
-from stream import events
+from stream import events, limits
 from stream.config import Settings
 from stream.core.columns import UserColumns
 from stream.core.features import FeatureSource
@@ -25,10 +25,11 @@ from stream.files.logs import LogOptions, Logs
 from stream.files.users import ItemTable, UserTable
 from stream.offline.replay import warnings
 from stream.offline.replay.backtest import Backtest, Method, batch_sizes
-from stream.offline.replay.joining import LogJoin, decode_observation
+from stream.offline.replay.joining import LogJoin, Served, decode_carousel
 from stream.offline.replay.logged import Logged
 from stream.offline.replay.rejects import Rejects
 from stream.offline.replay.results import Result, Surface
+from stream.offline.replay.stock import History
 from stream.offline.replay.summary import LogSummary
 from stream.offline.replay.values import Values
 from stream.offline.replay.variants import Plan, Variants
@@ -67,22 +68,17 @@ class Replay:
             variants = Variants(by_user, self.plan, with_value=bool(self.settings.rewards))
             self._join(logs, join, rejects, observations, values.note, variants.note)
             variants.check()
-            described = {item_id: own for item_id, _, own in (items.rows if items else ()) if own}
-            ids = sorted(join.catalogue.ids)
-            catalogue = Catalogue(ids, ids, {i: described[i] for i in ids if i in described})
-            if items and len(catalogue.attributes) < len(ids):
-                without = len(ids) - len(catalogue.attributes)
-                notes.append(
-                    f"{without:,} of the {len(ids):,} logged items have no attributes in --items."
-                )
+            history = History(join.item_changes, join.span) if join.item_changes else None
+            catalogue = _catalogue(join.catalogue.ids, history, items, notes)
             summary = LogSummary(catalogue.ids, observations.count, timed=not join.untimed)
             backtest = Backtest(self.policies, self.settings, catalogue, self.method)
             task = self.progress.add_task("Replaying", total=observations.count)
             features = FeatureSource(
                 self.users.find if self.users else None, summary.count_bad_features
             )
-            for batch in self._batches(observations, features):
-                logged = Logged.of(batch, catalogue)
+            for batch, served in self._batches(observations, features):
+                stock = history.advance(batch) if history and self.policies else None
+                logged = Logged.of(batch, catalogue, served, stock)
                 summary.add(logged)
                 variants.add(logged, values.of(batch))
                 backtest.add(logged)
@@ -117,17 +113,17 @@ class Replay:
 
     def _batches(
         self, observations: DiskSort, features: FeatureSource
-    ) -> Iterator[list[Observation]]:
+    ) -> Iterator[tuple[Sequence[Observation], Sequence[Served]]]:
         columns = UserColumns.of_features(self.settings.policy.features)
         latest = time.time() + warnings.FUTURE_S
-        remaining = map(decode_observation, observations)
+        remaining = map(decode_carousel, observations)
         for size in batch_sizes(self.settings, observations.count):
-            batch = list(islice(remaining, size))
+            batch, served = zip(*islice(remaining, size), strict=True)
             # A stray date would have a restored updater skip all that happened after the logs.
             last = max((seen.time for seen in batch if seen.time <= latest), default=self.span[1])
             self.span = min(self.span[0], batch[0].time), last
             features.complete_observations(batch, columns)
-            yield batch
+            yield batch, served
 
     def _result(
         self,
@@ -152,7 +148,7 @@ class Replay:
             rejected=dict(sorted(rejects.counts.items())),
             examples=rejects.examples(),
             repeated_impressions=join.repeats,
-            items=len(popularity),
+            items=len(join.catalogue),
             with_features=summary.widths.total(),
             with_propensities=summary.with_propensities,
             start=start,
@@ -168,8 +164,23 @@ class Replay:
             surfaces=surfaces,
             variants=whole.variants if whole else {},
             baseline=whole.baseline if whole else None,
-            policies={
-                name: policy.result(popularity, tail) for name, policy in backtest.policies.items()
-            },
+            policies=backtest.results(
+                summary.ctr.value if summary.ctr else 0, surfaces, popularity, tail
+            ),
             warnings=notes,
         )
+
+
+def _catalogue(
+    shown: Sequence[str], history: History | None, items: ItemTable | None, notes: list[str]
+) -> Catalogue:
+    """Return the items that were shown or active, with their attributes."""
+    unseen = sorted(history.item_ids.difference(shown)) if history else []
+    ids = sorted([*shown, *unseen][: limits.ITEMS])
+    described = {item_id: own for item_id, _, own in (items.rows if items else ()) if own}
+    described |= history.attributes if history else {}
+    if items and (without := sum(item_id not in described for item_id in shown)):
+        notes.append(
+            f"{without:,} of the {len(shown):,} logged items have no attributes in --items."
+        )
+    return Catalogue(ids, ids, {i: described[i] for i in ids if i in described})

@@ -212,13 +212,13 @@ def _exposure(result: Result) -> Grid:
 def _fit(result: Result) -> Grid:
     rows = []
     for name, policy in result.policies.items():
-        if policy.model_based and result.ctr:
+        if policy.calibration and result.ctr:
             slots = sum(each.slots for each in policy.calibration)
             predicted = sum(each.slots * each.predicted for each in policy.calibration) / slots
             figures = (
                 f"{policy.log_loss:.4f}",
                 f"{predicted:.3%}",
-                f"{policy.model_based.value:.3%}",
+                f"{policy.model_based.value:.3%}" if policy.model_based else "withheld",
             )
             rows.append([name, *figures])
     if rows and result.ctr:
@@ -229,14 +229,19 @@ def _fit(result: Result) -> Grid:
     return Grid("Predictions of the visible slots", header, rows)
 
 
+def logged_rate(result: Result) -> Interval | None:
+    """The log's own rate, to set beside the estimates."""
+    return next((policy.logged for policy in result.policies.values() if policy.logged), None)
+
+
 def _estimates(result: Result) -> Grid:
     rows = [
         ["" if at else name, ESTIMATORS[kind], *_figures(estimate), f"{estimate.ess:,.0f}"]
         for name, policy in result.policies.items()
         for at, (kind, estimate) in enumerate(policy.estimates.items())
     ]
-    if rows and result.ctr:
-        rows.append([LOGGED, "", *_figures(result.ctr), ""])
+    if logged := logged_rate(result):
+        rows.append([LOGGED, "", *_figures(logged), ""])
     header = ["Policy", "Estimator", "Estimate", "95% interval", "Effective size"]
     return Grid("Estimated clicks per visible slot", header, rows, 2)
 

@@ -6,6 +6,8 @@ from stream.offline.replay.arms import FEW_USERS
 from stream.offline.replay.intervals import CHANGE
 from stream.offline.replay.results import Interval, Result, Surface, Variant
 
+_MORE_OF_THE_SAME = " More of the same traffic may not help."
+
 
 def of_test(surface: Surface) -> list[str]:
     """Say how each variant stands against the baseline."""
@@ -24,11 +26,12 @@ def of_policies(result: Result) -> list[str]:
     """Say how each policy stands against the log's own rate, by the doubly robust interval."""
     found = []
     for name, policy in result.policies.items():
-        if result.ctr and (estimate := policy.estimates.get("dr")):
-            more, fewer = estimate.low > result.ctr.high, estimate.high < result.ctr.low
+        if (logged := policy.logged) and (estimate := policy.estimates.get("dr")):
+            more, fewer = estimate.low > logged.high, estimate.high < logged.low
             side = f"{'more' if more else 'fewer'} clicks than the logged policy"
             if not (more or fewer):
-                found.append(f"This log cannot tell {name} from the logged policy.")
+                forecast = _forecast(policy.traffic_needed) or _MORE_OF_THE_SAME
+                found.append(f"This log cannot tell {name} from the logged policy.{forecast}")
             elif policy.reliable:
                 found.append(f"{name} would have earned {side}.")
             else:
@@ -67,4 +70,4 @@ def _forecast(times: float | None) -> str:
     if times <= 1:
         return f" A change of {CHANGE:.0%} in clicks would probably have shown."
     rounded = round(times, 1 - floor(log10(times)))
-    return f" A change of {CHANGE:.0%} in clicks needs about {rounded:,g} times this traffic."
+    return f" A change of {CHANGE:.0%} in clicks needs about {rounded:,.10g} times this traffic."

@@ -62,17 +62,30 @@ def about_policies(summary: LogSummary, backtest: Backtest, method: Method) -> I
     learners = (policy.learner for policy in backtest.policies.values())
     for kind, name in sorted({each for one in learners for each in one.layout.dictionary.capped}):
         yield f"The {kind} attribute {name} has more values than there is room for in the model."
-    if not summary.with_propensities:
+    if summary.with_propensities:
+        yield from _about_estimates(backtest, method, summary.ctr.value)
+    else:
         yield (
             "The log has no propensities, so it cannot say without bias what another policy would "
-            "have earned. The model-based figure is biased, and has no interval. To log "
-            "propensities, serve some random lists with rank.control_share."
+            "have earned. To log some, set rank.propensity_share or rank.control_share."
         )
-        return
+    if not backtest.rewards.beats_constant():
+        yield (
+            "No model-based figure is given, as its model predicts the log's clicks no better than "
+            "a constant does."
+        )
+
+
+def _about_estimates(backtest: Backtest, method: Method, rate: float) -> Iterator[str]:
     if method.clip:
         yield f"Weights are clipped at {method.clip:g}, which biases the estimates."
     for name, policy in backtest.policies.items():
-        found = policy.estimators
+        found = policy.estimators(rate)
+        if found.is_beyond_log():
+            yield (
+                f"{name}: the ranker's own lists miss {found.missed:.0%} of what it would show, "
+                "too much to leave to a model. Serve random lists too, with rank.control_share."
+            )
         if found.is_sample_low():
             yield (
                 f"{name}: the effective sample size is low, {found.ess:,.0f} of {found.slots:,.0f} "
@@ -81,6 +94,6 @@ def about_policies(summary: LogSummary, backtest: Backtest, method: Method) -> I
         if found.is_mean_weight_off() and not method.clip:
             yield (
                 f"{name}: the mean weight is {found.mean_weight:.2f}, where it should be near 1. "
-                "The propensities are wrong, or the logged policy could not show every item at "
-                "all times. IPS is then biased; SNIPS speaks only for the items that it could show."
+                "The propensities are wrong, or the log does not say which items were active and "
+                "allowed. IPS is then biased; SNIPS speaks only for the items that it could show."
             )

@@ -12,12 +12,12 @@ from stream.core.rank.router import Route
 from stream.diversity import Budget
 from stream.errors import CarouselError
 from stream.kafka import topics
+from stream.kafka.items import read_item
 from stream.kafka.transport import Record, partitions_of, read_to_end
 from stream.log_throttle import LogThrottle
 from stream.rules import Rules
 from stream.services import rules
 from stream.services.features import feature_source
-from stream.services.items import read_item
 from stream.services.loop import Context
 from stream.services.metrics import RankerMetrics
 from stream.wire import profiles, snapshots

@@ -6,9 +6,9 @@ from contextlib import suppress
 from stream.core.learn.catalogue import Catalogue, Listing
 from stream.errors import BadMessage
 from stream.events import Attributes
+from stream.kafka.items import read_item
 from stream.kafka.transport import Reader, Record, Topic, partitions_of, read_to_end
 from stream.services.dead_letters import DeadLetters
-from stream.services.items import read_item
 from stream.services.metrics import UpdaterMetrics
 
 

@@ -91,6 +91,14 @@ def test_without_propensities_only_what_is_honest_is_given(tmp_path):
     assert "no propensities" in result["warnings"][0]
 
 
+def test_a_model_no_better_than_a_constant_gives_no_figure(tmp_path):
+    noise = random.Random(1)
+    log = random_log(tmp_path / "log", 200, lambda *_: noise.random() < 0.1)
+    result = replay(log, "--policy", "random")
+    assert result["policies"]["random"]["model_based"] is None
+    assert "no better than a constant" in result["warnings"][-1]
+
+
 def test_a_logger_that_never_explored_is_found_out(tmp_path):
     events = [impression(f"r{n}", n, propensities=[1] * 12) for n in range(300)]
     events += [click(f"r{n}", "a", n) for n in range(300)]

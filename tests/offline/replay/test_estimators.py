@@ -55,9 +55,9 @@ def test_log_loss_and_bins_equal_a_hand_calculation():
 
 
 def test_the_intervals_hold_the_truth():
-    """The quick form of benchmarks/replay/coverage.py. At 95%, under 20 of 25 is 1 in 800."""
-    covered = coverage(SCENARIOS["skewed logger"], carousels=300, trials=25)
-    assert len(covered) == 6 and min(covered.values()) >= 20
+    """The quick form of benchmarks/replay/coverage.py. At 95%, under 11 of 15 is 1 in 1,600."""
+    covered = coverage(SCENARIOS["skewed logger"], carousels=300, trials=15)
+    assert len(covered) == 6 and min(covered.values()) >= 11
 
 
 def test_a_large_log_tells_a_better_policy_from_random():

@@ -1,0 +1,77 @@
+"""Logged carousels as the requests that a policy under test answers again."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from stream.batch import Bools, Ints
+from stream.config import Settings
+from stream.config.schema import RankerSettings
+from stream.core.rank import Ranker, RequestBatch
+from stream.offline.replay.logged import Logged
+from stream.rules import Rules
+
+NO_RULES = Rules()
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def by_surface(
+    settings: Settings, logged: Logged, at_random: bool
+) -> list[tuple[RankerSettings, Ints]]:
+    """Group a batch's rows by the settings to rank them with.
+
+    A surface's rules are those that its response says were in force, or else the settings'.
+    """
+    groups = defaultdict(list)
+    for row, (seen, served) in enumerate(zip(logged.observations, logged.served, strict=True)):
+        rules = served.surface_rules
+        groups[seen.surface, None if rules is None else _encode(rules)].append(row)
+    found = []
+    for (surface, _), rows in groups.items():
+        own = settings.ranker_of(surface if surface in settings.surfaces else None)
+        own = msgspec.structs.replace(
+            own,
+            surface=surface,
+            rules=logged.served[rows[0]].surface_rules or own.rules,
+            rank=msgspec.structs.replace(own.rank, control_share=int(at_random)),
+            xquad=settings.xquad if settings.xquad.kind == "off" else own.xquad,
+        )
+        found.append((own, np.array(rows)))
+    return found
+
+
+def sizes(settings: Settings, logged: Logged, rows: Ints) -> Ints:
+    """Return the size of each list. An impression may report only the start of it."""
+    surface = settings.surfaces.get(logged.observations[rows[0]].surface or "")
+    usual = (surface and surface.size) or 0
+    return np.array(
+        [max(logged.served[r].size or usual, len(logged.observations[r].items)) for r in rows]
+    )
+
+
+def narrowed(batch: RequestBatch, logged: Logged, rows: Ints) -> RequestBatch:
+    """Return the batch of these rows, each held to what its request was allowed."""
+    candidates, exclude, rules, visible = {}, {}, {}, {}
+    for at, row in enumerate(rows.tolist()):
+        served, absent = logged.served[row], logged.stock.absent[row] if logged.stock else ()
+        visible[at] = logged.observations[row].visible
+        if served.candidates is not None:
+            candidates[at] = served.candidates
+        if served.exclude or absent:
+            exclude[at] = [*(served.exclude or ()), *absent]
+        if served.rules:
+            rules[at] = served.rules
+    return replace(batch, candidates=candidates, exclude=exclude, rules=rules, visible=visible)
+
+
+def allowed(ranker: Ranker, batch: RequestBatch) -> Bools:
+    """Return the items that requests under no rules may be served, (requests, items)."""
+    masks, numbers = np.tile(ranker.active, (len(batch.users), 1)), ranker.numbers
+    for row, item_ids in batch.candidates.items():
+        masks[row] &= np.isin(np.arange(len(numbers)), [numbers.get(i, -1) for i in item_ids])
+    for row, item_ids in batch.exclude.items():
+        masks[row, [numbers[item_id] for item_id in item_ids if item_id in numbers]] = False
+    return masks
