@@ -42,7 +42,7 @@ class Kind:
     required: bool = True
     gaps: tuple[str, ...] = GAPS  # cells that count as empty
     label: bool = False  # whether 10.0 is 10, as pandas writes whole numbers in a column with gaps
-    single: bool = False  # whether a column of lists is a mistake
+    single: bool = False  # whether it is one id
 
     @property
     def optional(self) -> Self:
@@ -106,7 +106,7 @@ class Parser:
             n for n, kind in kinds.items() if kind.label and all(map(is_whole, first[n]))
         }
         self.nested = [
-            name for name, kind in kinds.items() if kind.single and are_nested(first[name])
+            name for name, kind in kinds.items() if name.endswith("_id") and are_nested(first[name])
         ]
 
     def read(

@@ -56,8 +56,11 @@ class DelimitedFile:
             number, _, last = lines[-1].partition(self.delimiter)
             if not following and _TOTALS.match(last):
                 bad[int(number)] = "it looks like a row of totals, which no table may end with"
+            escape = '"'
+            if '\\"' in "".join(lines):  # Spark's quote in a cell, or a final backslash
+                escape = min('"\\', key=lambda each: len(self._parse(db, lines, {}, each)))
             # A quote that is left open swallows the lines below it, so they are parsed again.
-            while open_quotes := self._parse(db, lines, bad):
+            while open_quotes := self._parse(db, lines, bad, escape):
                 bad |= dict.fromkeys(
                     open_quotes, "a quoted cell does not end properly; is the line cut off?"
                 )
@@ -77,32 +80,29 @@ class DelimitedFile:
             if (line.strip(blank) or line.count('"') % 2) and line != self._header
         ]
 
-    def _parse(self, db: Database, lines: list[str], bad: dict[int, str]) -> set[int]:
+    def _parse(self, db: Database, lines: list[str], bad: dict[int, str], escape: str) -> set[int]:
         """Fill the table `parsed`, and add to `bad`. Return the lines with an open quote."""
         delimiter, names = self.delimiter, [f"c{at}" for at in range(len(self.names))]
         if bad:
             lines = [line for line in lines if int(line.partition(delimiter)[0]) not in bad]
-        text = "\n".join(lines) + "\n"
+        # DuckDB drops a quote that is open at the very end in silence, so line 0 closes it wrongly.
+        text = "\n".join(lines)
+        text += '\n0"x\n' if '"' in text else "\n"
         if f"{delimiter}  " in text:  # DuckDB allows one space before a quote
             text = re.sub(f'{re.escape(delimiter)} +"', f'{delimiter}"', text)
         with scratch([text.encode()]) as file:
-            dialect = f"""{file}, delim = {literal(delimiter)}, quote = '"', header = false,
-                max_line_size = {4 * LINE_LENGTH}, buffer_size = 16000000"""
-            escape = '"'
-            if (
-                '\\"' in text
-            ):  # as Spark writes a quote in a cell, unless a cell ends in a backslash
-                sniffed = db.sql(f"SELECT Escape FROM sniff_csv({dialect}, ignore_errors = true)")
-                escape = "\\" if sniffed.fetchall() == [("\\",)] else escape
             db.execute(
                 f"""DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans;
                 CREATE OR REPLACE TEMP TABLE parsed AS FROM read_csv(
-                    {dialect}, escape = '{escape}', auto_detect = false, hive_partitioning = false,
-                    store_rejects = true, parallel = false,
-                    columns = { {"line": "BIGINT"} | dict.fromkeys(names, "VARCHAR") })"""
+                    {file}, delim = {literal(delimiter)}, quote = '"', escape = '{escape}',
+                    auto_detect = false, header = false, hive_partitioning = false,
+                    max_line_size = {4 * LINE_LENGTH}, buffer_size = 16000000, parallel = false,
+                    columns = { {"line": "BIGINT"} | dict.fromkeys(names, "VARCHAR") },
+                    store_rejects = true)"""
             )
         query = r"""SELECT DISTINCT regexp_extract(csv_line, '\d+')::BIGINT, csv_line,
-            error_type IN ('MISSING COLUMNS', 'TOO MANY COLUMNS') FROM reject_errors"""
+            error_type IN ('MISSING COLUMNS', 'TOO MANY COLUMNS') FROM reject_errors
+            WHERE ltrim(csv_line, chr(10)) NOT LIKE '0%'"""
         open_quotes = set()
         for line, record, is_uneven in db.sql(query).fetchall():
             if is_uneven and "\n" not in record.strip():

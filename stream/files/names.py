@@ -19,12 +19,16 @@ def key(name: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", untyped(name)).casefold())
 
 
+def folded(value: str) -> str:
+    """Return what is equal for values that differ in case, spaces, Unicode form or a final stop."""
+    return " ".join(unicodedata.normalize("NFKC", value).casefold().split()).rstrip(".")
+
+
 def look_alike(noun: str, values: Iterable[str]) -> str | None:
     """Return a warning if two of these ids or labels are likely one, spelt in two ways."""
     spellings: dict[str, str] = {}
     for value in values:
-        plain = " ".join(unicodedata.normalize("NFKC", value).casefold().split()).rstrip(".")
-        if (other := spellings.setdefault(plain, value)) != value:
+        if (other := spellings.setdefault(folded(value), value)) != value:
             return (
                 f"The {noun} {other!a} and {value!a} look alike, but count as two. "
                 "If they are one, give it one spelling."

@@ -16,7 +16,9 @@ _NOT_DATA = re.compile(r"[._].*|.*(\.crc|_\$folder\$|manifest)")  # such as Spar
 def find_files(paths: Paths) -> list[Path]:
     """Return the files of these files, folders and globs, each once."""
     given = [Path(paths)] if isinstance(paths, Path | str) else paths
-    return list({file.resolve(): file for path in given for file in _expand(path)}.values())
+    files = [file for path in given for file in _expand(path)]
+    files = [file for file in files if file.name != "_SUCCESS"] or files  # from the shell's glob
+    return list({file.resolve(): file for file in files}.values())
 
 
 def partitions(path: Path) -> dict[str, str | None]:

@@ -32,7 +32,11 @@ def is_json(text: TextFile) -> bool:
 
 def parse(line: str) -> Record:
     """Return a record, or the message in it if it is an envelope of kcat, rpk or Kafka Connect."""
-    record = events.parse(line.encode())
+    try:
+        record = events.parse(line.encode())
+    except BadMessage as error:
+        advice = "; jq -c . puts each record on its own line" * ("Extra data" in error.detail)
+        raise BadMessage(error.reason, error.detail + advice) from None
     if "request_id" in record or not record.keys() & {"offset", "schema"}:
         return record
     inner = record.get("payload", record.get("value"))

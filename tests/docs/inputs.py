@@ -8,6 +8,7 @@ from pathlib import Path
 import duckdb
 
 from tests.docs.pages import ROOT, blocks
+from tests.files.exports import TOOLS, save
 from tests.offline.replay.logs import replay
 
 EXAMPLE_LOG = "docs/examples/log.jsonl.gz"
@@ -32,6 +33,8 @@ def _checkpoint(path):
 
 FILES = {
     EXAMPLE_LOG: lambda path: shutil.copy(ROOT / EXAMPLE_LOG, path),
+    "docs/queries/ga4.sql": lambda path: shutil.copy(ROOT / "docs/queries/ga4.sql", path),
+    "ga4/events.json": lambda path: save(path, TOOLS["ga4"]),
     "items.csv": _table("item_id,active", [(item, "true") for item in ITEMS]),
     "shown.parquet": _shown,
     # Both a table of clicks for `replay`, and interactions for `rerank`.

@@ -132,6 +132,13 @@ def test_lines_are_numbered_alike_wherever_the_blocks_end(saved, monkeypatch):
     assert [int(b.place.split()[-1]) for b in bad] == broken
 
 
+@pytest.mark.parametrize("below", [0, 3])
+def test_a_quote_that_never_closes_costs_only_its_own_line(saved, below):
+    bad, path = [], saved('a,note\nw,\nx,"cut\n' + "y,\n" * below)
+    assert read(path, {"a": ID}, bad.append) == [("w",), *[("y",)] * below]
+    assert [b.place for b in bad] == [f"{path} line 3"]
+
+
 def test_a_quote_that_closes_far_below_does_not_swallow_the_lines_between(saved):
     bad, path = [], saved('a,note\nx,"cut\n' + "y,\n" * 60 + 'z,5"\n')
     assert len(read(path, {"a": ID}, bad.append)) == 61

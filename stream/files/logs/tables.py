@@ -13,7 +13,7 @@ from stream.batch import Bools
 from stream.core.observation import pack
 from stream.errors import BadMessage, CarouselError
 from stream.files.attributes import AttributeColumns, unused_note
-from stream.files.cells import FEATURE, FLAG, ID, LABEL, TEXT, Kind, between
+from stream.files.cells import FEATURE, FLAG, ID, LABEL, TEXT, Kind, are_nested, between
 from stream.files.dates import Ambiguous, Dates
 from stream.files.lists import as_list, separator_of
 from stream.files.logs.entry import Click, Entry, Impression, LogOptions, SlotRow, SlotRows
@@ -43,6 +43,10 @@ _VALUE = between(-limits.FEATURE_MAGNITUDE, limits.FEATURE_MAGNITUDE, "a number 
 _OF_A_CLICK = {"kind": LABEL, "value": _VALUE.optional, "event_id": LABEL}
 _LISTS = ("items", "clicked_items", "context_items")
 _OF_AN_EVENT = (*_LISTS, "features", "propensities", "attributes", "policy", "model_version")
+_NUMBERS = {
+    "value": r"[-+−]?[\d.,\s]+([eE][-+]?\d+)?",
+    "features": r"(?s)(array\()?[\[{].*|[-+\d.,;|eE\s]+",
+}
 COLUMNS = (*_OF_A_CAROUSEL, *OF_A_SLOT, *_OF_A_CLICK, *_OF_AN_EVENT)
 
 
@@ -60,7 +64,10 @@ class LogTable:
         self._first = table.sample([*_TYPE_COLUMNS, "items", "features", "value"])
         self._type = next(filter(self._holds_types, _TYPE_COLUMNS), None)
         self._separator = separator_of(self._first.get("items", ()))
-        self._has_slots = table.has("position") or (table.has("click") and not table.has("items"))
+        has_lists = table.has("items") or (
+            not table.has("position") and are_nested(table.sample(["item_id"]).get("item_id", ()))
+        )
+        self._has_slots = table.has("position") or (table.has("click") and not has_lists)
         self._describes = self._has_slots or table.has("items")
         self.attributes = AttributeColumns(table, options.attributes if self._describes else ())
 
@@ -150,9 +157,9 @@ class LogTable:
 
     def _has_own(self, name: str) -> bool:
         """Whether a column is there, and is not text of the user's under one of our names."""
-        if name in ("features", "value") and name not in self._options.columns:
-            cells = [*filter(None, self._first.get(name, ()))]
-            if cells and not any(re.match(r"\W*(np\.|array|\d)|\[\]", cell) for cell in cells):
+        if name in _NUMBERS and name not in self._options.columns:
+            fits = [bool(re.fullmatch(_NUMBERS[name], c)) for c in self._first.get(name, ()) if c]
+            if not (all(fits) or (any(fits) and (self.has("kind") or name == "features"))):
                 return False
         return self.has(name)
 

@@ -12,6 +12,7 @@ from stream.batch import Floats
 from stream.core.observation import Observation
 from stream.errors import CarouselError
 from stream.files.disksort import DiskSort
+from stream.files.names import folded
 from stream.offline.replay.arms import CAROUSELS, Arms, check_split
 from stream.offline.replay.logged import Logged
 from stream.offline.replay.results import Split, Surface, Variant
@@ -168,12 +169,12 @@ def _as_baseline(name: str) -> tuple[int, str]:
 def _warnings(variants: dict[str, Variant], split: Split | None, in_several: int) -> Iterator[str]:
     alike = defaultdict(list)
     for name in variants:
-        alike[name.strip().casefold()].append(repr(name))
+        alike[folded(name)].append(repr(name))
     for names in alike.values():
         if len(names) > 1:
             yield (
-                f"The variants {' and '.join(names)} differ only in case or spaces, and are "
-                "compared as separate arms. If they are one, give it one spelling."
+                f"The variants {' and '.join(names)} differ only in case, spaces or the like, "
+                "and are compared as separate arms. If they are one, give it one spelling."
             )
     if split and not split.ok:
         users = {name: variants[name].users if name in variants else 0 for name in split.planned}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from stream import events
 from stream.config import Settings
 from stream.files.logs import LogOptions
+from stream.files.names import look_alike
 from stream.offline.replay.backtest import Backtest, Method
 from stream.offline.replay.joining import LogJoin
 from stream.offline.replay.summary import LogSummary
@@ -22,8 +23,9 @@ def about_log(
     if not summary.clicks:
         yield (
             "No click was joined to an impression. Give the clicks' file too, or name their "
-            "column with --column click=NAME."
+            "column with --column click=NAME, or clicked_items=NAME if it holds lists."
         )
+    yield from filter(None, [look_alike("items", join.catalogue.ids)])
     if join.untimed:
         yield (
             f"{join.untimed:,} of {summary.impressions:,} impressions have no timestamp. They are "
