@@ -54,7 +54,9 @@ def trial(
     lists, propensities = logged_lists(world, carousels, scenario.skew, rng)
     clicks = browse("swipe", world.chances(users, lists), VISIBLE, rng)
     settings = config.load({"xquad.kind": "off"})
-    backtest = Backtest(policies, settings, Catalogue(world.item_ids), Method(seed=seed))
+    backtest = Backtest(
+        policies, settings, Catalogue(world.item_ids, world.item_ids), Method(seed=seed)
+    )
     earned, start = Counter(), 0
     for size in batch_sizes(settings, carousels):
         rows = range(start, min(start := start + size, carousels))
@@ -70,7 +72,7 @@ def trial(
             )
             for row in rows
         ]
-        chosen = backtest.add(Logged.of(observations, Catalogue(world.item_ids)))
+        chosen = backtest.add(Logged.of(observations, Catalogue(world.item_ids, world.item_ids)))
         for name, own in chosen.items():
             earned[name] += world.chances(users[rows], own[:, :VISIBLE]).sum()
     return {

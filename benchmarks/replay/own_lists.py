@@ -69,7 +69,7 @@ def trial(
     """The true click rate of the policy under test, and the estimators of each kind of list."""
     world = world_of(items, seed)
     users = np.random.default_rng([seed, 2]).integers(len(world.users), size=carousels)
-    log, catalogue = traffic(world, users, share, seed), Catalogue(world.item_ids)
+    log, catalogue = traffic(world, users, share, seed), Catalogue(world.item_ids, world.item_ids)
     settings = config.load({"xquad.kind": "off"})
     backtest, earned, start = Backtest([POLICY], settings, catalogue, Method(seed=seed)), 0, 0
     for size in batch_sizes(settings, carousels):

@@ -11,7 +11,7 @@ from rich.progress import Progress
 from threadpoolctl import threadpool_limits
 
 from stream import policies
-from stream.cli.options import NEW_FILE, json_option, report, setting, stderr, with_settings
+from stream.cli.options import FILE, NEW_FILE, json_option, report, setting, stderr, with_settings
 from stream.cli.reading import INPUT, column_option, encoding_option, query_option
 from stream.config import Settings
 from stream.config.learning import FeedbackRule
@@ -70,6 +70,7 @@ from stream.offline.replay.variants import Plan
     show_default=True,
     help="Lists drawn for each carousel.",
 )
+@click.option("--restore", type=FILE, help="A checkpoint for its policy to start from.")
 @click.option("--clip", type=float, help="Cap the weights, at the price of bias.")
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="Seeds the draws.")
 @click.option("--rows", type=NEW_FILE, help="Write the observed rows as JSON Lines.")
@@ -93,6 +94,7 @@ def replay(
     dates: DateForm | None,
     first_position: int | None,
     draws: int,
+    restore: Path | None,
     clip: float | None,
     seed: int,
     rows: Path | None,
@@ -107,6 +109,11 @@ def replay(
     if clip is not None and not clip >= 1:
         raise CarouselError(f"--clip cannot be {clip}: expected a weight of 1 or more.")
     names = _policies(policy, settings, saving=bool(save_model))
+    start = checkpoints.read(restore) if restore else None
+    if start and (save_model or start.policy not in names):
+        raise CarouselError(
+            f"--restore {restore} takes --policy {start.policy}, and no --save-model."
+        )
     arms = {name: surface.arms for name, surface in settings.surfaces.items()}
     plan = Plan(baseline, None if split is None else _split(split), arms)
     attributes, kinds = settings.users.attributes, list(settings.rewards)
@@ -114,7 +121,10 @@ def replay(
         log_format, columns, dates, first_position, attributes, encoding, query, kinds
     )
     users = users or tuple(map(Path, filter(None, [settings.users.file])))
-    check_outputs([rows, rejects, save_model, page_path], find_files([*logs, *users, *items]))
+    check_outputs(
+        [rows, rejects, save_model, page_path],
+        find_files([*logs, *users, *items, *filter(None, [restore])]),
+    )
     people = users_table(settings, users, encoding)
     stock = read_items(items, reading=Reading(encoding=encoding)) if items else None
     with ExitStack() as stack:
@@ -123,7 +133,7 @@ def replay(
         rows_out, rejects_out = (
             stack.enter_context(new_file(path)) if path else None for path in (rows, rejects)
         )
-        method = Method(draws, clip, seed)
+        method = Method(draws, clip, seed, start)
         job = Replay(
             settings, names, method, people, rows_out, rejects_out, stack.enter_context(bar), plan
         )

@@ -18,6 +18,7 @@ from stream.offline.replay.intervals import Ratio
 from stream.offline.replay.logged import Logged
 from stream.offline.replay.results import Interval, ModelBased, PolicyResult, Surface
 from stream.offline.replay.rewards import CELLS, RewardModel
+from stream.wire.checkpoint import Checkpoint
 
 _FIRST_BATCH = 100
 _GROWTH = 0.1  # a batch is this share of all before it
@@ -31,6 +32,7 @@ class Method:
     draws: int = 20  # lists drawn for each carousel, where a policy has no exact probabilities
     clip: float | None = None  # the largest weight
     seed: int = 0
+    start: Checkpoint | None = None  # for its policy to go on from. Its items are numbered first.
 
 
 def batch_sizes(settings: Settings, carousels: int) -> Iterator[int]:
@@ -50,8 +52,15 @@ class PolicyUnderTest:
         named = msgspec.structs.replace(settings.policy, name=name)
         policy = settings.learner_of(name).policy if name in settings.models else named
         self.settings = msgspec.structs.replace(settings, policy=policy)
-        self.learner = Learner(self.settings.learner, method.seed)
-        self.learner.layout.stock(items)  # so that an item has one number everywhere
+        # All items stay active in the learner, so that each keeps one number everywhere.
+        if method.start and method.start.policy == name:
+            self.learner = method.start.learner(self.settings.learner)
+            for item_id in items.ids:
+                self.learner.catalogue.set_active(item_id, True, items.attributes.get(item_id))
+        else:
+            self.learner = Learner(self.settings.learner, method.seed)
+            self.learner.layout.stock(items)
+        self._active = items.active
         self.sources = {"stated": Estimators(), "own": Estimators(own_lists=True)}
         self.calibration = Calibration()
         self.exposure = Exposure()
@@ -70,7 +79,7 @@ class PolicyUnderTest:
         first = Responder(
             self.settings.ranker,
             learner.model(),
-            learner.catalogue.active & logged.stock.active if logged.stock else None,
+            self._active & logged.stock.active if logged.stock else self._active,
             learner.profiles,
             self._rng,
             attributes=learner.catalogue.attributes,

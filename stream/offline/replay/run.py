@@ -33,6 +33,7 @@ from stream.offline.replay.stock import History
 from stream.offline.replay.summary import LogSummary
 from stream.offline.replay.values import Values
 from stream.offline.replay.variants import Plan, Variants
+from stream.wire.checkpoint import Checkpoint
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -69,7 +70,7 @@ class Replay:
             self._join(logs, join, rejects, observations, values.note, variants.note)
             variants.check()
             history = History(join.item_changes, join.span) if join.item_changes else None
-            catalogue = _catalogue(join.catalogue.ids, history, items, notes)
+            catalogue = _catalogue(join.catalogue.ids, history, items, self.method.start, notes)
             summary = LogSummary(catalogue.ids, observations.count, timed=not join.untimed)
             backtest = Backtest(self.policies, self.settings, catalogue, self.method)
             task = self.progress.add_task("Replaying", total=observations.count)
@@ -89,6 +90,7 @@ class Replay:
         notes += (warning for surface in surfaces.values() for warning in surface.warnings)
         notes += [*variants.warnings(), *values.warnings()]
         notes += warnings.about_log(summary, join, self.settings, options)
+        notes += warnings.about_start(self.method.start, join)
         notes += warnings.about_policies(summary, backtest, self.method)
         result = self._result(summary, join, rejects, backtest, whole, surfaces, notes)
         return result, {name: each.learner for name, each in backtest.policies.items()}
@@ -172,15 +174,21 @@ class Replay:
 
 
 def _catalogue(
-    shown: Sequence[str], history: History | None, items: ItemTable | None, notes: list[str]
+    shown: Sequence[str],
+    history: History | None,
+    items: ItemTable | None,
+    start: Checkpoint | None,
+    notes: list[str],
 ) -> Catalogue:
     """Return the items that were shown or active, with their attributes."""
     unseen = sorted(history.item_ids.difference(shown)) if history else []
-    ids = sorted([*shown, *unseen][: limits.ITEMS])
-    described = {item_id: own for item_id, _, own in (items.rows if items else ()) if own}
+    active = sorted([*shown, *unseen][: limits.ITEMS])
+    ids = list(dict.fromkeys([*start.item_ids, *active])) if start else active
+    described = dict(start.item_attributes) if start else {}
+    described |= {item_id: own for item_id, _, own in (items.rows if items else ()) if own}
     described |= history.attributes if history else {}
     if items and (without := sum(item_id not in described for item_id in shown)):
         notes.append(
             f"{without:,} of the {len(shown):,} logged items have no attributes in --items."
         )
-    return Catalogue(ids, ids, {i: described[i] for i in ids if i in described})
+    return Catalogue(ids, active, {i: described[i] for i in ids if i in described})

@@ -90,7 +90,10 @@ def _as_table(grid: Grid) -> list[RenderableType]:
         justify = "left" if at < grid.labels else "right"
         table.add_column(heading, justify=justify, overflow="fold")  # type: ignore[arg-type]
     for row in grid.rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
+        cells = [*map(printable, row)]
+        if len(row) > 2:  # or 80 columns would break an interval in its middle
+            cells[grid.labels :] = (cell.replace(" (", "\n(") for cell in cells[grid.labels :])
+        table.add_row(*map(Text, cells))
     return [Text(printable(grid.title), "bold"), table]
 
 
@@ -169,8 +172,8 @@ def _variants(name: str, surface: Surface) -> Grid:
     for arm, variant in surface.variants.items():
         about = [
             arm,
-            f"  {variant.users:,} users, {variant.users / users:.1%}",
-            f"  {variant.impressions:,} carousels",
+            f"  {verdicts.counted(variant.users, 'user')}, {variant.users / users:.1%}",
+            f"  {verdicts.counted(variant.impressions, 'carousel')}",
         ]
         changes = [
             (variant.clicked_uplift, variant.clicked_difference),

@@ -188,6 +188,6 @@ def _warnings(variants: dict[str, Variant], split: Split | None, in_several: int
         )
     if in_several:
         yield (
-            f"{in_several:,} users saw more than one variant, and count in each. That blurs a "
-            "difference between the arms."
+            f"{in_several:,} of the users saw more than one variant, and count in each. That "
+            "blurs a difference between the arms."
         )

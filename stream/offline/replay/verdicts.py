@@ -39,21 +39,27 @@ def of_policies(result: Result) -> list[str]:
     return found
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def _of_variant(name: str, variant: Variant, baseline: str, base: Variant) -> str:
     clicked = _change(variant.clicked_difference, variant.clicked_uplift, "fewer")
     value = _change(variant.value_difference, variant.value_uplift, "less")
+    fewest = min(variant.users, base.users)
+    few = f" One arm has only {counted(fewest, 'user')}." if fewest < FEW_USERS else ""
     if clicked and value:
-        return f"{name} had {clicked} carousels clicked than {baseline}, and {value} value."
+        return f"{name} had {clicked} carousels clicked than {baseline}, and {value} value.{few}"
     if clicked:
         unclear = " The difference in value is not clear." if variant.value else ""
-        return f"{name} had {clicked} carousels clicked than {baseline}.{unclear}"
+        return f"{name} had {clicked} carousels clicked than {baseline}.{unclear}{few}"
     if value:
         return (
             f"{name} had {value} value than {baseline}. The difference in carousels "
-            "clicked is not clear."
+            f"clicked is not clear.{few}"
         )
-    if (fewest := min(variant.users, base.users)) < FEW_USERS:
-        return f"Too early to tell {name} from {baseline}: one of them has only {fewest} users."
+    if few:
+        return f"Too early to tell {name} from {baseline}.{few}"
     return f"No clear difference between {name} and {baseline}.{_forecast(variant.traffic_needed)}"
 
 

@@ -10,6 +10,7 @@ from stream.files.names import look_alike
 from stream.offline.replay.backtest import Backtest, Method
 from stream.offline.replay.joining import LogJoin
 from stream.offline.replay.summary import LogSummary
+from stream.wire.checkpoint import Checkpoint
 
 FUTURE_S = 86400  # how far ahead of now a stamp is a stray one
 
@@ -58,6 +59,14 @@ def about_log(
         )
 
 
+def about_start(start: Checkpoint | None, join: LogJoin) -> Iterator[str]:
+    if start and float(start.state["time"]) > join.span[0]:
+        yield (
+            "The checkpoint has learned from carousels as recent as the logs'. If it knows their "
+            "clicks, its estimates are too high: use one from before the logs begin."
+        )
+
+
 def about_policies(summary: LogSummary, backtest: Backtest, method: Method) -> Iterator[str]:
     if not backtest.policies or summary.ctr is None:
         return
@@ -86,7 +95,8 @@ def _about_estimates(backtest: Backtest, method: Method, rate: float) -> Iterato
         if found.is_beyond_log():
             yield (
                 f"{name}: the ranker's own lists miss {found.missed:.0%} of what it would show, "
-                "too much to leave to a model. Serve random lists too, with rank.control_share."
+                "too much to leave to a model. Start it from a checkpoint of that time with "
+                "--restore, or serve random lists too."
             )
         if found.is_sample_low():
             yield (

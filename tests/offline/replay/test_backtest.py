@@ -124,6 +124,22 @@ def test_a_saved_model_holds_what_the_log_taught(tmp_path):
     assert learner.clicks[learner.catalogue.numbers["c"]] == result["clicks"] > 0
 
 
+def test_a_restored_policy_starts_from_what_it_knew(tmp_path):
+    earlier = [impression(f"e{n}", n - 1000, [*"zc"]) for n in range(200)]
+    earlier += [click(f"e{n}", "c", n - 1000) for n in range(200)]
+    name, model = "bernoulli-ts", tmp_path / "model"
+    replay(write(tmp_path / "earlier", earlier), "--policy", name, "--save-model", model)
+    shown = [impression(f"r{n}", n, ["abc"[n % 3]], propensities=[1 / 3]) for n in range(30)]
+    log = write(tmp_path / "log", shown + [click(f"r{n}", "c", n) for n in range(2, 30, 3)])
+    result = replay(log, "--policy", f"{name},random", "--restore", model)
+    warm, cold = (r["policies"][name]["estimates"] for r in (result, replay(log, "--policy", name)))
+    assert warm["snips"]["value"] > 0.9 > cold["snips"]["value"]
+    assert result["policies"]["random"]["mean_weight"] == approx(1)  # z is not on offer
+    assert not any("checkpoint" in warning for warning in result["warnings"])
+    assert "as recent as" in run(tmp_path / "earlier", "--policy", name, "--restore", model).stdout
+    assert f"takes --policy {name}" in refusal(log, "--restore", model)
+
+
 def test_a_stray_date_neither_ages_a_saved_model_nor_extends_its_period(tmp_path):
     events = [impression(f"r{n}", n, ["ab"[n % 2]]) for n in range(100)]
     events += [click(f"r{n}", "a", n) for n in range(0, 100, 4)]

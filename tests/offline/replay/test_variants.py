@@ -128,4 +128,4 @@ def test_misspelt_variants_and_users_in_two_are_warned_of(tmp_path):
     events = [impression(f"r{n}", user_id=u, variant=v) for n, (u, v) in enumerate(shown)]
     spelling, mixed = replay(write(tmp_path / "log", [*events, click("r0", "a")]))["warnings"]
     assert "'Control' and 'control' differ only in case" in spelling
-    assert "1 users saw more than one variant" in mixed
+    assert "1 of the users saw more than one variant" in mixed
