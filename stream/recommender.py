@@ -3,10 +3,8 @@
 import logging
 import os
 import time
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy
 from itertools import product
 from numbers import Integral
 from pathlib import Path
@@ -20,7 +18,8 @@ from stream.config import recorded
 from stream.config.named import DEFAULT
 from stream.core.columns import UserColumns
 from stream.core.features import FeatureSource, flaw
-from stream.core.join import Events, Held, MatchSettings, hold, match
+from stream.core.join import MatchSettings
+from stream.core.join.batches import BatchJoin
 from stream.core.learn import Learner
 from stream.core.learn.catalogue import Catalogue
 from stream.core.learn.challengers import trained
@@ -40,15 +39,13 @@ log = logging.getLogger(__name__)
 
 Fields = Mapping[str, Any]
 
-_REMEMBERED = 100_000  # responses, whose features an impression of ids alone takes
-
 
 class Learned(NamedTuple):
     """What one call of `Recommender.learn` learned from."""
 
     carousels: int
     clicks: int
-    late_clicks: int  # left out, as they are stamped outside `join.window`
+    late_clicks: int  # left out, as they are stamped outside their window
 
 
 class Recommender:
@@ -73,7 +70,7 @@ class Recommender:
         self._budgets: dict[Route, Budget] = {}
         self._version, self._progress = 0, Progress()
         self._router: Router | None = None  # built again after each change
-        self._responses: OrderedDict[str, Held[Response, str]] = OrderedDict()
+        self._join = BatchJoin(MatchSettings.of(self._settings))
 
     @classmethod
     def load(
@@ -125,32 +122,36 @@ class Recommender:
                     check(request, self._settings)
         self._router, now = self._router or self._new_router(), time.time()
         responses = self._router.respond(checked, now).responses
-        for response in responses:
-            self._responses.pop(response.request_id, None)
-            self._responses[response.request_id] = hold(copy(response), now, now, "")
-        while len(self._responses) > _REMEMBERED:
-            self._responses.popitem(last=False)
+        self._join.note_responses(responses, now)
         return responses
 
     def learn(
         self, impressions: Iterable[Impression | Fields], clicks: Iterable[Click | Fields] = ()
     ) -> Learned:
-        """Learn from one batch of impressions, with all of their clicks.
+        """Learn from one batch of impressions and clicks.
 
         An impression that names no user or features takes those of its response, if that is one
-        of the last 100,000 from `rank`.
+        of the last 100,000 from `rank`. A click or a purchase may be for one of the last 100,000
+        carousels of earlier batches.
         """
         shown = messages(Impression, impressions, "impressions")
-        observations, late = self._join(shown, messages(Click, clicks, "clicks"))
-        learner = self._learner
-        self._features.complete_observations(observations, UserColumns())
-        _check_observed(observations, self._fixed_length())
-        if observations:
-            for each in (learner, *self._challengers.values()):
-                each.take(observations)
+        _check_features(shown, self._fixed_length(), "impressions")
+        self._check_surfaces(shown)
+        new, corrections, late, _ = joined = self._join.join(
+            shown, messages(Click, clicks, "clicks")
+        )
+        befores = [each.before for each in corrections if each.before]
+        afters = new + [each.after for each in corrections if each.after]
+        self._features.complete_observations(afters + befores, UserColumns())
+        _check_observed(new, self._fixed_length())
+        if afters:
+            for learner in (self._learner, *self._challengers.values()):
+                learner.take(new, corrections)
+            self._join.note_learned(joined)
             self._note_span(shown)
             self._version, self._router = self._version + 1, None
-        return Learned(len(observations), sum(len(seen.clicked) for seen in observations), late)
+        gained = sum(len(seen.clicked) for seen in afters) - sum(len(b.clicked) for b in befores)
+        return Learned(len(new), gained, late)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint for `Recommender.load` and `carousel updater --restore`."""
@@ -181,51 +182,13 @@ class Recommender:
             rules={},
         )
 
-    def _join(
-        self, impressions: Sequence[Impression], clicks: Sequence[Click]
-    ) -> tuple[list[Observation], int]:
-        """Return the observations, and how many clicks were stamped outside their window."""
-        _check_features(impressions, self._fixed_length(), "impressions")
+    def _check_surfaces(self, impressions: Sequence[Impression]) -> None:
         for at, shown in enumerate(impressions):
             if not self._settings.surfaces:
                 shown.surface = None
             elif shown.surface is not None:
                 with _naming(f"impressions[{at}]"):
                     self._settings.surface(shown.surface)
-        by_request: dict[str, list[tuple[Impression | Click, str]]] = {}
-        kinds: dict[str, Sequence[Impression | Click]] = {
-            "impressions": impressions,
-            "clicks": clicks,
-        }
-        for name, given in kinds.items():
-            for at, event in enumerate(given):
-                by_request.setdefault(event.request_id, []).append((event, f"{name}[{at}]"))
-        observations, late, matching = [], 0, MatchSettings.of(self._settings)
-        for request_id, found in by_request.items():
-            matched = match(self._held(found, self._responses.get(request_id)), matching)
-            for reason, detail, click in matched.rejects:
-                if reason != "late_click":
-                    raise CarouselError(
-                        f"{click.origin}: {detail}. Pass each click with its impression."
-                    )
-            observations += matched.observations
-            late += len(matched.rejects)
-        return observations, late
-
-    @staticmethod
-    def _held(
-        found: Sequence[tuple[Impression | Click, str]], response: Held[Response, str] | None
-    ) -> Events[str]:
-        """An event with no timestamp is taken to be as old as the first with one, or else new."""
-        stamps = [None if e.timestamp is None else events.seconds(e.timestamp) for e, _ in found]
-        usual = next((stamp for stamp in stamps if stamp is not None), time.time())
-        held: Events[str] = Events()
-        for (event, place), given in zip(found, stamps, strict=True):
-            stamp = usual if given is None else given
-            held.add(hold(copy(event), stamp, stamp, place))
-        if response:
-            held.add(Held(response.event, usual, usual, None, response.features))
-        return held
 
     def _warn(self, flaw: str) -> None:
         if count := self._throttle.due():

@@ -1,5 +1,6 @@
 """Editors' rules for a carousel, as settings, requests and the rules topic give them."""
 
+import re
 from collections.abc import Collection
 from typing import Annotated, Any
 
@@ -28,11 +29,9 @@ class Bounds(_Part, frozen=True):
     max: _Number | None = None
     excluded: Value | _Values | None = field(default=None, name="not")
 
-    def __post_init__(self) -> None:
-        if (self.min, self.max, self.excluded) == (None, None, None):
-            raise ValueError("expected min, max or not")
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError("min is above max")
+    @property
+    def is_reversed(self) -> bool:
+        return self.min is not None and self.max is not None and self.min > self.max
 
 
 Condition = Value | _Values | Bounds
@@ -56,12 +55,16 @@ class Rules(_Part, frozen=True):
     max_views: Annotated[int, Meta(ge=1, le=10**6)] | None = None
     hide_after: Annotated[list[_Name], Meta(max_length=limits.NAMES)] = []
 
-    def __post_init__(self) -> None:
-        if len(set(self.pin.values())) < len(self.pin):
-            raise ValueError("pin has one item in two slots")
-
     def check(self, kinds: Collection[str], size: int = limits.SLOTS) -> None:
         """Raise `ValueError` if a rule could never apply, given the rewards and a list's size."""
+        for where in (self.filter, *(boost.where for boost in self.boost)):
+            for name, bounds in where.items():
+                if bounds == Bounds():
+                    raise ValueError(f"the condition on {name!a} needs a min, a max or a not")
+                if isinstance(bounds, Bounds) and bounds.is_reversed:
+                    raise ValueError(f"the min of {name!a} is above its max")
+        if len(set(self.pin.values())) < len(self.pin):
+            raise ValueError("pin has one item in two slots")
         for kind in self.hide_after:
             if kind != CLICK and kind not in kinds:
                 raise ValueError(
@@ -90,7 +93,7 @@ def read(given: object) -> Rules:
 
 
 def _slot(key: Any) -> Any:
-    return int(key) if isinstance(key, str) and key.isdecimal() and len(key) < 9 else key
+    return int(key) if isinstance(key, str) and re.fullmatch("[1-9][0-9]{0,8}", key) else key
 
 
 def _as_id(value: object) -> object:

@@ -40,3 +40,24 @@ groups:
         expr: |
           sum_over_time(stack:carousel_carousels_clicked:rate5m[1d])
           / (sum_over_time(stack:carousel_carousels:rate5m[1d]) > 0)
+      - record: arm:carousel_carousels:increase1d
+        expr: sum by (stack, surface, variant) (increase(carousel_carousels_total[1d])) > 0
+      # With one clicked and one unclicked carousel added, a tiny arm proves nothing.
+      - record: arm:carousel_ctr:ratio1d
+        expr: |
+          (sum by (stack, surface, variant) (increase(carousel_carousels_clicked_total[1d])) + 1)
+          / (arm:carousel_carousels:increase1d + 2)
+      - record: arm:carousel_ctr:variance1d
+        expr: |
+          arm:carousel_ctr:ratio1d * (1 - arm:carousel_ctr:ratio1d)
+          / (arm:carousel_carousels:increase1d + 2)
+      # An arm's lead over `default`, in standard errors, were all carousels independent.
+      - record: arm:carousel_ctr_lead:z1d
+        expr: |
+          (
+            arm:carousel_ctr:ratio1d{variant!="default"}
+            - on (stack, surface) group_left () arm:carousel_ctr:ratio1d{variant="default"}
+          ) / sqrt(
+            arm:carousel_ctr:variance1d
+            + on (stack, surface) group_left () arm:carousel_ctr:variance1d{variant="default"}
+          )

@@ -30,9 +30,12 @@ def checked(given: object, surface: str, settings: Settings) -> Rules:
     size = settings.ranker_of(surface).rank.size
     try:
         found = rules.read(given)
-        found.check(settings.rewards, size)
     except ValueError as error:
         raise BadMessage("invalid", str(error)) from None
+    try:
+        found.check(settings.rewards, size)
+    except ValueError as error:
+        raise BadMessage("bad_rules", str(error)) from None
     if len(events.encode(found)) > limits.MESSAGE_BYTES:
         raise BadMessage("oversized", f"they are past the limit of {limits.MESSAGE_BYTES:,} bytes")
     return found

@@ -90,7 +90,7 @@ def follow(command, terminal, folder):
             assert (ROOT / tests[0]).is_file()
 
 
-@each([page for page in PAGES if commands(page)])
+@each([page for page in PAGES if commands(page) and page.name != "shop.md"])  # see test_shop.py
 def test_commands_of_a_page_work_in_their_order(page, request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     terminal = Terminal(tmp_path, lambda: request.getfixturevalue("deployment"))

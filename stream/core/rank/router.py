@@ -42,7 +42,7 @@ def check(request: Request, settings: Settings) -> None:
         try:
             request.rules.check(settings.rewards)
         except ValueError as error:
-            raise BadMessage("invalid", f"rules: {error}") from None
+            raise BadMessage("bad_rules", f"rules: {error}") from None
 
 
 class Router:

@@ -40,7 +40,15 @@ class Api:
         self._batcher = Batcher(self._respond)
         self._script = files(__package__).joinpath("carousel.js").read_bytes()
         self.routes = [
-            Route("POST", "/v1/rank", Role.PUBLIC, self.rank, takes=RankRequest, gives=Response),
+            Route(
+                "POST",
+                "/v1/rank",
+                Role.PUBLIC,
+                self.rank,
+                takes=RankRequest,
+                gives=Response,
+                refusals=(409,),
+            ),
             _storing("POST", "/v1/events", Role.PUBLIC, self.report_events, takes=Events),
             _storing(
                 "PUT",
@@ -52,7 +60,7 @@ class Api:
             ),
             _storing("DELETE", "/v1/items/{id}", Role.SECRET, self.delete_item),
             Route("GET", _RULES, Role.SECRET, self.get_rules, gives=Rules),
-            _storing("PUT", _RULES, Role.SECRET, self.put_rules, takes=Rules),
+            _storing("PUT", _RULES, Role.SECRET, self.put_rules, takes=Rules, refusals=(409, 503)),
             _storing("DELETE", _RULES, Role.SECRET, self.reset_rules),
             _storing("DELETE", "/v1/users/{id}", Role.SECRET, self.delete_user),
             Route("GET", "/openapi.json", Role.ANYONE, self.describe, gives=dict),
@@ -67,7 +75,7 @@ class Api:
                 refusals=(503,),
             ),
         ]
-        self._document = events.encode(openapi.document(self.routes))
+        self._document = events.encode(openapi.document(self.routes, [*settings.surfaces]))
 
     async def rank(self, call: Call) -> bytes:
         """Choose a carousel for one user."""
@@ -194,7 +202,7 @@ def _refusing(status: int, place: str) -> Iterator[None]:
     try:
         yield
     except BadMessage as error:
-        status = 413 if error.reason == "oversized" else status
+        status = {"oversized": 413, "bad_rules": 409}.get(error.reason, status)
         raise Refusal(status, error.reason, f"{place}: {error.detail}.") from None
 
 

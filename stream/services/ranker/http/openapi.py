@@ -18,6 +18,7 @@ _REFUSALS = {
     403: "This key, or this page's origin, may not do that.",
     404: "The path names nothing.",
     408: "The request did not arrive within `http.read_timeout`.",
+    409: "The rules contradict themselves or the settings.",
     413: "The body, or what it asks for, is past a limit.",
     429: "The ranker is overloaded. Send it again after `Retry-After` seconds.",
     503: "Kafka is away, or the ranker is stopping. Send it again after `Retry-After` seconds.",
@@ -31,10 +32,11 @@ _SECURITY: dict[Role, list[Schema]] = {
     Role.PUBLIC: [{"key": []}, {"publicKey": []}],
     Role.SECRET: [{"key": []}],
 }
+_SLOT = "^([1-9][0-9]?|[1-4][0-9][0-9]|500)$"  # up to limits.SLOTS
 _REFERENCE = "#/components/schemas/{name}"
 
 
-def document(routes: Sequence[Route]) -> Schema:
+def document(routes: Sequence[Route], surfaces: Sequence[str] = ()) -> Schema:
     taken, inputs = msgspec.json.schema_components(
         [route.takes for route in routes], ref_template=_REFERENCE
     )
@@ -44,6 +46,11 @@ def document(routes: Sequence[Route]) -> Schema:
     del inputs["RankRequest"]["properties"]["reply_to"], inputs["ReplyTo"]
     for schema in inputs.values():
         _describe_leniency(schema)
+        if surfaces and "surface" in schema["properties"]:
+            schema["properties"]["surface"] = {"enum": [*surfaces, None]}
+    pin = inputs["Rules"]["properties"]["pin"]
+    pin["propertyNames"] = {"pattern": _SLOT}
+    pin["additionalProperties"] = {"anyOf": [pin["additionalProperties"], {"type": "integer"}]}
     paths: dict[str, Schema] = {}
     for route, takes, gives in zip(routes, taken, given, strict=True):
         operation = _operation(route, takes, gives, error)
@@ -52,7 +59,7 @@ def document(routes: Sequence[Route]) -> Schema:
         "openapi": "3.1.0",
         "info": {"title": "carousel-stream", "version": version("carousel-stream")},
         "paths": paths,
-        "components": {"schemas": inputs | outputs, "securitySchemes": _SCHEMES},
+        "components": {"schemas": outputs | inputs, "securitySchemes": _SCHEMES},
     }
 
 

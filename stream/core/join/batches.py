@@ -1,0 +1,86 @@
+"""The join for `Recommender`: whole batches, with a bounded memory of earlier ones."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from copy import copy
+from typing import Any, NamedTuple
+
+from stream import events
+from stream.core.join.held import Events, Held, hold
+from stream.core.join.matching import MatchSettings
+from stream.core.join.settling import Entry, settle
+from stream.core.observation import Correction, Observation
+from stream.errors import CarouselError
+from stream.events import Click, Impression, Response
+
+_REMEMBERED = 100_000  # responses, and as many carousels
+
+_Placed = tuple[Impression | Click, str]  # an event, and its place among the arguments
+
+
+class Joined(NamedTuple):
+    """What one batch holds."""
+
+    new: list[Observation]
+    corrections: list[Correction]
+    late_clicks: int
+    entries: dict[str, Entry[str]]
+
+
+class BatchJoin:
+    """An impression begins a carousel anew. An event without one corrects the last of its id."""
+
+    def __init__(self, settings: MatchSettings) -> None:
+        self._settings = settings
+        self._responses: OrderedDict[str, Held[Response, str]] = OrderedDict()
+        self._entries: OrderedDict[str, Entry[str]] = OrderedDict()
+
+    def note_responses(self, responses: Sequence[Response], now: float) -> None:
+        _keep(self._responses, ((r.request_id, hold(copy(r), now, now, "")) for r in responses))
+
+    def note_learned(self, joined: Joined) -> None:
+        _keep(self._entries, joined.entries.items())
+
+    def join(self, impressions: Sequence[Impression], clicks: Sequence[Click]) -> Joined:
+        """Match a batch, and remember none of it. A click of no carousel is a `CarouselError`."""
+        by_request: dict[str, list[_Placed]] = {}
+        for at, shown in enumerate(impressions):
+            by_request.setdefault(shown.request_id, []).append((shown, f"impressions[{at}]"))
+        for at, click in enumerate(clicks):
+            by_request.setdefault(click.request_id, []).append((click, f"clicks[{at}]"))
+        changes, late, entries = [], 0, {}
+        for request_id, found in by_request.items():
+            known = None if isinstance(found[0][0], Impression) else self._entries.get(request_id)
+            entry, corrections, unmatched = settle(known, self._held(found, known), self._settings)
+            for reason, detail, held in unmatched:
+                if reason != "late_click":
+                    raise CarouselError(
+                        f"{held.origin}: {detail}. Pass each click with or after its impression."
+                    )
+                entry.events.clicks.remove(held)
+            changes += corrections
+            late, entries[request_id] = late + len(unmatched), entry
+        new = [each.after for each in changes if each.after and not each.before]
+        return Joined(new, [each for each in changes if each.before], late, entries)
+
+    def _held(self, found: Sequence[_Placed], known: Entry[str] | None) -> Events[str]:
+        """An event with no timestamp is taken to be as old as the first with one, or else new."""
+        stamps = [None if e.timestamp is None else events.seconds(e.timestamp) for e, _ in found]
+        earlier = [known.events.impressions[0].stamp] if known else []
+        usual = next((stamp for stamp in (*earlier, *stamps) if stamp is not None), time.time())
+        held: Events[str] = Events()
+        for (event, place), given in zip(found, stamps, strict=True):
+            stamp = usual if given is None else given
+            held.add(hold(copy(event), stamp, stamp, place))
+        if not known and (response := self._responses.get(found[0][0].request_id)):
+            held.add(Held(response.event, usual, usual, None, response.features))
+        return held
+
+
+def _keep(kept: OrderedDict[str, Any], new: Iterable[tuple[str, Any]]) -> None:
+    for request_id, value in new:
+        kept[request_id] = value
+        kept.move_to_end(request_id)
+    while len(kept) > _REMEMBERED:
+        kept.popitem(last=False)
