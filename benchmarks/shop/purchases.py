@@ -36,6 +36,11 @@ class Shop:
         self.clicks, self.buys = expit(level + appeal), expit(-2.5 + slope * appeal + own)
         self.prices = rng.lognormal(3.4, 0.5, items).round(2)
 
+    def best_value(self) -> float:
+        """Return the expected value of the best fixed list."""
+        earnings = self.clicks * (1 + self.buys * self.prices)
+        return float(np.sort(earnings)[::-1][:_SLOTS] @ _LOOKS)
+
     def play(
         self, given: Mapping[str, object], rounds: int, users: int, seed: int, absurd: bool = False
     ) -> tuple[float, float]:

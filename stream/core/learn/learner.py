@@ -23,7 +23,7 @@ from stream.core.profiles import Profiles
 from stream.diversity import long_tail
 from stream.events import Attributes
 from stream.feedback import observed_prefix
-from stream.policies.arrays import nested, part
+from stream.policies.arrays import grown, nested, part
 from stream.policies.protocol import Correctable
 
 
@@ -184,7 +184,7 @@ class Learner:
             listed=self._ledger.listed | active,
             attention=attention.get(None),
             attention_by_surface={name: own for name, own in attention.items() if name},
-            worth=self._worth.by_item(self.catalogue.numbers, self.layout.item_columns, hope),
+            worth=self._worth.by_item(self.catalogue.numbers, self._likeness, hope),
         )
 
     def state(self) -> Arrays:
@@ -235,6 +235,13 @@ class Learner:
             times=np.array([seen.time for seen in observations], float),
             surfaces=surfaces if any(surfaces) else (),
         )
+
+    def _likeness(self) -> Floats:
+        """Return what makes items' rewards alike: their attributes, and their click chance."""
+        items = np.arange(len(self.catalogue))[None]
+        chances = self.policy.expect(Users.unpack([None], [None], self.width), items)[0]
+        logs = np.log(np.clip(np.nan_to_num(chances), 1e-4, 1))
+        return np.column_stack([grown(self.layout.item_columns, len(logs)), logs])
 
     def _kept_since(self, times: Floats) -> Floats:
         """Return the share that forgetting has left of evidence from each of these times."""

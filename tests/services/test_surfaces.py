@@ -1,0 +1,127 @@
+"""Surfaces and their rules through all three services."""
+
+import pytest
+
+from stream import rules
+from stream.kafka.deletions import delete_user
+from stream.services import rules as topic
+from tests.memory.cluster import Connection
+from tests.memory.pipeline import SERVICES, Pipeline
+
+ITEMS = {"a": "jazz", "b": "jazz", "c": "soul", "d": "soul"}
+SHOP = {
+    "surfaces.home": {"size": 4, "visible": 1},
+    "surfaces.jazz.rules.filter.genre": "jazz",
+    "rewards.purchase": {"weight": 2, "use_value": True, "window": 500},
+    "rewards.dislike.weight": -3,
+}
+
+
+def start(tmp_path, settings=SHOP):
+    pipeline = Pipeline(tmp_path, **settings)
+    for item_id, genre in ITEMS.items():
+        pipeline.send("items", item_id=item_id, active=True, attributes={"genre": genre})
+    return pipeline, {name: pipeline.start(name) for name in SERVICES}
+
+
+def ask(pipeline, **fields):
+    pipeline.send("requests", request_id=f"r{len(pipeline.messages('responses'))}", **fields)
+    pipeline.run(1)
+    return pipeline.messages("responses")[-1]
+
+
+def served(pipeline, **fields):
+    return "".join(sorted(ask(pipeline, **fields)["items"]))
+
+
+def edit(pipeline, surface, edited):
+    topic.write(Connection(pipeline.cluster), pipeline.settings, surface, edited and rules.read(edited))
+    pipeline.run(1)
+
+
+def test_until_surfaces_are_declared_their_fields_are_ignored_and_counted(tmp_path):
+    pipeline, running = start(tmp_path, {})
+
+    response = ask(pipeline, surface="anywhere", rules="strict")
+    pipeline.send("impressions", request_id="r0", items=["a"], surface="anywhere")
+    pipeline.settle()
+
+    assert len(response["items"]) == 4 and not {"surface", "variant", "visible"} & response.keys()
+    assert pipeline.observations()[0].surface is None
+    for name, field in (("ranker", "surface"), ("ranker", "rules"), ("joiner", "surface")):
+        assert running[name].metric("carousel_ignored_fields_total", field=field) == 1
+    assert running["joiner"].metric("carousel_carousels_total", policy="none", variant="none") == 1
+    assert served(pipeline, rules={"filter": {"genre": "soul"}}) == "cd"
+
+
+@pytest.mark.parametrize(
+    ("fields", "code", "said"),
+    [
+        ({"surface": "hom"}, "unknown_surface", "the surfaces are home, jazz"),
+        ({"surface": 3}, "invalid", "surface"),
+        ({"rules": {"filtr": {}}}, "invalid", "unknown field filtr"),
+        ({"rules": {"hide_after": ["buy"]}}, "bad_rules", "click, purchase, dislike"),
+    ],
+)
+def test_once_they_are_a_wrong_request_is_refused(tmp_path, fields, code, said):
+    pipeline, _ = start(tmp_path)
+
+    error = ask(pipeline, **fields)["error"]
+
+    assert error["code"] == code and said in error["message"]
+
+
+def test_edited_rules_replace_the_settings_until_reset_and_survive_a_restart(tmp_path):
+    pipeline, running = start(tmp_path)
+    assert served(pipeline, surface="jazz") == "ab"
+
+    edit(pipeline, "jazz", {"filter": {"genre": "soul"}})
+    pipeline.cluster.append(pipeline.topic("rules"), 0, b'{"filter": 3}', b"jazz")
+    assert served(pipeline, surface="jazz") == "cd"
+    running["ranker"].end()
+    pipeline.start("ranker")
+    assert served(pipeline, surface="jazz") == "cd"
+
+    edit(pipeline, "jazz", None)
+    pipeline.send("items", item_id="c", active=True, attributes={"genre": "jazz"})
+    assert served(pipeline, surface="jazz") == "abc"
+
+
+def test_views_and_late_purchases_hide_items_from_their_user_until_forgotten(tmp_path):
+    pipeline, running = start(tmp_path)
+    edit(pipeline, "home", {"max_views": 2, "hide_after": ["purchase"]})
+    for _ in range(2):
+        shown = ask(pipeline, surface="home", user_id="u", rules={"pin": {"1": "a"}})
+        pipeline.send("impressions", request_id=shown["request_id"], items=["a", "b"])
+    pipeline.settle()
+    assert served(pipeline, surface="home", user_id="u") == "bcd"
+
+    pipeline.send("clicks", request_id="r0", item_id="b", kind="purchase", value=10)
+    pipeline.settle()
+    for name in ("updater", "ranker"):
+        running[name].end()
+        pipeline.start(name)
+
+    assert served(pipeline, surface="home", user_id="u") == "cd"
+    assert served(pipeline, surface="home", user_id="v") == served(pipeline, user_id="u") == "abcd"
+    delete_user(Connection(pipeline.cluster), pipeline.settings, "u", pipeline.cluster.now)
+    pipeline.settle()
+    assert served(pipeline, surface="home", user_id="u") == "abcd"
+    assert not pipeline.store.latest().profiles
+
+
+def test_with_no_rule_that_needs_it_no_history_is_kept_and_value_is_counted(tmp_path):
+    pipeline, running = start(tmp_path)
+    pipeline.send("impressions", request_id="r", items=[*"abc"], user_id="u", surface="home")
+    pipeline.settle()
+    pipeline.send("clicks", request_id="r", item_id="a", kind="purchase", value=10, event_id="o")
+    pipeline.send("clicks", request_id="r", item_id="c", kind="dislike", timestamp=pipeline.observations()[0].time)
+    pipeline.settle()
+    pipeline.send("clicks", request_id="r", item_id="a", kind="purchase", value=10, event_id="o")
+    pipeline.settle()
+
+    by = {"policy": "none", "variant": "none", "surface": "home"}
+    gained, lost = (running["joiner"].metric(f"carousel_value_{n}_total", **by) for n in ("gained", "lost"))
+    assert (gained, lost) == (1 + 2 * 10, 3)
+    assert pipeline.learned() == {"a": (1, 1), "b": (1, 0), "c": (1, 0)}
+    assert pipeline.store.latest().profiles["u"].history == b""
