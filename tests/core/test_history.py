@@ -10,8 +10,14 @@ from stream.rules import Rules
 
 def test_a_history_keeps_the_items_seen_last():
     packed = b""
-    for items in (["old", "again"], [f"i{n}" for n in range(limits.HISTORY_ITEMS - 2)], ["again", "new"]):
-        packed = history.changed(packed, Counter((history.VIEWS, i) for i in items), [history.VIEWS])
+    for items in (
+        ["old", "again"],
+        [f"i{n}" for n in range(limits.HISTORY_ITEMS - 2)],
+        ["again", "new"],
+    ):
+        packed = history.changed(
+            packed, Counter((history.VIEWS, i) for i in items), [history.VIEWS]
+        )
 
     assert history.hidden(packed, [Rules(max_views=2)]) == ["again"]
     assert history.hidden(packed, [Rules(max_views=1)])[0] == "i0"

@@ -47,16 +47,19 @@ def run(words, folder, variables, stdin=None):
 class Terminal:
     """A reader's shell. It must be in `folder`, and asks for Kafka only if a command needs it."""
 
-    def __init__(self, folder, get_deployment):
+    def __init__(self, folder, get_deployment, stocked=True):
+        self._stocked = stocked
         self._folder, self._get_deployment = folder, get_deployment
         self._plugins = str(inputs.install_example_policy(folder / "site-packages"))
-        self._running = {}
+        self.running = {}
         self._demo, self.demos = None, ExitStack()
 
     @cached_property
     def _deployment(self):
         """Topics with a catalogue, and with clicked carousels from an hour ago."""
         deployment, stamp = self._get_deployment(), {"timestamp": int(time.time()) - 3600}
+        if not self._stocked:
+            return deployment
         shown = [{"request_id": f"old-{n}", **stamp} for n in range(20)]
         deployment.send("items", *({"item_id": item, "active": True} for item in inputs.ITEMS))
         deployment.send("clicks", *(each | {"item_id": "soul"} for each in shown[::2]))
@@ -75,7 +78,7 @@ class Terminal:
             return
         if name in ("rank", "traffic"):
             for service in SERVICES:
-                if service not in self._running:
+                if service not in self.running:
                     self._start(service, [CAROUSEL, service], variables)
             self._wait_for_a_model()
         words += SHORTENED.get(name, [])
@@ -103,7 +106,7 @@ class Terminal:
 
     def curl(self, script):
         """Run a block whose calls must all succeed, and print what its comments say they do."""
-        api = self._demo or Api.of(self._running["ranker"])
+        api = self._demo or Api.of(self.running["ranker"])
         assert re.findall(r"https?://\S+", script) == ["http://127.0.0.1:8080"]
         strict = f'curl() {{ {program("curl")} --fail-with-body --noproxy "*" "$@" || exit; }}\n'
         ours = strict + script.replace("http://127.0.0.1:8080", api.url)
@@ -113,7 +116,7 @@ class Terminal:
         self._demo = None
 
     def close(self):
-        for process in self._running.values():
+        for process in self.running.values():
             process.stop()
 
     def _on_our_broker(self, words):
@@ -127,11 +130,11 @@ class Terminal:
 
     def _start(self, name, words, variables):
         """Start a service, in place of the one before, and leave it running."""
-        if name in self._running:
-            self._running.pop(name).stop()
+        if name in self.running:
+            self.running.pop(name).stop()
         process = Process(words, variables, self._folder / f"{name}.log")
         self._deployment.processes.append(process)
-        self._running[name] = process.ready()
+        self.running[name] = process.ready()
 
     def _wait_for_a_model(self):
-        wait_for(lambda: self._running["ranker"].metric("carousel_snapshot_version"), "a model")
+        wait_for(lambda: self.running["ranker"].metric("carousel_snapshot_version"), "a model")

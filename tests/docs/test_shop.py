@@ -57,7 +57,10 @@ class Visitors:
     def _clicks(self, response):
         first, hobby = response["items"][0], response["attributes"]["hobby"]
         category, price = self._products[first]
-        click, luck = {"request_id": response["request_id"], "item_id": first}, self._random.random()
+        click, luck = (
+            {"request_id": response["request_id"], "item_id": first},
+            self._random.random(),
+        )
         if luck < (0.8 * (category == hobby) if response["surface"] == "home" else 0.1):
             yield click
             if luck < 0.3:
@@ -73,7 +76,10 @@ class Prometheus:
         for group in rules["groups"]:
             group.pop("interval", None)
         targets = [f"127.0.0.1:{process.port}" for process in running.values()]
-        job = {"job_name": "carousel", "static_configs": [{"targets": targets, "labels": {"stack": "shop"}}]}
+        job = {
+            "job_name": "carousel",
+            "static_configs": [{"targets": targets, "labels": {"stack": "shop"}}],
+        }
         every = {"scrape_interval": "500ms", "evaluation_interval": "1s"}
         settings = {"global": every, "rule_files": ["rules.yml"], "scrape_configs": [job]}
         (folder / "rules.yml").write_text(yaml.safe_dump(rules))
@@ -100,7 +106,9 @@ class Prometheus:
 
         wait_for(lambda: has("carousel_carousels_total"), "a scrape")
         now = time.time()
-        wait_for(lambda: self.by_arm(f"timestamp(arm:carousel_carousels:increase1d) > {now}"), "rules")
+        wait_for(
+            lambda: self.by_arm(f"timestamp(arm:carousel_carousels:increase1d) > {now}"), "rules"
+        )
 
 
 def visit(deployment, running, table):
@@ -119,21 +127,28 @@ def visit(deployment, running, table):
     targets = [target for panel in dashboard["panels"] for target in panel.get("targets", ())]
     queries = [target["expr"] for target in targets if "{{surface}}" in target["legendFormat"]]
     ctr, value, lead = (
-        prometheus.by_arm(re.sub(r"\$__\w+", "5m", query.replace("$stack", "shop"))) for query in queries
+        prometheus.by_arm(re.sub(r"\$__\w+", "5m", query.replace("$stack", "shop")))
+        for query in queries
     )
     for measure in (ctr, value):
-        assert measure["home", "default"] > max(measure["home", arm] for arm in ("popular", "random"))
+        assert measure["home", "default"] > max(
+            measure["home", arm] for arm in ("popular", "random")
+        )
     assert lead["home", "popular"] < -3 < lead["product", "copy"] < 3
 
 
-def test_the_shop_runs_and_its_tests_find_the_better_arm_and_no_other(deployment, tmp_path, monkeypatch):
+def test_the_shop_runs_and_its_tests_find_the_better_arm_and_no_other(
+    deployment, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     for name, value in deployment.environment.items():
         monkeypatch.setenv(name, value)
     terminal, files = Terminal(tmp_path, lambda: deployment, stocked=False), {}
     for kind, text in blocks(PAGE):
         if kind in ("csv", "toml"):
-            name = "products.csv" if kind == "csv" else "spring.toml" if "pin" in text else "shop.toml"
+            name = (
+                "products.csv" if kind == "csv" else "spring.toml" if "pin" in text else "shop.toml"
+            )
             files[name] = files.get(name, "") + text
             (tmp_path / name).write_text(files[name])
         elif kind == "python":
@@ -145,10 +160,23 @@ def test_the_shop_runs_and_its_tests_find_the_better_arm_and_no_other(deployment
                 follow(command, terminal, tmp_path)
                 if command.words[:3] == ["carousel", "rules", "set"]:
                     api = Api.of(terminal.running["ranker"])
-                    wait_for(lambda api=api: api.rank(surface="home")["items"][0] == "seeds", "the pin")
+                    wait_for(
+                        lambda api=api: api.rank(surface="home")["items"][0] == "seeds", "the pin"
+                    )
     terminal.close()
 
-    words = [CAROUSEL, "replay", "events.jsonl", "--config", "shop.toml", "--policy", "random", "--draws", "2", "--json"]
+    words = [
+        CAROUSEL,
+        "replay",
+        "events.jsonl",
+        "--config",
+        "shop.toml",
+        "--policy",
+        "random",
+        "--draws",
+        "2",
+        "--json",
+    ]
     surfaces = json.loads(run(words, tmp_path, environment()))["surfaces"]
     popular, copy = surfaces["home"]["variants"]["popular"], surfaces["product"]["variants"]["copy"]
     assert popular["clicked_difference"]["high"] < 0 and popular["value_difference"]["high"] < 0

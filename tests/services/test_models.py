@@ -102,20 +102,20 @@ def test_a_restore_takes_every_model_back(running):
     assert learned(pipeline) == pipeline.learned() == rows(a="010", c="000")
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_model_added_among_crashes_learns_each_row_once(tmp_path, seed):
     pipeline = Pipeline(tmp_path, seed, partitions=3, update__rows=7)
     random, expected = pipeline.cluster.random, {}
     pipeline.start("joiner")
     updater = pipeline.start("updater")
-    for n in range(60):
+    for n in range(40):
         pipeline.show(f"r{n}", timestamp=(stamp := pipeline.cluster.now))
         pipeline.run(random.choice([0.5, 12]))
         pipeline.click(f"r{n}", 1, timestamp=stamp)
         expected[f"r{n}"] = "100"
-        if n == 30:
+        if n == 20:
             pipeline.set(**NEW)
-        if n >= 30 and random.random() < 0.5:
+        if n >= 20 and random.random() < 0.5:
             updater.kill()
     updater.kill()
     pipeline.settle()

@@ -35,8 +35,10 @@ def served(pipeline, **fields):
 
 
 def edit(pipeline, surface, edited):
-    topic.write(Connection(pipeline.cluster), pipeline.settings, surface, edited and rules.read(edited))
-    pipeline.run(1)
+    topic.write(
+        Connection(pipeline.cluster), pipeline.settings, surface, edited and rules.read(edited)
+    )
+    pipeline.run(2)
 
 
 def test_until_surfaces_are_declared_their_fields_are_ignored_and_counted(tmp_path):
@@ -84,6 +86,7 @@ def test_edited_rules_replace_the_settings_until_reset_and_survive_a_restart(tmp
 
     edit(pipeline, "jazz", None)
     pipeline.send("items", item_id="c", active=True, attributes={"genre": "jazz"})
+    pipeline.run(2)
     assert served(pipeline, surface="jazz") == "abc"
 
 
@@ -115,13 +118,21 @@ def test_with_no_rule_that_needs_it_no_history_is_kept_and_value_is_counted(tmp_
     pipeline.send("impressions", request_id="r", items=[*"abc"], user_id="u", surface="home")
     pipeline.settle()
     pipeline.send("clicks", request_id="r", item_id="a", kind="purchase", value=10, event_id="o")
-    pipeline.send("clicks", request_id="r", item_id="c", kind="dislike", timestamp=pipeline.observations()[0].time)
+    pipeline.send(
+        "clicks",
+        request_id="r",
+        item_id="c",
+        kind="dislike",
+        timestamp=pipeline.observations()[0].time,
+    )
     pipeline.settle()
     pipeline.send("clicks", request_id="r", item_id="a", kind="purchase", value=10, event_id="o")
     pipeline.settle()
 
     by = {"policy": "none", "variant": "none", "surface": "home"}
-    gained, lost = (running["joiner"].metric(f"carousel_value_{n}_total", **by) for n in ("gained", "lost"))
+    gained, lost = (
+        running["joiner"].metric(f"carousel_value_{n}_total", **by) for n in ("gained", "lost")
+    )
     assert (gained, lost) == (1 + 2 * 10, 3)
     assert pipeline.learned() == {"a": (1, 1), "b": (1, 0), "c": (1, 0)}
     assert pipeline.store.latest().profiles["u"].history == b""

@@ -70,7 +70,10 @@ def test_dislikes_make_an_item_worth_less_than_nothing():
 
 def test_a_late_purchase_teaches_what_a_punctual_one_does_and_survives_a_restart():
     punctual, late, again = learner(), learner(), learner()
-    bought, plain = clicked("a", 5, 10, 90, -30) + clicked("b", 9), clicked("a", 5) + clicked("b", 9)
+    bought, plain = (
+        clicked("a", 5, 10, 90, -30) + clicked("b", 9),
+        clicked("a", 5) + clicked("b", 9),
+    )
     punctual.take(bought)
     late.take(plain)
     assert late.model().worth is None
