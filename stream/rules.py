@@ -79,8 +79,10 @@ def read(given: object) -> Rules:
     """Return the rules that JSON or TOML has given, or raise `ValueError` with the place."""
     if isinstance(given, Rules):
         given = msgspec.to_builtins(given)
-    if isinstance(given, dict) and isinstance(pin := given.get("pin"), dict):
-        given = given | {"pin": {_slot(slot): _as_id(item) for slot, item in pin.items()}}
+    if isinstance(given, dict):
+        given = {k: v for k, v in given.items() if v is not None or k not in Rules.__struct_fields__}
+        if isinstance(pin := given.get("pin"), dict):
+            given["pin"] = {_slot(slot): _as_id(item) for slot, item in pin.items()}
     try:
         rules = msgspec.convert(given, Rules)
         msgspec.json.encode(rules)  # fails on half of a surrogate pair

@@ -44,13 +44,13 @@ def document(routes: Sequence[Route], surfaces: Sequence[str] = ()) -> Schema:
         [Error, *(route.gives for route in routes)], ref_template=_REFERENCE
     )
     del inputs["RankRequest"]["properties"]["reply_to"], inputs["ReplyTo"]
+    pin = inputs["Rules"]["properties"]["pin"]
+    pin["propertyNames"] = {"pattern": _SLOT}
+    pin["additionalProperties"] = {"anyOf": [pin["additionalProperties"], {"type": "integer"}]}
     for schema in inputs.values():
         _describe_leniency(schema)
         if surfaces and "surface" in schema["properties"]:
             schema["properties"]["surface"] = {"enum": [*surfaces, None]}
-    pin = inputs["Rules"]["properties"]["pin"]
-    pin["propertyNames"] = {"pattern": _SLOT}
-    pin["additionalProperties"] = {"anyOf": [pin["additionalProperties"], {"type": "integer"}]}
     paths: dict[str, Schema] = {}
     for route, takes, gives in zip(routes, taken, given, strict=True):
         operation = _operation(route, takes, gives, error)
