@@ -80,7 +80,9 @@ def read(given: object) -> Rules:
     if isinstance(given, Rules):
         given = msgspec.to_builtins(given)
     if isinstance(given, dict):
-        given = {k: v for k, v in given.items() if v is not None or k not in Rules.__struct_fields__}
+        given = {
+            k: v for k, v in given.items() if v is not None or k not in Rules.__struct_fields__
+        }
         if isinstance(pin := given.get("pin"), dict):
             given["pin"] = {_slot(slot): _as_id(item) for slot, item in pin.items()}
     try:
