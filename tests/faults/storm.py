@@ -1,5 +1,6 @@
 """Two joiners, the updater and two rankers on real Kafka, struck at seeded random times."""
 
+import json
 import signal
 import sys
 import time
@@ -23,12 +24,15 @@ from tests.waiting import wait_for
 PARTITIONS = 6
 SESSION_S = 3
 SECONDS_A_FAULT = 8
+MODELS = {"second": {"name": "bernoulli-ts"}}  # beside the default one
+ADDED = {"third": {"name": "cascade-ucb"}}  # when the updater is first killed
 SETTINGS = {
     "topics.partitions": PARTITIONS,
     "join.window": WINDOW,
     "join.wait": 2,
     "join.flush_interval": 1,
     "update.interval": 2,
+    "models": json.dumps(MODELS),
     "service.connect_timeout": 120,
     "kafka.session.timeout.ms": 1000 * SESSION_S,
     "kafka.heartbeat.interval.ms": 500,
@@ -95,6 +99,8 @@ class Storm:
             wait_for(self.broker_serves, "the broker to serve again")
         else:
             self._take(service).kill()
+            if service == "updater":
+                self.deployment.flags["models"] = json.dumps(MODELS | ADDED)
             time.sleep(self.random.uniform(0, 2))
             self.start(service)
 
@@ -195,7 +201,9 @@ class Storm:
         wait_for(
             lambda: self.all_ready() and self.behind("updater", "observations") == 0, "the updater"
         )
-        self.running.pop("updater")[0].stop()
+        (updater,), models = self.running.pop("updater"), len(self.deployment.settings.models)
+        wait_for(lambda: updater.metric("carousel_model_served") == models, "every model")
+        updater.stop()
 
     def _take(self, service):
         return self.running[service].pop(self.random.randrange(len(self.running[service])))
@@ -246,7 +254,9 @@ def run(folder, seed, impressions, faults, brokers=1, protected=True):
         letters = Counter(letter["reason"] for letter in deployment.messages("dead_letters"))
         corrections = sum(bool(emission.before) for emission in deployment.emissions())
 
-    result = verify.compare(verify.learned(Path(folder, "checkpoints")), app.rows, app.clicks)
+    models, result = verify.learned(Path(folder, "checkpoints")), Counter()
+    for counts in models:
+        result.update(verify.compare(counts, app.rows, app.clicks))
     unanswered = len(app.asked.keys() - listener.answered.keys())
     waits = [at - app.asked[name] for name, at in listener.answered.items()]
     pauses = [  # between answers, while the updater was away
@@ -259,6 +269,7 @@ def run(folder, seed, impressions, faults, brokers=1, protected=True):
     return {
         "faults": len(plan),
         "brokers": brokers,
+        "models": len(models),
         "impressions": app.impressions,
         "lost": result["lost"] + unanswered,
         "duplicated": result["duplicated"],

@@ -20,7 +20,7 @@ def test_nothing_is_lost_or_learned_twice_under_kills_a_freeze_and_lost_commits(
     result = storm.run(folder, seed=0, impressions=10_000, faults=6)
 
     assert (result["lost"], result["duplicated"], result["wrong"]) == (0, 0, 0)
-    assert result["corrections"] > 0
+    assert result["corrections"] > 0 and result["models"] == 3
 
 
 def test_without_the_protection_the_verifier_reports_duplicates(folder):

@@ -8,11 +8,15 @@ import msgspec
 
 
 def learned(folder):
-    """From the newest checkpoint, for each item: (rows, clicks)."""
+    """From the newest checkpoint, for each model and item: (rows, clicks)."""
     data = max(folder.glob("*.checkpoint")).read_bytes()
     magic, version, checksum = struct.unpack_from("<4sHI", data)
     assert (magic, checksum) == (b"CScp", zlib.crc32(data[10:], version))
     fields = msgspec.msgpack.decode(data[10:])
+    return [_counts(model) for model in (fields, *fields.get("challengers", {}).values())]
+
+
+def _counts(fields):
     dtype, _, packed = fields["state"]["counts"]
     assert dtype == "<i8"
     counts = array("q", packed)

@@ -43,6 +43,20 @@ def test_carousel_is_ranked_and_reported_and_a_page_can_report_it_too(api, site)
     assert api.report(click(shown), key=PUBLIC).status == 202
 
 
+def test_rules_and_rewards_go_over_http_and_kafka_and_a_wrong_rule_is_never_dropped(api, site):
+    for client in (Client(api.url, key=SECRET), Client(settings=site.flags)):
+        with client.connect():
+            pinned = client.rank("u", rules={"pin": {2: "i7"}}, timeout=60)
+            for wrong in ({"pins": {}}, {"hide_after": ["purchase"]}):
+                assert client.rank("u", rules=wrong, timeout=60).fallback_reason == "invalid"
+            client.click(pinned.request_id, "i7", kind="purchase", value=np.float32(2), event_id=5)
+            assert client.flush(60)
+
+        (bought,) = stored(site, "clicks", pinned.request_id)
+        assert pinned.items[1] == "i7"
+        assert (bought["kind"], bought["value"], bought["event_id"]) == ("purchase", 2, "5")
+
+
 def test_explanation_comes_over_http_and_kafka_and_to_the_terminal(api, site):
     for client in (Client(api.url, key=SECRET), Client(settings=site.flags)):
         with client.connect():

@@ -59,6 +59,14 @@ def test_page_learns_nothing_that_is_stored_about_a_user(api, site):
     assert answer.keys() == {"request_id", "items", "policy", "model_version", "timestamp"}
 
 
+def test_page_may_narrow_by_a_filter_and_by_no_other_rule(api):
+    only = {"filter": {"item_id": ["i3", "i4"]}}
+
+    assert sorted(api.rank(PUBLIC, rules=only)["items"]) == ["i3", "i4"]
+    pinned = api.call("POST", "/v1/rank", {"rules": only | {"pin": {"1": "i3"}}}, PUBLIC)
+    assert pinned.refusal == (403, "forbidden")
+
+
 @pytest.mark.parametrize("field", ["explain", "rules", "reply_to", "of_a_later_release"])
 def test_page_may_not_send_a_field_that_is_not_listed(api, field):
     answer = api.call("POST", "/v1/rank", {field: {"topic": "t"}}, PUBLIC)

@@ -115,7 +115,7 @@ def test_requests_and_refusals_are_counted_by_the_route_s_pattern(api):
 
 def test_schemathesis_finds_no_failure_and_no_departure_from_the_document(kafka, tmp_path):
     """It has a ranker of its own, as it changes the catalogue."""
-    settings = KEYS | {"topics.partitions": 1, "http.kafka_timeout": 60}
+    settings = KEYS | {"topics.partitions": 1, "http.kafka_timeout": 60, "surfaces": '{"home": {}}'}
     with Deployment(kafka, tmp_path, settings) as deployment:
         api = Api.start(deployment.init())
         # 413 is a refusal too, which it does not expect of a list that is too long.
@@ -134,6 +134,12 @@ def test_schemathesis_finds_no_failure_and_no_departure_from_the_document(kafka,
         )
 
         assert done.returncode == 0, done.stdout + done.stderr
-        for route in ("/v1/events", "/v1/items", "/v1/items/{id}"):
+        for route in ("/v1/events", "/v1/items", "/v1/items/{id}", "/v1/surfaces/{name}/rules"):
             assert api.process.metric("carousel_http_requests_total", route=route, status="202")
         assert api.rank()["items"]
+        rules = "/v1/surfaces/home/rules"
+        assert api.call("PUT", rules, {"pin": {"13": "i1"}}).refusal == (409, "bad_rules")
+        assert api.call("PUT", rules, {"pins": {}}).refusal == (400, "invalid")
+        assert api.call("GET", "/v1/surfaces/hom/rules").refusal == (404, "unknown_surface")
+        unknown = api.call("POST", "/v1/rank", {"surface": "hom"})
+        assert unknown.refusal == (400, "unknown_surface") and b"are home" in unknown.body

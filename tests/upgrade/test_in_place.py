@@ -48,7 +48,7 @@ def test_upgrade_under_traffic_learns_every_row_and_click_exactly_once(kafka, tm
             process.stop()
         learn_what_is_left(deployment)
 
-        counts = verify.learned(tmp_path / "checkpoints")
+        counts = learned(tmp_path / "checkpoints")
         assert {item: counts[item] for item in counts if any(counts[item])} == {
             item: (rows, traffic.clicks[item]) for item, rows in traffic.rows.items()
         }
@@ -57,6 +57,10 @@ def test_upgrade_under_traffic_learns_every_row_and_click_exactly_once(kafka, tm
 
         ranker.stop()
         go_back(deployment, old)
+
+
+def learned(folder):
+    return verify.learned(folder)[0]
 
 
 def go_back(deployment, old):
@@ -77,8 +81,8 @@ def go_back(deployment, old):
     deployment.start("updater", "--resync", program=old.program)
     deployment.send("impressions", {"request_id": "back", "items": ["after-going-back"]})
 
-    wait_for(lambda: "after-going-back" in verify.learned(folder), "the old services to learn")
-    assert sum(rows for rows, _ in verify.learned(folder).values()) == kept["rows"] + 1
+    wait_for(lambda: "after-going-back" in learned(folder), "the old services to learn")
+    assert sum(rows for rows, _ in learned(folder).values()) == kept["rows"] + 1
 
 
 def wait_until_each_has_worked(running):
@@ -100,7 +104,7 @@ def wait_until_each_has_worked(running):
 def wait_until_all_is_learned(deployment, traffic, updater):
     def reached():
         assert updater.popen.poll() is None, updater.log
-        rows, clicks = zip(*verify.learned(deployment.folder / "checkpoints").values(), strict=True)
+        rows, clicks = zip(*learned(deployment.folder / "checkpoints").values(), strict=True)
         return sum(rows) >= traffic.rows.total() and sum(clicks) >= traffic.clicks.total()
 
     wait_for(reached, f"{traffic.rows.total()} rows and {traffic.clicks.total()} clicks")

@@ -83,8 +83,6 @@ class Api:
         if is_public:
             public.check_request(bodies.field_names(call.body))
         request = bodies.read_request(call.body)
-        if is_public:
-            public.check_rules(request.rules)
         if request.surface is not None or request.rules:
             with _refusing(400, "The request"):
                 self._ranker.admit(request)

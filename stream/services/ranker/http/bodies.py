@@ -58,8 +58,11 @@ _WHOLE_NUMBERS = msgspec.json.Decoder(
 
 
 def field_names(body: bytes) -> list[str]:
-    """Return the fields of a JSON object that are not null, without reading their values."""
-    return [name for name, value in _split(_OBJECT, body, "The body").items() if value != _NULL]
+    """Return the fields of a request that are not null, and each rule as `rules.NAME`."""
+    fields = _split(_OBJECT, body, "The body")
+    if bytes(rules := fields.get("rules", _NULL)).startswith(b"{"):
+        fields |= {f"rules.{k}": v for k, v in _split(_OBJECT, bytes(rules), "The rules").items()}
+    return [name for name, value in fields.items() if value != _NULL]
 
 
 def read_request(body: bytes) -> Request:

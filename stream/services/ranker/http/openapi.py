@@ -54,6 +54,8 @@ def document(routes: Sequence[Route], surfaces: Sequence[str] = ()) -> Schema:
     paths: dict[str, Schema] = {}
     for route, takes, gives in zip(routes, taken, given, strict=True):
         operation = _operation(route, takes, gives, error)
+        if surfaces and route.path.startswith("/v1/surfaces/"):
+            operation["parameters"][0]["schema"] = {"enum": surfaces}
         paths.setdefault(route.path, {})[route.method.lower()] = operation
     return {
         "openapi": "3.1.0",

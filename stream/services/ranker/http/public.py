@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from stream.events import Click, Impression, Response
-from stream.rules import Rules
 from stream.services.ranker.http.request_ids import RequestIds
 from stream.services.ranker.http.route import Refusal
 
@@ -21,7 +20,8 @@ REQUEST_FIELDS = frozenset(
         "visible",
         "candidates",
         "exclude",
-        "rules",  # but only a filter
+        "rules",
+        "rules.filter",
     }
 )
 # Features, a segment and attributes may come from the users file, so none of them goes back.
@@ -43,11 +43,6 @@ CLICK_FIELDS = ("request_id", "item_id", "timestamp")
 def check_request(fields: Iterable[str]) -> None:
     if closed := set(fields) - REQUEST_FIELDS:
         raise Refusal(403, "forbidden", f"The public key may not send {min(closed)!a}.")
-
-
-def check_rules(rules: Rules | None) -> None:
-    if rules and rules != Rules(filter=rules.filter):
-        raise Refusal(403, "forbidden", "Of the rules, the public key may send only a filter.")
 
 
 def response(whole: Response) -> Response:
