@@ -77,6 +77,7 @@ SHAPES = {
     "events in one table": {
         "a.csv": changed(SHOWN, event="Impression") + changed(CLICKS, event="Click")
     },
+    "both topics in one table": {"a.parquet": CLICKS + IMPRESSIONS},
     "messages in Parquet": {"a.parquet": EVENTS},
     "messages in CSV": {"a.csv": EVENTS},
     "lists in Parquet": {"a.parquet": LISTS},

@@ -53,7 +53,10 @@ class Messages:
                 return False
             is_click = type_named(fields.get("type"), self._options.kinds) is Click
             slots += not is_click and bool(fields.keys() & {"position", "click", "clicked"})
-        return 2 * slots > len(self._first) or slots > 0 < sum("type" in r for r in self._first)
+        is_typed = any("type" in record for record in self._first)
+        if slots <= (0 if is_typed else len(self._first) / 2):
+            return False
+        return "items" not in self._source.names  # or its impressions come after its clicks
 
     def has(self, name: str) -> bool:
         """Whether a name of --attributes, or one of --column in what has been read, is there."""

@@ -64,10 +64,12 @@ class LogTable:
         self._first = table.sample([*_TYPE_COLUMNS, "items", "features", "value"])
         self._type = next(filter(self._holds_types, _TYPE_COLUMNS), None)
         self._separator = separator_of(self._first.get("items", ()))
-        has_lists = table.has("items") or (
-            not table.has("position") and are_nested(table.sample(["item_id"]).get("item_id", ()))
-        )
-        self._has_slots = table.has("position") or (table.has("click") and not has_lists)
+        if table.has("position"):  # which beside whole carousels is that of a click
+            has_lists = are_nested(self._first.get("items", ())) and not table.has("click")
+            self._has_slots = not has_lists
+        else:
+            ids = table.sample(["item_id"]).get("item_id", ())
+            self._has_slots = table.has("click") and not table.has("items") and not are_nested(ids)
         self._describes = self._has_slots or table.has("items")
         self.attributes = AttributeColumns(table, options.attributes if self._describes else ())
 
@@ -146,10 +148,8 @@ class LogTable:
         columns |= {name: kind for name, kind in further.items() if self._has_own(name)}
         if self._type:
             columns[self._type] = LABEL
-        if "items" in columns and not self._type:
-            del columns["item_id"]
-        elif self._type:
-            self.table.require({"item_id": ID} if "items" not in columns else {})
+        if "items" in columns or self._type:
+            self.table.require({} if "items" in columns else {"item_id": ID})
             columns["item_id"] = ID.optional
         if slots and (self._type or ("kind" in columns and self.has("position"))):
             columns["position"] = columns["position"].optional
