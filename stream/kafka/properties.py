@@ -58,6 +58,10 @@ PRODUCER = {
     "socket.nagle.disable": True,
 }
 
+# For the clients that answers wait on. Left alone, librdkafka asks just once a second who has
+# taken over from a dead leader. The age stays as it was; by default it would follow the interval.
+FOLLOW_LEADERS = {"topic.metadata.refresh.interval.ms": 250, "metadata.max.age.ms": 900_000}
+
 _throttle = LogThrottle()
 
 

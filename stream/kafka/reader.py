@@ -17,9 +17,12 @@ from confluent_kafka import (
 )
 
 from stream.errors import CarouselError
-from stream.kafka.properties import create, log
+from stream.kafka.properties import FOLLOW_LEADERS, create, log
 from stream.kafka.transport import Commit, Member, OffsetsLost, Partition, Record, Unreachable
 
+# Kafka takes up to 13 s to replace a coordinator that died. A member whose session ends meanwhile
+# joins again under a new id, and its whole group then waits out another session for the old id.
+SESSION_MS = 20_000
 _BATCH = 1024
 _TIMEOUT_S = 5
 _PROPERTIES = {
@@ -27,7 +30,7 @@ _PROPERTIES = {
     "enable.partition.eof": True,
     "group.protocol": "classic",  # the newer one has no `range`, and is to become the default
     "partition.assignment.strategy": "range",  # the only one that keeps topics co-partitioned
-    "session.timeout.ms": 10_000,
+    "session.timeout.ms": SESSION_MS,
     "heartbeat.interval.ms": 1000,
     "fetch.wait.max.ms": 50,  # a request for end offsets queues behind the fetch
     "fetch.queue.backoff.ms": 10,
@@ -40,7 +43,9 @@ class KafkaReader:
     """A `Reader` on a librdkafka consumer."""
 
     def __init__(self, properties: Mapping[str, str], group: str, strict: bool) -> None:
-        ours = _PROPERTIES | {
+        ours = {
+            **_PROPERTIES,
+            **({} if strict else FOLLOW_LEADERS),  # no answer waits on a strict reader
             "group.id": group,
             "auto.offset.reset": "error" if strict else "earliest",
         }

@@ -6,10 +6,12 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from stream.errors import CarouselError
-from stream.kafka.properties import PRODUCER, create, log
+from stream.kafka.properties import FOLLOW_LEADERS, PRODUCER, create, log
 from stream.kafka.transport import Headers
 
-_ALWAYS = PRODUCER | {
+_ALWAYS = {
+    **PRODUCER,
+    **FOLLOW_LEADERS,
     "linger.ms": 1,
     "queue.buffering.max.kbytes": 256 * 1024,
     "delivery.report.only.error": True,

@@ -5,13 +5,20 @@ import json
 import sys
 from tempfile import TemporaryDirectory
 
-from tests.faults.storm import run
+from tests.faults.storm import CLUSTER_FAULTS, FAULTS, run
 
 parser = argparse.ArgumentParser(prog="make faults ARGS=", description=__doc__)
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--impressions", type=int, default=200_000)
 parser.add_argument("--faults", type=int, default=32)
 parser.add_argument("--brokers", type=int, choices=[1, 3], default=1)
+parser.add_argument(
+    "--only",
+    nargs="+",
+    choices=sorted({*FAULTS, *CLUSTER_FAULTS}),
+    default=(),
+    help="strike with just these faults",
+)
 parser.add_argument(
     "--no-protection",
     "--no-stamp-check",
@@ -28,6 +35,7 @@ with TemporaryDirectory(prefix="carousel-faults-") as folder:
         options.faults,
         options.brokers,
         not options.no_protection,
+        options.only,
     )
 print(json.dumps(result))
 sys.exit(any(result[count] for count in ("lost", "duplicated", "wrong")))

@@ -14,6 +14,7 @@ ITEMS = [f"item-{n}" for n in range(5000)]
 SLOTS, VISIBLE = 12, 3
 WINDOW = 5
 REQUEST_EVERY = 4  # impressions
+PROBE_EVERY_S = 0.1
 CLIENT = {"log_level": 0, "reconnect.backoff.max.ms": 200}
 
 
@@ -113,6 +114,39 @@ class App(Thread):
             if role == "requests":
                 self.asked[key] = time.time()
             self._producer.produce(self._topic(role), value, key or None)
+
+
+class Prober(Thread):
+    """Sends every partition a request at a steady pace, so that a gap in its answers is a pause.
+
+    The app's own requests are too few for that: by chance a partition gets none for two seconds.
+    """
+
+    def __init__(self, address, topic, partitions):
+        super().__init__(daemon=True)
+        self._topic, self._partitions = topic, partitions
+        self._producer = Producer(
+            CLIENT
+            | {
+                "bootstrap.servers": address,
+                "enable.idempotence": True,
+                "message.timeout.ms": 0,
+                # It must find a new leader sooner than the rankers, or its wait counts as theirs.
+                "topic.metadata.refresh.interval.ms": 100,
+                "metadata.max.age.ms": 900_000,
+            }
+        )
+        self.asked = {}  # request id: when
+        self.stop = Event()
+
+    def run(self):
+        while not self.stop.wait(PROBE_EVERY_S):
+            for partition in range(self._partitions):
+                self.asked[name := f"p{len(self.asked)}"] = time.time()
+                request = json.dumps({"request_id": name, "user_id": "prober"})
+                self._producer.produce(self._topic, request, name, partition)
+            self._producer.poll(0)
+        self._producer.flush()
 
 
 class Listener(Thread):

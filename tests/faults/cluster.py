@@ -72,7 +72,7 @@ class Cluster:
                 is_well(p) for t in found.topics.values() for p in t.partitions.values()
             )
 
-        wait_for(well, what, timeout=240)
+        wait_for(well, what, timeout=240, longest_sleep=0.05)  # pauses are timed from its end
 
     def _admin(self):
         alive = [broker.address for broker in self.brokers if broker.process.poll() is None]

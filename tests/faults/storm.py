@@ -14,10 +14,11 @@ from statistics import median
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from stream.errors import CarouselError
+from stream.kafka.reader import SESSION_MS
 from stream.kafka.transport import partitions_of
 from tests.broker.deployment import CAROUSEL, Deployment
 from tests.faults import verify
-from tests.faults.app import CLIENT, ITEMS, WINDOW, App, Listener
+from tests.faults.app import CLIENT, ITEMS, WINDOW, App, Listener, Prober
 from tests.faults.cluster import Cluster
 from tests.waiting import wait_for
 
@@ -129,10 +130,8 @@ class Storm:
     def freeze(self, service):
         process = self.random.choice(self.running[service]).popen
         process.send_signal(signal.SIGSTOP)
-        time.sleep(
-            int(self.deployment.flags["kafka.session.timeout.ms"]) / 1000
-            + self.random.uniform(2, 4)
-        )
+        session_ms = self.deployment.flags.get("kafka.session.timeout.ms", SESSION_MS)
+        time.sleep(session_ms / 1000 + self.random.uniform(2, 4))
         process.send_signal(signal.SIGCONT)
 
     def scale(self, service):
@@ -213,15 +212,13 @@ def say(text):
     print(text, file=sys.stderr, flush=True)
 
 
-def run(folder, seed, impressions, faults, brokers=1, protected=True):
+def run(folder, seed, impressions, faults, brokers=1, protected=True, only=()):
     random, kinds, settings = Random(seed), FAULTS, SETTINGS
     if brokers > 1:
         of_services = [fault for fault in FAULTS if fault != "kill broker"]
         kinds = list(chain(*zip(cycle(CLUSTER_FAULTS), of_services)))
-        settings = SETTINGS | {
-            "kafka.session.timeout.ms": 10_000,
-            "kafka.heartbeat.interval.ms": 1000,
-        }
+        settings = {key: value for key, value in SETTINGS.items() if not key.startswith("kafka.")}
+    kinds = only or kinds
     seconds = SECONDS_A_FAULT * faults * brokers
     plan = random.sample(list(islice(cycle(kinds), faults)), faults)
     times = sorted(random.uniform(0.05, 0.85) * seconds for _ in plan)
@@ -236,19 +233,24 @@ def run(folder, seed, impressions, faults, brokers=1, protected=True):
         wait_for(storm.all_ready, "the services")
         app = App(cluster.address, deployment.topic, seed, impressions, seconds)
         listener = Listener(cluster.address, deployment.topic("responses"), PARTITIONS)
+        prober = Prober(cluster.address, deployment.topic("requests"), PARTITIONS * (brokers > 1))
         started = time.time()
         app.start()
+        prober.start()
         listener.start()
         for fault, when in zip(plan, times, strict=True):
             time.sleep(max(0, started + when - time.time()))
             say(f"{time.time() - started:5.0f} s  {fault}")
             storm.strike(fault)
         app.may_finish.set()
+        prober.stop.set()
         app.join()
+        prober.join()
+        asked = app.asked | prober.asked
         assert app.finished and not app.failures, app.failures
         storm.drain()
         with suppress(AssertionError):  # whatever is missing then is counted below
-            wait_for(lambda: app.asked.keys() <= listener.answered.keys(), "answers", timeout=30)
+            wait_for(lambda: asked.keys() <= listener.answered.keys(), "answers", timeout=30)
         listener.stop.set()
         listener.join()
         letters = Counter(letter["reason"] for letter in deployment.messages("dead_letters"))
@@ -257,8 +259,8 @@ def run(folder, seed, impressions, faults, brokers=1, protected=True):
     models, result = verify.learned(Path(folder, "checkpoints")), Counter()
     for counts in models:
         result.update(verify.compare(counts, app.rows, app.clicks))
-    unanswered = len(app.asked.keys() - listener.answered.keys())
-    waits = [at - app.asked[name] for name, at in listener.answered.items()]
+    unanswered = len(asked.keys() - listener.answered.keys())
+    waits = [at - asked[name] for name, at in listener.answered.items()]
     pauses = [  # between answers, while the updater was away
         later - earlier
         for start, end in storm.updater_outages
@@ -276,7 +278,7 @@ def run(folder, seed, impressions, faults, brokers=1, protected=True):
         "wrong": result["wrong"] + len(listener.bad),
         "rows": app.rows.total(),
         "corrections": corrections,
-        "requests": len(app.asked),
+        "requests": len(asked),
         "unanswered": unanswered,
         "dead_letters": letters,
         "own_stops": storm.own_stops,
