@@ -3,6 +3,8 @@ BIN := .venv/bin
 # Where .ci/run puts Prometheus and Compose if the machine has none.
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/carousel-stream/tools
 export PATH := $(PATH):$(TOOLS)/usr/bin:$(TOOLS)/compose/bin
+# The tests start hundreds of processes, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # The pinned versions if all have wheels for this Python and machine; else the newest that have.
 PIP_INSTALL := $(BIN)/python -m pip install --quiet
@@ -10,13 +12,19 @@ install_project = $(PIP_INSTALL) --only-binary :all: --constraint .constraints.t
 	|| { echo "The pinned versions cannot be installed here. Taking the newest with wheels." >&2; \
 	$(PIP_INSTALL) --prefer-binary --editable $(1); }
 
-.PHONY: demo test lint lowest faults bench bench-http install
+.PHONY: demo test kernels lint lowest faults bench bench-http install
 
 demo: .venv/.runtime  ## watch the live loop learn; pass flags as ARGS="--duration 60"
 	@$(BIN)/carousel demo $(ARGS)
 
-test: .venv/.dev  ## every test, on real Kafka where one is needed
-	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+# The matrices are small, so more threads would only spin.
+test kernels lowest faults: export OPENBLAS_NUM_THREADS = 1
+
+test: kernels  ## every test, on real Kafka where one is needed
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+kernels: .venv/.dev  ## compile them once, or the first tests would all do it side by side
+	@$(BIN)/python -m tests.kernels
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -27,7 +35,7 @@ lint: .venv/.dev
 lowest: .venv-lowest/.runtime  ## a short check on the oldest versions that pyproject.toml allows
 	NUMBA_CACHE_DIR=$(CURDIR)/.venv-lowest/kernels .venv-lowest/bin/python tests/lowest/smoke.py
 
-faults: .venv/.dev  ## kill things on real Kafka, and check that nothing was lost
+faults: kernels  ## kill things on real Kafka, and check that nothing was lost
 	@$(BIN)/python -m tests.faults $(ARGS)
 
 bench: .venv-bench/.peers  ## speed beside other libraries, and on real Kafka

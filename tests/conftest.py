@@ -1,6 +1,8 @@
 """Fixtures for the tests that need real Apache Kafka."""
 
 import os
+from contextlib import ExitStack
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -8,10 +10,44 @@ from tests.broker import jvm
 from tests.broker.deployment import Deployment
 from tests.needs import missing
 
+ADDRESS = "TEST_KAFKA_BOOTSTRAP_SERVERS"
+# These take long, so they start first, and the quick tests fill the end of a parallel run.
+SLOW = ("faults", "upgrade", "deploy", "docs", "http", "kafka", "client", "live")
+# The tests under each of these share processes, which a second worker would start again.
+TOGETHER = ("tests/http/", "tests/client/test_secured.py", "tests/deploy/test_compose.py")
 
-@pytest.fixture(scope="session")
+
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
+def pytest_collection_modifyitems(items):
+    places = {folder: place for place, folder in enumerate(SLOW)}
+    items.sort(key=lambda item: places.get(item.path.parent.name, len(SLOW)))
+    for item in items:
+        for group in filter(item.nodeid.startswith, TOGETHER):
+            item.add_marker(pytest.mark.xdist_group(group.split("/")[1]))
+
+
+def pytest_xdist_setupnodes(config):
+    """Start one broker for all workers, which inherit its address."""
+    if not os.environ.get(ADDRESS):
+        config.add_cleanup((stack := ExitStack()).close)
+        os.environ[ADDRESS] = start_broker(stack) or ""
+
+
+def start_broker(stack):
+    """The address of a new broker that stops with the stack, or None if none can be run."""
+    from tests.broker import container  # whose libraries take a second to import
+
+    if container.available():
+        return stack.enter_context(container.running())
+    if jvm.available():
+        folder = stack.enter_context(TemporaryDirectory(prefix="carousel-kafka-"))
+        return stack.enter_context(jvm.JvmBroker(folder)).address
+    return None
+
+
+@pytest.fixture
 def jvm_broker(tmp_path_factory):
-    """A broker of our own, for the tests that need its SASL listener or its jars."""
+    """A broker of the test's own, which it may freeze."""
     if not jvm.available():
         missing("Java 17 and Maven, to run Apache Kafka")
     with jvm.JvmBroker(tmp_path_factory.mktemp("kafka")) as broker:
@@ -19,20 +55,12 @@ def jvm_broker(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def kafka(request):
+def kafka():
     """The address of a real broker. The embedded one never stands in for it."""
-    if address := os.environ.get("TEST_KAFKA_BOOTSTRAP_SERVERS"):
+    with ExitStack() as stack:
+        if not (address := os.environ.get(ADDRESS) or start_broker(stack)):
+            missing(f"Apache Kafka: {ADDRESS}, or Docker, or Java 17 and Maven")
         yield address
-        return
-    from tests.broker import container  # whose libraries take a second to import
-
-    if container.available():
-        with container.running() as address:
-            yield address
-    elif jvm.available():
-        yield request.getfixturevalue("jvm_broker").address
-    else:
-        missing("Apache Kafka: TEST_KAFKA_BOOTSTRAP_SERVERS, or Docker, or Java 17 and Maven")
 
 
 @pytest.fixture

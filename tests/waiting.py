@@ -7,12 +7,14 @@ from itertools import islice
 from random import SystemRandom
 
 
-def wait_for(condition, what, timeout=120):
+def wait_for(condition, what, timeout=120, longest_sleep=0.5):
     """The condition's first true value."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"gave up waiting for {what}"
+        # Ever more slowly, as asking takes the processor from what is being waited for.
+        time.sleep(min(0.05 + waited / 10, longest_sleep))
     return value
 
 

@@ -1,0 +1,14 @@
+"""`make kernels`: compile what learning and serving with the default policy need, into the cache."""
+
+from stream import Recommender
+from stream.core.rank import warm_up
+
+warm_up()
+recommender = Recommender(seed=0)
+recommender.update_items({"item_id": f"i{n}", "active": True} for n in range(20))
+for batch in range(3):
+    users = [{"user_id": f"u{n}", "features": [n % 2, 1]} for n in range(200)]
+    requests = [user | {"request_id": f"r{batch}-{n}"} for n, user in enumerate(users)]
+    shown = [{"request_id": r.request_id, "items": r.items} for r in recommender.rank(requests)]
+    clicks = [{"request_id": s["request_id"], "item_id": s["items"][1]} for s in shown[::3]]
+    recommender.learn(shown, clicks)
