@@ -1,4 +1,4 @@
-"""`make kernels`: compile what learning and serving with the default policy need, into the cache."""
+"""`make kernels`: compile into the cache what the default policy needs to learn and serve."""
 
 from stream import Recommender
 from stream.core.rank import warm_up
