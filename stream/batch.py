@@ -23,7 +23,7 @@ NO_SEGMENT = 0
 
 @lru_cache(maxsize=limits.SEGMENTS)
 def segment_key(segment: str | None) -> int:
-    """A number for a segment's name on which all processes agree without sharing a table."""
+    """Hash a segment's name, so that all processes agree on its number with no shared table."""
     if segment is None:
         return NO_SEGMENT
     return int.from_bytes(blake2b(segment.encode(), digest_size=7).digest()) + 1
@@ -61,7 +61,7 @@ class Users:
     def unpack(
         cls, features: Sequence[bytes | None], segments: Sequence[str | None], width: int
     ) -> Self:
-        """From packed float32 features. Any of the wrong length, or not finite, are not known."""
+        """Make users of packed float32 features. A wrong length or a NaN leaves one unknown."""
         known = sound_features(features, width) & bool(width)
         matrix = np.zeros((len(features), width), np.float32)
         if known.any():

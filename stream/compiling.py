@@ -22,22 +22,23 @@ _ROOT = Path(__file__).parents[1]
 
 
 def compiled(function: Kernel) -> Kernel:
+    """Compile a kernel, and cache it on disk."""
     return _cached(function, {"contract"})
 
 
 def compiled_sums(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """For linear algebra, whose sums may be reordered so that they vectorise."""
+    """Compile linear algebra, whose sums may be reordered so that they vectorise."""
     return _cached(function, {"contract", "reassoc"})
 
 
 def inlined(function: Kernel) -> Kernel:
-    """For use inside a kernel's loop, which a real call would stop from being vectorised."""
+    """Compile a function into its callers, as a real call would stop their loop vectorising."""
     kernel: Kernel = njit(function, inline="always", fastmath={"contract"}, **_OPTIONS)
     return kernel
 
 
 def _count_trailing_zeros(typing_context: Any, word: Any) -> tuple[Any, Kernel]:
-    """For kernels: the place of an integer's lowest set bit, in one instruction."""
+    """Give kernels the place of an integer's lowest set bit, in one instruction."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], context.get_constant(types.boolean, False))
@@ -62,7 +63,7 @@ def _cached(function: Kernel, fastmath: set[str]) -> Kernel:
 
 @cache
 def _fingerprint(source: Path) -> str:
-    """A hash of a module and of all that it imports from this package, directly or not."""
+    """Hash a module and all that it imports from this package, directly or not."""
     found, waiting = {source}, [source]
     while waiting:
         new = _imports(waiting.pop()) - found
@@ -73,7 +74,7 @@ def _fingerprint(source: Path) -> str:
 
 @cache
 def _imports(source: Path) -> frozenset[Path]:
-    """The files of this package that a module imports at its top level."""
+    """Return the files of this package that a module imports at its top level."""
     names: list[str] = []
     for node in ast.parse(source.read_bytes()).body:
         if isinstance(node, ast.Import):

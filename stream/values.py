@@ -58,7 +58,7 @@ def message(
                 fields[name] = _as_id(value)
     except (TypeError, ValueError, OverflowError) as error:
         raise BadMessage("invalid", f"{name}: {error}") from None
-    return events.convert(fields, kind, on_ignored or _refuse)
+    return events.convert(fields, kind, on_ignored or refuse_field)
 
 
 def messages(kind: type[events.M], values: Iterable[object], name: str) -> list[events.M]:
@@ -94,7 +94,8 @@ def encode(checked: events.Message) -> bytes:
         raise BadMessage("invalid", "an id or a label is not valid Unicode") from None
 
 
-def _refuse(field: str, flaw: str) -> None:
+def refuse_field(field: str, flaw: str) -> None:
+    """Refuse a message for an unreadable field, which a topic's reader would only leave out."""
     raise BadMessage("invalid", flaw)
 
 

@@ -1,7 +1,7 @@
 """`carousel dead-letters`: what the services set aside, and why."""
 
 from collections import Counter, defaultdict, deque
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import click
 import msgspec
@@ -13,7 +13,7 @@ from stream.config import Settings
 from stream.files.writing import printable
 from stream.kafka import topics
 from stream.kafka.broker import KafkaBroker
-from stream.kafka.transport import partitions_of, read_to_end
+from stream.services.whole_topics import read_whole
 
 _SHOWN = 300  # characters of a message, in the terminal
 
@@ -29,20 +29,19 @@ _SHOWN = 300  # characters of a message, in the terminal
 def dead_letters(settings: Settings, reason: str | None, last: int, as_json: bool) -> None:
     """Count the dead letters by reason, and show the latest with their messages."""
     broker = KafkaBroker(settings)
-    partitions = partitions_of(topics.require(broker, settings.topics, ["dead_letters"]))
+    topic = topics.require(broker, settings.topics, ["dead_letters"])
     counts: Counter[str] = Counter()
     latest: dict[str, deque[dict[str, object]]] = defaultdict(lambda: deque(maxlen=last))
-    with closing(broker.reader(settings.topics.group("command"))) as reader:
-        for record in read_to_end(reader, reader.beginnings(partitions)):
-            with suppress(ValueError):  # some other program's record
-                letter = msgspec.json.decode(record.value or b"", type=events.DeadLetter)
-                if reason in (None, letter.reason):
-                    counts[letter.reason] += 1
-                    original = letter.original.decode(errors="backslashreplace")
-                    written = events.moment(round(record.time))
-                    latest[letter.reason].append(
-                        asdict(letter) | {"original": original, "time": written}
-                    )
+    for record in read_whole(broker, settings.topics, topic):
+        with suppress(ValueError):  # some other program's record
+            letter = msgspec.json.decode(record.value or b"", type=events.DeadLetter)
+            if reason in (None, letter.reason):
+                counts[letter.reason] += 1
+                original = letter.original.decode(errors="backslashreplace")
+                written = events.moment(round(record.time))
+                latest[letter.reason].append(
+                    asdict(letter) | {"original": original, "time": written}
+                )
     lines = []
     for name, count in counts.most_common():
         lines.append(f"{name}: {count:,}")

@@ -17,9 +17,10 @@ from stream.cli.worlds import load_world
 from stream.config import Settings
 from stream.config.http import HttpSettings
 from stream.config.schema import KafkaProperties
-from stream.demo.bulletin import Bulletin
+from stream.demo.backlog import Backlog
 from stream.demo.live_view import summary, watch
-from stream.demo.processes import Backlog, Children, on_unused_topics
+from stream.demo.page_data import PageData
+from stream.demo.processes import ServiceProcesses, on_unused_topics
 from stream.demo.traffic import Load, Traffic
 from stream.errors import CarouselError
 from stream.kafka import topics
@@ -88,17 +89,17 @@ def demo(
         context = Context(settings, broker, time.time)
         host.stop_on_signals(context.stopping)
         simulated = Traffic(context, world, load)
-        simulated.stock()
-        bulletin = None
+        simulated.add_items()
+        page_data = None
         if http.address:
-            bulletin = stack.enter_context(closing(Bulletin(context, world, simulated, folder)))
+            page_data = stack.enter_context(closing(PageData(context, world, simulated, folder)))
 
         where = "the embedded broker" if broker.embedded else f"topics {settings.topics.prefix}.*"
         stderr.print(f"Starting the joiner, updater and ranker on {where}…", soft_wrap=True)
-        children = Children(settings, folder)
-        stack.enter_context(children.running())
-        children.wait_until_ready(context.stopping)
-        if bulletin:
+        services = ServiceProcesses(settings, folder)
+        stack.enter_context(services.running())
+        services.wait_until_ready(context.stopping)
+        if page_data:
             stderr.print(f"Open http://{http.address}/ and swipe. Ctrl-C stops.", soft_wrap=True)
         backlog = stack.enter_context(closing(Backlog(settings, broker)))
         response_bytes = 300 + 10 * (world.users.features.shape[1] + settings.rank.size)
@@ -107,9 +108,9 @@ def demo(
             for _ in simulated.run(
                 lambda: backlog.room(response_bytes) if broker.embedded else inf
             ):
-                children.check()
-                if bulletin:
-                    bulletin.update()
+                services.check()
+                if page_data:
+                    page_data.update()
                 yield
 
         watch(simulated, rounds(), stderr)

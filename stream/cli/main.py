@@ -32,7 +32,7 @@ COMMANDS = {
 }
 
 
-class _Refusal(click.ClickException):
+class _UserError(click.ClickException):
     """A mistake of the user's, shown as one message."""
 
     exit_code = 2
@@ -64,11 +64,11 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except CarouselError as error:
-            raise _Refusal(str(error)) from None
+            raise _UserError(str(error)) from None
         except OSError as error:
             if error.filename is None:
                 raise
-            raise _Refusal(f"{error.filename}: {error.strerror}.") from None
+            raise _UserError(f"{error.filename}: {error.strerror}.") from None
         except KeyboardInterrupt:
             sys.exit(130)
 

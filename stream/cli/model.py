@@ -68,7 +68,15 @@ def show(settings: Settings, checkpoint: Path | None, top: int, name: str, as_js
             f"The model {name!r} is not declared, or not trained yet. Those that are served are "
             f"{', '.join(snapshot.models)}."
         )
-    facts = {
+    facts, attributes, best = _summary(snapshot, learned), _attributes(learned), _best(learned, top)
+    views: list[Table | str] = [_summary_table(facts), ""]
+    if attributes:
+        views += [_attributes_table(attributes), ""]
+    report(facts | {"attributes": attributes, "top": best}, as_json, *views, _best_table(best))
+
+
+def _summary(snapshot: Snapshot, learned: Model) -> dict[str, object]:
+    facts: dict[str, object] = {
         "model_version": snapshot.version,
         "policy": learned.policy,
         "created": events.moment(round(snapshot.created)),
@@ -79,26 +87,33 @@ def show(settings: Settings, checkpoint: Path | None, top: int, name: str, as_js
         "clicks": snapshot.clicks,
     }
     facts |= {"models": [*snapshot.models]} if snapshot.challengers else {}
-    states, attributes = learned.item_states(), _attributes(learned)
-    facts |= {f"{state}_items": count for state, count in states.items()}
-    best = _best(learned, top)
-    summary = Table(box=None, show_header=False)
+    return facts | {f"{state}_items": count for state, count in learned.item_states().items()}
+
+
+def _summary_table(facts: dict[str, object]) -> Table:
+    table = Table(box=None, show_header=False)
     for fact, value in facts.items():
-        summary.add_row(
-            fact.replace("_", " "), ", ".join(value) if isinstance(value, list) else str(value)
-        )
-    described = Table("attribute", "of", "columns", "", box=None)
+        text = ", ".join(value) if isinstance(value, list) else str(value)
+        table.add_row(fact.replace("_", " "), text)
+    return table
+
+
+def _attributes_table(attributes: list[_Attribute]) -> Table:
+    table = Table("attribute", "of", "columns", "", box=None)
     for each in attributes:
         parts = ["a number"] * each.number + each.values[:8] + ["…"] * (len(each.values) > 8)
         note = "; capped: it has more values" * each.capped
         count = str(each.number + len(each.values))
-        described.add_row(each.name, each.of, count, (", ".join(parts) + note).lstrip("; "))
+        table.add_row(each.name, each.of, count, (", ".join(parts) + note).lstrip("; "))
+    return table
+
+
+def _best_table(best: list[_Item]) -> Table:
     table = Table("best for the average user", "click chance", "class", "", box=None)
     for item in best:
         kind, mark = "tail" if item.tail else "head", _MARKS.get(item.state, "")
         table.add_row(item.item_id, f"{item.ctr:.4f}", kind, mark)
-    views: list[Table | str] = [described, "", table] if attributes else [table]
-    report(facts | {"attributes": attributes, "top": best}, as_json, summary, "", *views)
+    return table
 
 
 def _attributes(learned: Model) -> list[_Attribute]:
@@ -138,7 +153,7 @@ def list_(settings: Settings, folder: Path | None, as_json: bool) -> None:
     table = Table("version", "created", "policy", "rows", "clicks", "", box=None)
     for version in store.versions():
         with suppress(FileNotFoundError):  # a running updater has just rotated it away
-            facts = {"version": version, **_facts(store.path(version))}
+            facts = {"version": version, **_checkpoint_summary(store.path(version))}
             found.append(facts | {"protected": protected.get(version)})
             notes = facts.pop("problem"), version in protected and f"kept from {protected[version]}"
             cells = ("" if value is None else str(value) for value in facts.values())
@@ -146,7 +161,7 @@ def list_(settings: Settings, folder: Path | None, as_json: bool) -> None:
     report({"checkpoints": found}, as_json, table if found else f"{store.folder} holds none.")
 
 
-def _facts(path: Path) -> dict[str, object]:
+def _checkpoint_summary(path: Path) -> dict[str, object]:
     unknown = dict.fromkeys(("created", "policy", "rows", "clicks"))
     try:
         saved = checkpoints.read(path)

@@ -26,7 +26,7 @@ json_option = click.option(
 
 
 def setting(flag: str, key: str, **attributes: Any) -> Callable[[Command], Command]:
-    """A flag that is short for `--set KEY=…`. Put it above `with_settings`."""
+    """Add a flag that is short for `--set KEY=…`. Put it above `with_settings`."""
 
     def remember(context: click.Context, _: click.Parameter, value: object) -> None:
         if value is not None:

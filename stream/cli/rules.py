@@ -103,7 +103,7 @@ def _report(
 
 
 def _warnings(followed: Rules, index: ItemIndex, passing: set[str]) -> Iterator[str]:
-    """Say what does nothing today. It is no error, as the items may be yet to come."""
+    """Name the rules that affect no item. They are no error, as the items may be yet to come."""
     for name in dict.fromkeys([*followed.filter, *followed.max_per]):
         if not index.has(name):
             yield f"no item has the attribute {name!r}."

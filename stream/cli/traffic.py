@@ -43,7 +43,7 @@ def traffic(
     context = Context(settings, KafkaBroker(settings), time.time)
     simulated = Traffic(context, world, Load(rate, duration, browse, seed))
     host.stop_on_signals(context.stopping)
-    simulated.stock()
+    simulated.add_items()
     registry = simulated.metrics.registry
     with (
         threadpool_limits(1),

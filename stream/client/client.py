@@ -1,4 +1,4 @@
-"""The calls of an app's page path. None of them raises or waits because Kafka is in trouble."""
+"""The client that an app calls. Ranking and reporting never raise because Kafka is down."""
 
 import asyncio
 import atexit
@@ -98,7 +98,7 @@ class Client:
         timeout: float = 0.25,
         **options: Unpack[RequestOptions],
     ) -> Carousel:
-        """A ranker's carousel within `timeout` seconds, or else one made of `fallback`."""
+        """Return a ranker's carousel within `timeout` seconds, or else one made of `fallback`."""
         with Call(self._session, user_id, fallback, options) as call, suppress(TimeoutError):
             call.answer.result(timeout)
         return call.carousel()
@@ -111,7 +111,7 @@ class Client:
         timeout: float = 0.25,
         **options: Unpack[RequestOptions],
     ) -> Carousel:
-        """`rank` for asyncio. `impression` and `click` never wait, so they serve both."""
+        """Rank under asyncio. `impression` and `click` never wait, so need no such twin."""
         with Call(self._session, user_id, fallback, options) as call:
             await asyncio.wait([asyncio.wrap_future(call.answer)], timeout=timeout)
         return call.carousel()
@@ -157,7 +157,7 @@ class Client:
         self._session.delete_user(checked)
 
     def counts(self) -> Counter[str]:
-        """This process's `ranked`, `fallback_<reason>`, `dropped_<topic>` and `ignored_fields`."""
+        """Return this process's `ranked`, `fallback_*`, `dropped_*` and `ignored_fields`."""
         return self._session.counts()
 
     def flush(self, timeout: float = 5) -> bool:
@@ -176,7 +176,7 @@ class Client:
 
     @property
     def _session(self) -> Session:
-        """This process's own. No lock guards the look-up, as a fork could copy it while held."""
+        """Return this process's session. It takes no lock, which a fork could copy while held."""
         if (session := self._sessions.get(pid := os.getpid())) is None:
             if self._sessions.keys() - {pid} and not self._is_http:
                 log.warning(

@@ -29,11 +29,11 @@ _BATCH = 500  # events
 _TYPES = {"impressions": b'{"type":"impression",', "clicks": b'{"type":"click",'}
 
 
-class _Away(CarouselError):
+class _Unavailable(CarouselError):
     """The API did not take a call now, but may later."""
 
 
-class _Refused(msgspec.Struct):
+class _ErrorBody(msgspec.Struct):
     """The body of the API's refusals."""
 
     error: Failure
@@ -105,7 +105,7 @@ class HttpSession(Session):
         try:
             response = events.decode(self._post("/v1/rank", events.encode(fields)), Response)
             self._timeouts = 0
-        except (_Away, BadMessage):
+        except (_Unavailable, BadMessage):
             response = None
         except CarouselError as error:
             response = Response(request.request_id, error=Failure("invalid", str(error)))
@@ -115,12 +115,15 @@ class HttpSession(Session):
         return self._call("POST", path, body)
 
     def _call(self, method: str, path: str, body: bytes | None) -> bytes:
-        """Return the answer's body. Raise `_Away`, or `CarouselError` if it is refused for good."""
+        """Return the answer's body. Raise `_Unavailable` if a retry may help.
+
+        A call that is refused for good raises a plain `CarouselError`.
+        """
         url = self._endpoint.url + path
         try:
             answer = self._pool.request(method, url, body=body, headers=self._endpoint.headers)
         except urllib3.exceptions.HTTPError as error:
-            away = _Away(f"{url} is out of reach: {getattr(error, 'reason', error)}.")
+            away = _Unavailable(f"{url} is out of reach: {getattr(error, 'reason', error)}.")
             if not self._away:
                 log.warning("%s Carousels fall back and events wait until that is mended.", away)
             self._away = True
@@ -130,8 +133,10 @@ class HttpSession(Session):
             return answer.data
         why = answer.reason or ""
         with suppress(ValueError):  # a proxy may have answered
-            why = msgspec.json.decode(answer.data, type=_Refused).error.message
-        kind = _Away if answer.status in (408, 429) or answer.status >= 500 else CarouselError
+            why = msgspec.json.decode(answer.data, type=_ErrorBody).error.message
+        kind = (
+            _Unavailable if answer.status in (408, 429) or answer.status >= 500 else CarouselError
+        )
         raise kind(f"{url} answered {answer.status}: {why.removesuffix('.')}")
 
 
@@ -182,7 +187,7 @@ class _EventQueue:
             refusal = None
             try:
                 self._post("/v1/events", b"[%s]" % b",".join(batch))
-            except _Away:
+            except _Unavailable:
                 with self._changed:
                     self._changed.wait_for(lambda: self._closed, _PAUSE_S)
                 continue

@@ -14,7 +14,7 @@ _LINK_URL = re.compile(r"(?:tcp|udp|sctp)://\[?(?P<host>.+?)\]?:(?P<port>\d+)")
 
 
 def without_service_links(environment: Mapping[str, str], host_is_flag: bool) -> dict[str, str]:
-    """The variables that the user set. `host_is_flag` says that a flag gives `service.host`."""
+    """Return the variables that the user set. `host_is_flag`: a flag gives `service.host`."""
     kept = {name: value for name, value in environment.items() if not _is_link(name, value)}
     link = _LINK_URL.fullmatch(environment.get("CAROUSEL_PORT", ""))
     if link and kept.get(_HOST) == link["host"]:

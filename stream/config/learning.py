@@ -60,7 +60,7 @@ class PolicySettings(Section, frozen=True):
 
     @property
     def feedback_rule(self) -> FeedbackRule:
-        """The rule in force. The papers' policies and a user's own get whole rows by default."""
+        """The rule in force: `auto` resolved by the policy's name."""
         if self.feedback != "auto":
             return self.feedback
         return "attention" if self.name in _ATTENTIVE else "prefix"

@@ -21,9 +21,7 @@ class SurfaceSettings(Section, frozen=True, omit_defaults=True):
     size: _Slots | None = None  # None for `rank.size`
     visible: _Slots | None = None  # None for `join.visible`
     xquad: Overrides = field(default_factory=dict)
-    arms: dict[str, float] = field(
-        default_factory=dict
-    )  # a weight for each model, and for the holdout
+    arms: dict[str, float] = field(default_factory=dict)  # weights, by model or HOLDOUT
     rules: Rules = Rules()
 
 

@@ -48,7 +48,7 @@ class TopicSettings(Section, frozen=True):
     rules: TopicName = ""
 
     def name(self, role: str) -> str:
-        """The topic that plays a role, such as "clicks" or "dead_letters"."""
+        """Return the topic that plays a role, such as "clicks" or "dead_letters"."""
         return getattr(self, role) or f"{self.prefix}.{role.replace('_', '-')}"
 
     def group(self, service: str) -> str:
@@ -126,7 +126,7 @@ class UpdateSettings(Section, frozen=True):
 
 
 class UserSettings(Section, frozen=True):
-    """The `users.*` settings."""
+    """The `users.*` settings: the users file, the memory for histories, and the deletions' key."""
 
     file: Annotated[str, Meta(description="Features for users whose messages carry none.")] = ""
     attributes: Annotated[

@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import FieldInfo, fields, replace
 
+from stream.config.checking import checked, unknown
 from stream.config.kubernetes import without_service_links
 from stream.config.schema import KafkaProperties, Settings
 from stream.config.tables import TABLES, Tables
-from stream.config.values import checked, unknown
 from stream.errors import CarouselError
 
 _PREFIX = "CAROUSEL_"
@@ -39,7 +39,7 @@ def load(
     file: Path | None = None,
     defaults: Mapping[str, object] | None = None,
 ) -> Settings:
-    """Settings from dotted keys such as `join.window`, each source overriding the ones after it."""
+    """Load settings by dotted key, such as `join.window`. Each source overrides those after it."""
     variables = without_service_links(environment or {}, "service.host" in (flags or {}))
     if file is None and variables.get(_FILE):
         file = Path(variables[_FILE])
@@ -103,7 +103,7 @@ def declared(settings: Settings) -> dict[str, str]:
 
 
 def to_environment(settings: Settings) -> dict[str, str]:
-    """The variables from which another process loads the same settings."""
+    """Return the variables from which another process loads the same settings."""
     values = {f"kafka.{name}": value for name, value in settings.kafka.items()}
     for key, field in KEYS.items():
         value = getattr(getattr(settings, key.partition(".")[0]), field.name)

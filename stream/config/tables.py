@@ -13,10 +13,10 @@ from msgspec import Meta
 from msgspec.structs import fields, replace
 
 from stream import limits, rules
+from stream.config.checking import checked, unknown
 from stream.config.learning import PolicySettings
 from stream.config.named import DEFAULT, HOLDOUT, RewardSettings, SurfaceSettings
 from stream.config.ranking import RankSettings, XquadSettings
-from stream.config.values import checked, unknown
 from stream.errors import CarouselError
 
 TABLES = ("surfaces", "models", "rewards")

@@ -45,11 +45,13 @@ class Deletions:
         return user
 
     def covers(self, user_id: str | None, time: float) -> bool:
-        return bool(self.times and user_id) and time <= self.times.get(
-            self.hash(user_id or ""), -inf
-        )
+        """Return whether the user was deleted after an event of this time."""
+        if not self.times or not user_id:
+            return False
+        return time <= self.times.get(self.hash(user_id), -inf)
 
     def among(self, user_ids: Iterable[str], hashes: set[int]) -> list[str]:
+        """Return the user ids that have one of these hashes."""
         return [user_id for user_id in user_ids if self.hash(user_id) in hashes]
 
 

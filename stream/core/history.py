@@ -1,4 +1,4 @@
-"""What `max_views` and `hide_after` must know of one user, packed to stay small in memory."""
+"""A user's views and events, which `max_views` and `hide_after` read, packed to stay small."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable

@@ -30,9 +30,7 @@ class Profiles:
     def __init__(self, capacity: int, history_mb: float = inf) -> None:
         self.capacity = capacity
         self._history_room = history_mb * 1e6
-        self._histories: OrderedDict[str, int] = (
-            OrderedDict()
-        )  # each one's bytes, in the same order
+        self._histories: OrderedDict[str, int] = OrderedDict()  # their bytes, ordered as `by_user`
         self.by_user: OrderedDict[str, Profile] = OrderedDict()  # the least recent first
         self.times: dict[str, float] = {}  # when each last changed, where a service has said
 
@@ -66,13 +64,13 @@ class Profiles:
 
     def count(self, user_id: str, tail_clicks: int, clicks: int) -> None:
         """Add clicks to a user's profile. A correction may take some away."""
-        before = self.by_user.get(user_id, _NEW_USER)
+        before = self.get(user_id)
         clicks = max(before.clicks + clicks, 0)
         tail_clicks = min(max(before.tail_clicks + tail_clicks, 0), clicks)
         self.put(user_id, Profile(tail_clicks, clicks, before.history))
 
     def tail_preferences(self, user_ids: Iterable[str | None], default: float) -> Floats:
-        """P(long tail | user): the share of their clicks there, smoothed toward the default."""
+        """Return P(long tail | user): their clicks' share there, smoothed toward the default."""
         profiles = (self.by_user.get(user_id or "", _NEW_USER) for user_id in user_ids)
         prior = _PSEUDO_CLICKS * default
         return np.array(

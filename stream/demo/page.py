@@ -8,29 +8,31 @@ from pathlib import Path
 
 import msgspec
 
-from stream.demo.bulletin import ITEMS, STATUS, USERS, Status
-from stream.services.ranker.http.route import Call, Refusal, Role, Route
+from stream.demo.page_data import ITEMS, STATUS, USERS, PageStatus
+from stream.services.ranker.http.route import HttpRequest, Refusal, Role, Route
 
 _PATIENCE_S = 60
 
 
 def routes(folder: Path, public_key: str) -> list[Route]:
-    """`folder` is where the demo's `Bulletin` writes."""
+    """Return the page's routes. `folder` is where the demo's `PageData` writes."""
     template = files(__package__).joinpath("page.html").read_text("utf-8")
     html = template.replace("{public_key}", public_key).encode()  # a key has no markup in it
 
-    async def page(call: Call) -> bytes:
+    async def page(call: HttpRequest) -> bytes:
         return html
 
-    async def file(name: str, call: Call) -> bytes:
+    async def file(name: str, call: HttpRequest) -> bytes:
         return (folder / name).read_bytes()
 
-    async def learned(call: Call) -> bytes:
+    async def learned(call: HttpRequest) -> bytes:
         """Wait until the updater has learned a carousel, and return what it learned."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_PATIENCE_S):
                 while True:
-                    for visit in msgspec.json.decode(await file(STATUS, call), type=Status).visits:
+                    for visit in msgspec.json.decode(
+                        await file(STATUS, call), type=PageStatus
+                    ).visits:
                         if visit.learned and visit.request_id == call.parameters["id"]:
                             return msgspec.json.encode(visit)
                     await asyncio.sleep(0.1)

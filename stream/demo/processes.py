@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
-from math import inf
 from pathlib import Path
 from threading import Event
 from uuid import uuid4
@@ -19,8 +18,7 @@ from stream.config import Settings
 from stream.config.sources import to_environment
 from stream.errors import CarouselError
 from stream.kafka import topics
-from stream.kafka.embedded import PARTITION_BYTES
-from stream.kafka.transport import Broker, Commit, partitions_of
+from stream.kafka.transport import Broker, partitions_of
 
 _SERVICES = ("ranker", "joiner", "updater")  # also the order in which they stop
 _START_S = 180  # the first start compiles the ranking kernels
@@ -28,7 +26,7 @@ _STOP_S = 30
 
 
 def on_unused_topics(settings: Settings, broker: Broker) -> Settings:
-    """The settings, with another prefix if theirs is in use: simulated clicks must stay apart."""
+    """Return the settings, with another prefix if theirs is in use, to keep real data apart."""
     names = settings.topics
     partitions = partitions_of(broker.describe(topics.plan(names)))
     with closing(broker.reader(names.group("command"))) as reader:
@@ -39,7 +37,7 @@ def on_unused_topics(settings: Settings, broker: Broker) -> Settings:
     return replace(settings, topics=replace(names, prefix=prefix, **own_names))
 
 
-class Children:
+class ServiceProcesses:
     """Starts, watches and stops the three services."""
 
     def __init__(self, settings: Settings, logs: Path) -> None:
@@ -90,44 +88,6 @@ class Children:
     def _log_end(self, name: str) -> str:
         lines = (self._logs / f"{name}.log").read_text(errors="replace").splitlines()
         return "\n".join(lines[-20:])
-
-
-class Backlog:
-    """How far the joiner and the updater are behind the simulated users, by their commits."""
-
-    def __init__(self, settings: Settings, broker: Broker) -> None:
-        names = settings.topics
-        self._readers = {name: broker.reader(names.group(name)) for name in ("joiner", "updater")}
-        self._partitions = {
-            role: partitions_of(broker.describe([names.name(role)]))
-            for role in ("responses", "observations")
-        }
-        self._looked_at = -inf
-        self._room = 0.0
-
-    def room(self, response_bytes: int) -> float:
-        """Requests that may be sent now, where the broker keeps only so much of what is unread."""
-        if time.monotonic() - self._looked_at > 0.2:
-            self._looked_at = time.monotonic()
-            full = self._behind("joiner", "responses") * response_bytes > PARTITION_BYTES / 2
-            self._room = 0 if full or self._behind("updater", "observations") > 16 else inf
-        return self._room
-
-    def is_empty(self) -> bool:
-        """Whether all that was shown has been joined, and then learned."""
-        return not self._behind("joiner", "responses") and not self._behind(
-            "updater", "observations"
-        )
-
-    def close(self) -> None:
-        for reader in self._readers.values():
-            reader.close()
-
-    def _behind(self, service: str, role: str) -> int:
-        reader, partitions = self._readers[service], self._partitions[role]
-        committed = reader.committed(partitions)
-        ends = reader.ends(partitions)
-        return max(end - committed.get(p, Commit(0)).offset for p, end in ends.items())
 
 
 def _free_ports(count: int) -> list[int]:

@@ -37,7 +37,7 @@ class Load:
     seed: int
 
 
-class _Asked(NamedTuple):
+class _Pending(NamedTuple):
     """A request that waits for its answer."""
 
     request: Request
@@ -63,14 +63,14 @@ class Traffic:
         self._numbers = {item_id: number for number, item_id in enumerate(world.item_ids)}
         self._segments = np.unique(world.users.segments, return_inverse=True)[1]
         self._clicks = np.zeros(len(world.item_ids), int)
-        self._unanswered: dict[str, _Asked] = {}
+        self._unanswered: dict[str, _Pending] = {}
 
-    def stock(self) -> None:
+    def add_items(self) -> None:
         """Put the world's items in the catalogue."""
         write_items(self._context.broker, self._names, [(i, True) for i in self._world.item_ids])
 
     def run(self, room: Callable[[], float] = lambda: inf) -> Iterator[None]:
-        """Yields after each round of sending and browsing. `room` caps the next requests."""
+        """Send and browse, yielding after each round. `room` caps the next requests."""
         context, load = self._context, self._load
         with self._session.connected():
             started = before = time.monotonic()
@@ -97,11 +97,11 @@ class Traffic:
         count = max(0, min(wanted, _MOST_UNANSWERED - len(self._unanswered)))
         world, total = self._world, self.statistics.total
         rows = self._rng.integers(len(world.users), size=count)
-        for row, features in zip(rows.tolist(), _short(world.users.features[rows]), strict=True):
+        for row, features in zip(rows.tolist(), _rounded(world.users.features[rows]), strict=True):
             request_id = f"{self.run_id}-{total.requests}"
             segment, size = str(self._segments[row]), self._context.settings.rank.size
             request = Request(request_id, world.user_ids[row], features or None, segment, size)
-            self._unanswered[request_id] = _Asked(request, row, now)
+            self._unanswered[request_id] = _Pending(request, row, now)
             self._session.ask(request).add_done_callback(partial(self._take, request_id))
             total.requests += 1
         self.metrics.requests.inc(count)
@@ -144,12 +144,9 @@ class Traffic:
         self.model_version = max(self.model_version, *(r.model_version or 0 for r in responses))
 
     def _report(self, responses: list[Response], clicks: Bools) -> None:
-        """As a front end does: by ids alone."""
+        """Send the impressions and clicks by ids alone, as a front end does."""
         send, visible = self._context.writer.send, self._context.settings.join.visible
-        impressions_topic, clicks_topic = (
-            self._names.name("impressions"),
-            self._names.name("clicks"),
-        )
+        impressions_topic, clicks_topic = map(self._names.name, ("impressions", "clicks"))
         for response in responses:
             if response.items:
                 impression = Impression(response.request_id, response.items, visible=visible)
@@ -159,8 +156,8 @@ class Traffic:
             send(clicks_topic, events.encode(click), click.request_id.encode())
 
 
-def _short(features: Floats) -> list[list[float]]:
-    """Rounded to about the six digits that float32 holds, which halves their JSON."""
+def _rounded(features: Floats) -> list[list[float]]:
+    """Round to about the six digits that float32 holds, which halves the features' JSON."""
     exact = features.astype(float)
     scale = 10.0 ** (5 - np.floor(np.log10(np.abs(exact).clip(1e-15))))
     rounded: list[list[float]] = (np.rint(exact * scale) / scale).tolist()

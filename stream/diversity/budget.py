@@ -21,7 +21,7 @@ _AT_ONCE = 64
 
 
 class Budget:
-    """The λ in use and its cost. It outlives a model, as the next one's curve is much the same."""
+    """Chooses λ and tracks its cost. It outlives a model, as the next one's curve is alike."""
 
     def __init__(self, settings: XquadSettings) -> None:
         self._settings = settings
@@ -34,7 +34,7 @@ class Budget:
         self.cost = 0.0  # the share of the expected clicks that it gives up
 
     def renew(self) -> None:
-        """Let the next requests count for as much as all before, as the model has changed."""
+        """Weigh the samples so far down, so that those of a new model soon count as much."""
         self._keep(_SETTLED / 2)
 
     def due(self, requests: int) -> int:

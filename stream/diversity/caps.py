@@ -18,7 +18,7 @@ Draw = Callable[[Ints, Bools, Ints], Ints]
 
 
 class Caps(NamedTuple):
-    """Items are of one class if they are in the same groups. All three arrays are int32."""
+    """The caps of `max_per` as int32 arrays. Items in the same groups are of one class."""
 
     classes: Ints  # (items,)
     groups: Ints  # (classes, the most groups of one)
@@ -31,7 +31,7 @@ class Caps(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """What some lists start from: the slots that are taken already, and the caps."""
+    """The constraints on some lists: the slots that are filled already, and the caps."""
 
     lists: Ints  # (requests, largest size), int32
     caps: Caps
@@ -84,7 +84,7 @@ def take_room(groups: Ints, of_class: Any, room: Ints, items: int) -> None:
 
 @compiled
 def fits(item: int, lists: Ints, row: int, classes: Ints, groups: Ints, room: Ints) -> bool:
-    """Whether an item is not in a list yet, and each of its groups has room."""
+    """Return whether an item is not in a list yet, and each of its groups has room."""
     if not has_room(groups, classes[item], room):
         return False
     present = False

@@ -25,7 +25,7 @@ class Exposure:
         self.lists += int(np.count_nonzero(lengths))
 
     def metrics(self, popularity: Floats | Ints, tail: Bools) -> dict[str, float]:
-        """The metrics of all lists so far, given each item's count of clicks and its class.
+        """Return the metrics of all lists so far, given each item's clicks and its class.
 
         arp            the mean popularity of a list's items, averaged over lists
         aplt           the share of a list that is in the tail, averaged over lists

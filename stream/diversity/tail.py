@@ -7,7 +7,7 @@ from stream.config.ranking import XquadSettings
 
 
 def long_tail(clicks: Floats | Ints, settings: XquadSettings) -> Bools:
-    """Whether each item is in the long tail, from its count of clicks.
+    """Return whether each item is in the long tail, from its count of clicks.
 
     The head is the most clicked `head_share` of the items or, by setting, the fewest items that
     hold all but `head_share` of the clicks. Of items with equal counts the earlier goes first. An

@@ -37,7 +37,7 @@ def xquad(
     attention: Floats | None = None,
     frame: Frame | None = None,
 ) -> Ints:
-    """Each user's list, (users, largest size), padded with EMPTY.
+    """Return each user's reranked list, (users, largest size), padded with EMPTY.
 
     `items` and `scores` are (users, candidates), best first, and `items` is padded with EMPTY.
     `tail` is over all items. With `logits`, P(v|u) is the sigmoid of a score. `weights` are λ,
@@ -78,7 +78,7 @@ def by_slot(attention: Floats | None, slots: int) -> Floats:
 
 @cache
 def _shortages(kind: XquadKind, bits: int) -> Floats:
-    """shortage(c, S) by the length of S, up to 2^bits, and by how many in S are of class c."""
+    """Tabulate shortage(c, S) by the length of S, up to 2^bits, and by its items of class c."""
     length, count = np.arange(2**bits)[:, None], np.arange(2**bits)
     length, count = np.maximum(length, 1), np.minimum(count, length)
     shortages: Floats
@@ -169,5 +169,5 @@ def _fill(
 
 @inlined
 def _chance(score: float, logits: bool) -> float:
-    """P(v|u), before scaling."""
+    """Return P(v|u), before scaling."""
     return 1 / (1 + math.exp(-score)) if logits else score

@@ -1,8 +1,8 @@
 """Rules for which slots of a carousel count as seen."""
 
 from stream.feedback.attention import Attention
+from stream.feedback.cuts import observed_prefix, through_first_click, whole_list
 from stream.feedback.examination import Examination
-from stream.feedback.rules import observed_prefix, through_first_click, whole_list
 
 __all__ = ["CUTS", "Attention", "Examination", "observed_prefix"]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from stream import limits
 from stream.batch import Arrays, Bools, Carousels, Floats, Ints
-from stream.feedback.rules import whole_list
+from stream.feedback.cuts import whole_list
 
 _SHAPE = (3, 2, limits.SLOTS)  # earlier clicks; visible or hidden; the place within that part
 _MEMORY = 3_000  # clicks in the first slot
@@ -65,7 +65,7 @@ class Attention:
         return seen
 
     def _fit(self, slots: int) -> Floats:
-        """The attention of each cell of `_SHAPE` that a list of so many slots can have."""
+        """Return the attention of each cell of `_SHAPE` that a list of so many slots can have."""
         clicks, looks = self.clicks, np.ones(_SHAPE)
         expected = self.expected * (clicks[0, 0, 0] + 0.5) / (self.expected[0, 0, 0] + 0.5)
         for hidden, guess in enumerate((_NEXT_SLOT, _FIRST_HIDDEN)):
@@ -80,12 +80,12 @@ class Attention:
 
 
 def _shrunk(clicks: Floats, expected: Floats, guess: Floats | float) -> Floats:
-    """Clicks over expected clicks, under a gamma prior whose mean is the guess."""
+    """Return clicks over expected clicks, under a gamma prior whose mean is the guess."""
     return guess * (clicks + _GUESS_CLICKS) / (expected * guess + _GUESS_CLICKS)
 
 
 def _cells(carousels: Carousels) -> Ints:
-    """Each slot's cell of `_SHAPE`, as a flat index."""
+    """Return each slot's cell of `_SHAPE`, as a flat index."""
     slots, visible = np.arange(carousels.items.shape[1]), carousels.visible[:, None]
     hidden = slots >= visible
     cells: Ints = slots + hidden * (limits.SLOTS - visible)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.batch import Arrays, Bools, Carousels, Floats
-from stream.feedback.rules import through_last_click, whole_list
+from stream.feedback.cuts import through_last_click, whole_list
 
 _RECENT_SLOTS = 240_000
 _WHOLE_LISTS = 0.99  # the share of lists that are remembered to their end
@@ -36,7 +36,7 @@ class _Lists(NamedTuple):
         return cls(chances.T.copy(), clicks.T.copy(), shown.T.copy(), in_view.T.copy())
 
     def then(self, newer: "_Lists") -> "_Lists":
-        """The latest of both. Rare long lists are cut short, or they would crowd out the rest."""
+        """Append newer lists, and keep the latest. Rare long ones are cut, to leave room."""
         lengths = np.concatenate([through_last_click(each.shown.T) for each in (self, newer)])
         slots = max(int(np.quantile(lengths, _WHOLE_LISTS, method="higher")), 1)
         joined: Iterator[NDArray[Any]] = (
@@ -80,7 +80,7 @@ class Examination:
         self._recent = _Lists(*(state[name] for name in _Lists._fields))
 
     def _moving_on(self, slots: int) -> Floats:
-        """The chances for lists of this length, even where they have not been fitted."""
+        """Return the chances for lists of this length, with 0.5 where none has been fitted."""
         unfitted = max(slots - 1 - self.moving_on.shape[1], 0)
         return np.pad(self.moving_on[:, : slots - 1], ((0, 0), (0, unfitted)), constant_values=0.5)
 
@@ -100,7 +100,7 @@ def _past_last_click(lists: _Lists) -> Bools:
 
 
 def _seen(lists: _Lists, past: Bools, moving_on: Floats) -> Floats:
-    """P(slot seen | the list's clicks): (slots, lists)."""
+    """Return P(slot seen | the list's clicks): (slots, lists)."""
     steps = np.ones_like(lists.chances)  # P(seen | the slot before was, and no click from here on)
     silent = np.ones_like(steps[0])  # P(no later click | this slot seen and skipped)
     for slot in range(len(steps) - 1, 0, -1):

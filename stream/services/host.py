@@ -98,7 +98,7 @@ def endpoints(
         return [f"{status}\n".encode()]
 
     try:
-        server = make_server(settings.host, settings.port, app, _Server, _Quiet)
+        server = make_server(settings.host, settings.port, app, _Server, _QuietHandler)
     except OSError as error:
         raise CarouselError(
             f"Cannot serve metrics on {settings.host}:{settings.port}: {error.strerror}. "
@@ -119,7 +119,7 @@ class _Server(ThreadingMixIn, WSGIServer):
     daemon_threads = True
 
 
-class _Quiet(WSGIRequestHandler):
+class _QuietHandler(WSGIRequestHandler):
     """Handles a request without logging it."""
 
     def log_message(self, *_: object) -> None:

@@ -1,7 +1,7 @@
 """The items topic: a record for each change to the catalogue, keyed by the item's id."""
 
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
 from stream import events, limits, values
@@ -11,7 +11,8 @@ from stream.errors import BadMessage, CarouselError
 from stream.events import Attributes, Item
 from stream.kafka import topics
 from stream.kafka.items import read_item
-from stream.kafka.transport import Broker, deliver, partitions_of, read_to_end
+from stream.kafka.transport import Broker, deliver
+from stream.services.whole_topics import read_whole
 
 
 class Change(NamedTuple):
@@ -23,12 +24,11 @@ class Change(NamedTuple):
 
 
 def read_catalogue(broker: Broker, names: TopicSettings) -> Listing:
-    partitions, listing = partitions_of(topics.require(broker, names, ["items"])), Listing()
-    with closing(broker.reader(names.group("command"))) as reader:
-        for record in read_to_end(reader, reader.beginnings(partitions)):
-            with suppress(BadMessage):
-                item = read_item(record)
-                listing.set_active(item.item_id, item.active, item.attributes)
+    listing = Listing()
+    for record in read_whole(broker, names, topics.require(broker, names, ["items"])):
+        with suppress(BadMessage):
+            item = read_item(record)
+            listing.set_active(item.item_id, item.active, item.attributes)
     return listing
 
 

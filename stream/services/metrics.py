@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 _MOST_LABELS = 20  # values of a label that comes from messages; later ones count as "other"
 _LATENCIES_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _FITS_S = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300)
+_BAD_FEATURES = "bad_features", "Features of a wrong length or not finite."
 _UNREADABLE = ("malformed", "invalid", "oversized", "too_deep")
 _UNJOINED = ("late_click", "late_impression", "no_impression", "item_not_shown")
 _NO_LONGER_GIVEN = ("clicks_silent", "misplaced")  # their series stay, for queries that name them
@@ -134,9 +135,7 @@ class UpdaterMetrics(ServiceMetrics):
         self.rows = self.counter("rows_learned", "Rows of observed prefixes learned from.")
         self.clicks = self.counter("clicks_learned", "Clicks learned from.")
         self.repeats = self.counter("repeated_observations", "Observations dropped by their stamp.")
-        self.bad_features = self.counter(
-            "bad_features", "Features of a wrong length or not finite."
-        )
+        self.bad_features = self.counter(*_BAD_FEATURES)
         self.predicted = self.counter(
             "calibration_predicted_clicks", "Clicks that the model expected in sampled first slots."
         )
@@ -164,9 +163,7 @@ class RankerMetrics(ServiceMetrics):
             "From a sampled request's timestamp to its answer.",
             _LATENCIES_S,
         )
-        self.bad_features = self.counter(
-            "bad_features", "Features of a wrong length or not finite."
-        )
+        self.bad_features = self.counter(*_BAD_FEATURES)
         self.slots = self.counter(
             "slots_served", "Slots filled, by the item's class.", "class", *on
         )

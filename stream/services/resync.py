@@ -9,6 +9,7 @@ log = logging.getLogger(__name__)
 
 
 def changed(name: str, before: Topic, now: Topic) -> CarouselError:
+    """Return the error for a topic that was made again, or given more partitions."""
     if now.was_remade_since(before):
         return CarouselError(
             f"The topic {name} was deleted and made again, so its unread records are gone. "
@@ -21,6 +22,7 @@ def changed(name: str, before: Topic, now: Topic) -> CarouselError:
 
 
 def go_on_or_stop(problem: CarouselError, resync: bool) -> None:
+    """Raise the problem or, under `--resync`, only log it."""
     if not resync:
         raise problem
     log.warning("Going on, as --resync is set: %s", problem)

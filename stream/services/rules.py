@@ -3,14 +3,15 @@
 They replace the rules of the surface's settings, until a tombstone takes them back.
 """
 
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from stream import events, limits, rules
 from stream.config import Settings
 from stream.errors import BadMessage
 from stream.kafka import topics
-from stream.kafka.transport import Broker, Record, deliver, partitions_of, read_to_end
+from stream.kafka.transport import Broker, Record, deliver
 from stream.rules import Rules
+from stream.services.whole_topics import read_whole
 
 
 def apply(record: Record, edited: dict[str, Rules]) -> None:
@@ -43,11 +44,10 @@ def checked(given: object, surface: str, settings: Settings) -> Rules:
 
 def read_edited(broker: Broker, settings: Settings) -> dict[str, Rules]:
     edited: dict[str, Rules] = {}
-    partitions = partitions_of(broker.describe([settings.topics.name("rules")]))
-    with closing(broker.reader(settings.topics.group("command"))) as reader:
-        for record in read_to_end(reader, reader.beginnings(partitions)) if partitions else ():
-            with suppress(BadMessage):
-                apply(record, edited)
+    topic = broker.describe([settings.topics.name("rules")])  # which may not exist yet
+    for record in read_whole(broker, settings.topics, topic):
+        with suppress(BadMessage):
+            apply(record, edited)
     return edited
 
 

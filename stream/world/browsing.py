@@ -21,7 +21,7 @@ _FADING_ON = 0.7
 
 
 def browse(kind: Browsing, chances: Floats, visible: int, rng: np.random.Generator) -> Bools:
-    """The clicks in lists whose items, once seen, have these chances: (lists, slots)."""
+    """Draw the clicks in lists whose items, once seen, have these chances: (lists, slots)."""
     lists, slots = chances.shape
     liked: Bools = rng.random(chances.shape) < chances * (_looks(slots) if kind == "fading" else 1)
     if kind == "first-click":
@@ -36,7 +36,7 @@ def browse(kind: Browsing, chances: Floats, visible: int, rng: np.random.Generat
 
 
 def expected_clicks(kind: Browsing, chances: Floats, visible: int) -> Floats:
-    """The mean number of clicks that `browse` gives each list."""
+    """Return the mean number of clicks that `browse` gives each list."""
     hidden = np.maximum(np.arange(chances.shape[1]) + 1 - visible, 0)
     clicks: Floats
     if kind == "first-click":

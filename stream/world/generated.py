@@ -10,7 +10,7 @@ _SHOPPERS = {"country": 5, "device": 3, "age": 4, "member": 2}  # each attribute
 
 
 def reference_world(seed: int = 0) -> World:
-    """862 items and 20,000 users with 96 features, in 100 segments.
+    """Generate 862 items and 20,000 users with 96 features, in 100 segments.
 
     As in a music catalogue, most items are rarely clicked by anyone, and a few are loved by the
     users of some tastes. A random list of 12 is clicked about 9% of the time and the best 74%.
@@ -31,7 +31,10 @@ def reference_world(seed: int = 0) -> World:
 
 
 def small_world(seed: int = 0) -> World:
-    """20 items and 5,000 users with 8 features, in 10 segments. Every item suits somebody."""
+    """Generate 20 items, each of which suits somebody, and 5,000 users with 8 features.
+
+    The users are in 10 segments.
+    """
     rng = np.random.default_rng(seed)
     items, width = 20, 8
     segments = rng.integers(10, size=5_000)
@@ -42,7 +45,7 @@ def small_world(seed: int = 0) -> World:
 
 
 def shop_world(seed: int = 0) -> TableWorld:
-    """3,000 items in 20 categories, and 4,000 users with four attributes and no features.
+    """Generate 3,000 items in 20 categories, and 4,000 users with four attributes alone.
 
     Clicks are few. An item has an appeal of its own, as has its category, and each of a user's
     values likes some categories more than others.

@@ -21,7 +21,7 @@ _CELLS = 1 << 20  # of a block of work, so that memory does not grow with the us
 
 
 def value(chances: Floats, reward: Reward) -> Floats:
-    """What each list is worth: its chance of a click, or its expected clicks."""
+    """Return what each list is worth: its chance of a click, or its expected clicks."""
     values: Floats = chances.sum(axis=1) if reward == "sum" else 1 - (1 - chances).prod(axis=1)
     return values
 
@@ -42,19 +42,19 @@ class BaseWorld(ABC):
 
     @abstractmethod
     def chances(self, rows: Ints, items: Ints) -> Floats:
-        """The click probabilities of these users' lists: (lists, slots), 0 where EMPTY."""
+        """Return the click probabilities of these users' lists: (lists, slots), 0 where EMPTY."""
 
     @abstractmethod
     def all_chances(self, rows: Ints) -> Floats:
-        """The click probabilities of every item for these users: (users, items)."""
+        """Return the click probabilities of every item for these users: (users, items)."""
 
     def active(self, number: int) -> Bools:
-        """Which items are in the catalogue in this round."""
+        """Return which items are in the catalogue in this round."""
         active: Bools = (self.rounds[:, 0] <= number) & (number <= self.rounds[:, 1])
         return active
 
     def best_items(self, rows: Ints, size: int, number: int = 1) -> Ints:
-        """Each of these users' best items in a round, in no order: (users, at most size)."""
+        """Return each user's best items in a round, in no order: (users, at most size)."""
         active = np.flatnonzero(self.active(number))
         size = min(size, len(active))
         best = np.empty((len(rows), size), np.int32)
@@ -65,7 +65,7 @@ class BaseWorld(ABC):
         return best
 
     def best(self, rows: Ints, size: int, reward: Reward, number: int = 1) -> Floats:
-        """The value of each of these users' best list in a round."""
+        """Return the value of each of these users' best list in a round."""
         if (among := self.active(number).tobytes()) != self._best_among:
             self._best, self._best_among = {}, among
         if (size, reward) not in self._best:
@@ -77,7 +77,7 @@ class BaseWorld(ABC):
 
 
 class World(BaseWorld):
-    """A user clicks an item that they see with chance σ(features·weights + bias)."""
+    """A world in which a user clicks a seen item with chance σ(features·weights + bias)."""
 
     def __init__(self, users: Users, user_ids: Sequence[str], weights: Floats) -> None:
         width = users.features.shape[1]
@@ -109,7 +109,7 @@ class World(BaseWorld):
 
 
 class TableWorld(BaseWorld):
-    """Each chance is looked up in a table, and is `base` where the table has none."""
+    """A world whose chances are looked up in a table, and are `base` where it has none."""
 
     def __init__(
         self,

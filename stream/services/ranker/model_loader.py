@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class ModelLoader:
-    """Builds a new `router` for each change, so that no batch sees half of one."""
+    """Follows those topics, and swaps in a new `router` at each change, never half of one."""
 
     def __init__(self, context: Context, metrics: RankerMetrics) -> None:
         self._settings = settings = context.settings
@@ -49,6 +49,7 @@ class ModelLoader:
         metrics.created.set(context.clock())
 
     def catch_up(self) -> None:
+        """Read the topics to their end, and build the first router."""
         self._read(read_to_end(self.reader, self.reader.beginnings(partitions_of(self.topics))))
         if self._assembler.too_new:  # better not to start than to serve a stale model
             raise self._assembler.too_new
@@ -60,6 +61,7 @@ class ModelLoader:
         )
 
     def follow(self, timeout: float) -> None:
+        """Read what has come within the timeout, and swap the router if that changed anything."""
         if self._read(self.reader.poll(timeout)):
             try:
                 self._swap(self._assembler.newest)
@@ -68,7 +70,7 @@ class ModelLoader:
                 self._swap(self._served)
 
     def _read(self, records: Iterable[Record]) -> bool:
-        """Returns whether the catalogue, the rules or the model changed."""
+        """Apply records. Return whether the catalogue, the rules or the model changed."""
         changed, snapshot, listing = False, self._assembler.newest, self._listing
         for record in records:
             role = self._roles[record.topic]

@@ -17,9 +17,9 @@ from stream.services.ranker.http import bodies, openapi, public
 from stream.services.ranker.http.batcher import Batcher
 from stream.services.ranker.http.bodies import Accepted, Events, Items, RankRequest
 from stream.services.ranker.http.metrics import HttpMetrics
-from stream.services.ranker.http.recorder import Entry, Recorder
+from stream.services.ranker.http.recorder import NewRecord, Recorder
 from stream.services.ranker.http.request_ids import RequestIds
-from stream.services.ranker.http.route import Call, Refusal, Role, Route
+from stream.services.ranker.http.route import HttpRequest, Refusal, Role, Route
 from stream.services.ranker.service import RankerService
 
 _RULES = "/v1/surfaces/{name}/rules"
@@ -77,7 +77,7 @@ class Api:
         ]
         self._document = events.encode(openapi.document(self.routes, [*settings.surfaces]))
 
-    async def rank(self, call: Call) -> bytes:
+    async def rank(self, call: HttpRequest) -> bytes:
         """Choose a carousel for one user."""
         is_public = call.role is Role.PUBLIC
         if is_public:
@@ -93,7 +93,7 @@ class Api:
         self._recorder.note_response(response.request_id, whole)
         return events.encode(public.response(response)) if is_public else whole
 
-    async def report_events(self, call: Call) -> bytes:
+    async def report_events(self, call: HttpRequest) -> bytes:
         """Report impressions and clicks. If one of a list is refused, none is stored."""
         read, now = bodies.read_events(call.body), self._context.clock()
         if call.role is Role.PUBLIC:
@@ -113,7 +113,7 @@ class Api:
             ]
         )
 
-    async def put_items(self, call: Call) -> bytes:
+    async def put_items(self, call: HttpRequest) -> bytes:
         """Add items to the catalogue, or change them. Other items stay."""
         items, served = bodies.read_items(call.body), self._ranker.loader.router.default.ranker
         count = int(served.active.sum())
@@ -126,59 +126,59 @@ class Api:
             )
         return await self._store([("items", item.item_id, events.encode(item)) for item in items])
 
-    async def delete_item(self, call: Call) -> bytes:
+    async def delete_item(self, call: HttpRequest) -> bytes:
         """Take an item out of the catalogue."""
         item = Item(bodies.read_id(call.parameters["id"]), active=False)
         return await self._store([("items", item.item_id, events.encode(item))])
 
-    async def get_rules(self, call: Call) -> bytes:
+    async def get_rules(self, call: HttpRequest) -> bytes:
         """Get the rules that a surface follows now."""
         return events.encode(self._ranker.loader.router.rules[self._surface(call)])
 
-    async def put_rules(self, call: Call) -> bytes:
+    async def put_rules(self, call: HttpRequest) -> bytes:
         """Replace a surface's rules, on every ranker."""
         name = self._surface(call)
         with _refusing(400, "The rules"):
             edited = rules.checked(bodies.read_object(call.body), name, self._context.settings)
         return await self._store_rules(name, events.encode(edited), edited)
 
-    async def reset_rules(self, call: Call) -> bytes:
+    async def reset_rules(self, call: HttpRequest) -> bytes:
         """Go back to the rules of a surface's settings."""
         name = self._surface(call)
         return await self._store_rules(name, None, self._context.settings.surface(name).rules)
 
-    async def delete_user(self, call: Call) -> bytes:
+    async def delete_user(self, call: HttpRequest) -> bytes:
         """Forget a user's profile, and strip the user from every carousel so far."""
         user_id = bodies.read_id(call.parameters["id"])
         await self._recorder.store(self._deleter.records(user_id, self._context.clock()))
         return events.encode(Accepted(1))
 
-    async def describe(self, call: Call) -> bytes:
+    async def describe(self, call: HttpRequest) -> bytes:
         """Get this OpenAPI document."""
         return self._document
 
-    async def script(self, call: Call) -> bytes:
+    async def script(self, call: HttpRequest) -> bytes:
         """Get the script that reports a page's impressions, swipes and clicks."""
         return self._script
 
-    async def health(self, call: Call) -> bytes:
+    async def health(self, call: HttpRequest) -> bytes:
         """Check that the server answers."""
         return b"200 OK\n"
 
-    async def readiness(self, call: Call) -> bytes:
+    async def readiness(self, call: HttpRequest) -> bytes:
         """Check that the ranker is not stopping. It stays ready while Kafka is down."""
         if self._context.stopping.is_set():
             raise Refusal(503, "stopping", "This ranker is stopping.")
         return b"200 OK\n"
 
-    def _surface(self, call: Call) -> str:
+    def _surface(self, call: HttpRequest) -> str:
         name = bodies.read_id(call.parameters["name"])
         with _refusing(404, "The path"):
             self._context.settings.surface(name)
         return name
 
     async def _store_rules(self, name: str, value: bytes | None, expected: Rules) -> bytes:
-        """Wait a moment for this ranker to follow them, so that an editor sees the change."""
+        """Store rules, and wait a moment for this ranker to follow them, so an editor sees it."""
         accepted = await self._store([("rules", name, value)])
         for _ in range(round(_RULES_WAIT_S / _RULES_LOOK_S)):
             if self._ranker.loader.router.rules[name] == expected:
@@ -190,9 +190,9 @@ class Api:
         self._metrics.batch.observe(len(requests))
         return self._ranker.respond(requests, self._context.clock())
 
-    async def _store(self, entries: Sequence[Entry]) -> bytes:
-        await self._recorder.store(entries)
-        return events.encode(Accepted(len(entries)))
+    async def _store(self, records: Sequence[NewRecord]) -> bytes:
+        await self._recorder.store(records)
+        return events.encode(Accepted(len(records)))
 
 
 @contextmanager

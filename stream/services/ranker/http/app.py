@@ -10,7 +10,7 @@ from urllib.parse import unquote_to_bytes
 from stream.log_throttle import LogThrottle
 from stream.services.ranker.http.access import Access
 from stream.services.ranker.http.metrics import NO_ROUTE, HttpMetrics
-from stream.services.ranker.http.route import JSON, Call, Refusal, Role, Route, overloaded
+from stream.services.ranker.http.route import JSON, HttpRequest, Refusal, Role, Route, overloaded
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _PREFLIGHT = [
 ]
 
 
-class _Gone(Exception):
+class _Disconnected(Exception):
     """The caller hung up before the end of its request."""
 
 
@@ -72,7 +72,7 @@ class App:
                     raise Refusal(405, "wrong_method", f"This path takes {', '.join(methods)}.")
                 status, body = 204, b""
                 headers += _PREFLIGHT  # which allow no PUT or DELETE, as those are not for pages
-        except _Gone:
+        except _Disconnected:
             return
         except Exception as error:
             refusal = error if isinstance(error, Refusal) else self._failed(label)
@@ -114,14 +114,14 @@ class App:
         if route.role is not Role.ANYONE:
             role = self._access.role(route.role, given.get(b"authorization"), scope["query_string"])
         if not route.takes:
-            return await route.handler(Call(role, b"", parameters))
+            return await route.handler(HttpRequest(role, b"", parameters))
         if int(given.get(b"content-length", b"").lstrip(b"0") or 0) > route.most_bytes:
             raise _oversized(route)
         body, counted, more = bytearray(), 0, True
         try:
             while more:
                 if (message := await receive())["type"] != "http.request":
-                    raise _Gone
+                    raise _Disconnected
                 body += message["body"]
                 self._body_bytes += len(body) - counted
                 counted, more = len(body), message["more_body"]
@@ -129,7 +129,7 @@ class App:
                     raise _oversized(route)
                 if counted > _SMALL_BODY and self._body_bytes > MOST_BODY_BYTES:
                     raise overloaded("large requests in progress")
-            return await route.handler(Call(role, bytes(body), parameters))
+            return await route.handler(HttpRequest(role, bytes(body), parameters))
         finally:
             self._body_bytes -= counted
 

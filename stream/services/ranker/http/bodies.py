@@ -10,6 +10,7 @@ from stream import events, limits
 from stream.errors import BadMessage
 from stream.events import Click, Id, Impression, Item, Message, Request
 from stream.services.ranker.http.route import Refusal
+from stream.values import refuse_field
 
 MOST_EVENTS = 1_000
 MOST_ITEMS = 10_000
@@ -122,16 +123,11 @@ def _split(decoder: msgspec.json.Decoder[Any], data: bytes, place: str) -> Any:
 def _read(data: bytes, kind: type[events.M], place: str) -> events.M:
     try:
         try:
-            return events.decode(data, kind, _refuse)
+            return events.decode(data, kind, refuse_field)
         except BadMessage as error:
             if error.reason != "invalid":
                 raise
-            return events.convert(_split(_WHOLE_NUMBERS, data, place), kind, _refuse)
+            return events.convert(_split(_WHOLE_NUMBERS, data, place), kind, refuse_field)
     except BadMessage as error:
         status = 413 if error.reason == "oversized" else 400
         raise Refusal(status, error.reason, f"{place}: {error.detail}.") from None
-
-
-def _refuse(field: str, flaw: str) -> None:
-    """On a topic such a field is left out. Here there is a caller to tell."""
-    raise BadMessage("invalid", flaw)

@@ -13,14 +13,14 @@ from stream.services.ranker.http.route import Refusal
 
 log = logging.getLogger(__name__)
 
-Entry = tuple[str, str, bytes | None]  # a topic's role, a key and a value
+NewRecord = tuple[str, str, bytes | None]  # a topic's role, a key and a value
 
 _MOST_WAITING_BYTES = 16 * 2**20
 _CLOSE_S = 5
 
 
 class Recorder:
-    """Has two queues, so that the responses which wait out an outage leave room for events."""
+    """Writes events and responses by separate queues, so that neither crowds out the other."""
 
     def __init__(self, settings: Settings, metrics: HttpMetrics) -> None:
         self._names, self._metrics = settings.topics, metrics
@@ -37,16 +37,16 @@ class Recorder:
         """Queue a response for the joiner, and do not wait."""
         self._responses.send(self._responses_topic, request_id.encode(), value)
 
-    async def store(self, entries: Sequence[Entry]) -> None:
+    async def store(self, records: Sequence[NewRecord]) -> None:
         """Return once Kafka has all of the records, or else refuse with 503."""
-        if not entries:
+        if not records:
             return
         if self._room <= 0 or self._room_bytes <= 0:
             raise self._unavailable("too many calls are waiting for it")
-        size = sum(len(value or b"") for _, _, value in entries)
+        size = sum(len(value or b"") for _, _, value in records)
         self._room, self._room_bytes = self._room - 1, self._room_bytes - size
         try:
-            failure = await asyncio.wait_for(self._send(entries), self._timeout)
+            failure = await asyncio.wait_for(self._send(records), self._timeout)
         except TimeoutError:
             failure = f"no answer in {self._timeout:g} s"
         finally:
@@ -58,7 +58,7 @@ class Recorder:
         self._stored.close(0)
         self._responses.close(_CLOSE_S)
 
-    def _send(self, entries: Sequence[Entry]) -> asyncio.Future[str | None]:
+    def _send(self, records: Sequence[NewRecord]) -> asyncio.Future[str | None]:
         """Return the future of the first failure, which is None if all are delivered."""
         loop, delivered = asyncio.get_running_loop(), 0
         outcome: asyncio.Future[str | None] = loop.create_future()
@@ -71,11 +71,11 @@ class Recorder:
             nonlocal delivered
             if failure is None:  # only the outbox's thread tells of a success
                 delivered += 1
-            if failure or delivered == len(entries):
+            if failure or delivered == len(records):
                 with suppress(RuntimeError):  # the server has stopped
                     loop.call_soon_threadsafe(settle, failure)
 
-        for role, key, value in entries:
+        for role, key, value in records:
             self._stored.send(self._names.name(role), key.encode(), value, done)
         return outcome
 

@@ -13,14 +13,14 @@ RETRY_AFTER_S = 1
 
 
 class Role(IntEnum):
-    """What a caller has shown. Each may do all that the ones before it may."""
+    """A caller's rights, by the key that it sent. Each may do all that those before it may."""
 
     ANYONE = 0
     PUBLIC = 1
     SECRET = 2
 
 
-class Call(NamedTuple):
+class HttpRequest(NamedTuple):
     """One HTTP request, read whole."""
 
     role: Role
@@ -35,7 +35,7 @@ class Route:
     method: str
     path: str  # with {name} for a parameter
     role: Role
-    handler: Callable[[Call], Awaitable[bytes]]  # whose docstring describes the operation
+    handler: Callable[[HttpRequest], Awaitable[bytes]]  # whose docstring describes the operation
     _: KW_ONLY
     takes: object = None  # the type of the request's body, if it has one
     gives: object = str  # that of the answer's

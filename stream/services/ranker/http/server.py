@@ -47,7 +47,7 @@ def serving(
         raise CarouselError(
             f"Cannot serve HTTP on {settings.address}: {error.strerror}. Give --http another."
         ) from None
-    protocol = partial(_Guarded, settings=settings, metrics=metrics)
+    protocol = partial(_BoundedConnection, settings=settings, metrics=metrics)
     config = uvicorn.Config(
         app,
         interface="asgi3",
@@ -76,7 +76,7 @@ def serving(
         thread.join()
 
 
-class _Guarded(HttpToolsProtocol):
+class _BoundedConnection(HttpToolsProtocol):
     """One connection, bounded in the time that a request takes to arrive, and in its headers."""
 
     def __init__(self, settings: HttpSettings, metrics: HttpMetrics, **arguments: Any) -> None:
@@ -141,7 +141,7 @@ class _Guarded(HttpToolsProtocol):
         """Close the connection that has been idle longest, if one has been for a second."""
         idle = [
             other
-            for other in cast(set[_Guarded], self.connections)
+            for other in cast(set[_BoundedConnection], self.connections)
             if other._used and not other._arriving and other.cycle.response_complete
         ]
         oldest = min(idle, key=lambda other: other._since, default=self)

@@ -19,7 +19,7 @@ from stream.services.ranker.service import RankerService
 
 
 class HttpRanker(RankerService):
-    """Runs the server on a thread of its own, which goes on while the loop waits for Kafka."""
+    """A ranker with an HTTP server on a thread, which serves on while the loop awaits Kafka."""
 
     def __init__(self, context: Context, access: Access, more_routes: Sequence[Route] = ()) -> None:
         topics.require(context.broker, context.settings.topics, ["impressions", "clicks"])

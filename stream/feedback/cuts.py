@@ -1,4 +1,4 @@
-"""The rules that cut a list at a slot: all before it were seen, and none after."""
+"""The feedback rules that cut a list at a slot: all before it were seen, and none after."""
 
 import numpy as np
 
@@ -6,18 +6,18 @@ from stream.batch import EMPTY, Bools, Carousels, Ints
 
 
 def through_last_click(clicks: Bools) -> Ints:
-    """How many slots each list has up to and with its last click; 0 with no click."""
+    """Return each list's length through its last click, or 0 with no click."""
     lengths: Ints = (clicks * np.arange(1, clicks.shape[1] + 1)).max(axis=1, initial=0)
     return lengths
 
 
 def observed_prefix(carousels: Carousels) -> Bools:
-    """Through the last click, and at least the visible slots."""
+    """Mark the slots through the last click, and at least the visible ones."""
     return _first(np.maximum(through_last_click(carousels.clicks), carousels.visible), carousels)
 
 
 def through_first_click(carousels: Carousels) -> Bools:
-    """Through the first click, or the visible slots if there is none."""
+    """Mark the slots through the first click, or the visible ones if there is none."""
     clicks = carousels.clicks
     first = (clicks.cumsum(axis=1) == 0).sum(axis=1) + 1
     return _first(np.where(clicks.any(axis=1), first, carousels.visible), carousels)

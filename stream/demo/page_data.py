@@ -1,4 +1,4 @@
-"""What the demo tells its page. The ranker serves the page, so this goes through files."""
+"""Writes the data of the demo's page to files, since another process, the ranker, serves it."""
 
 import time
 from contextlib import suppress
@@ -43,7 +43,7 @@ class Visit(Struct):
     learned: bool = False
 
 
-class Status(Struct):
+class PageStatus(Struct):
     """The state of the run."""
 
     model_version: int
@@ -52,7 +52,7 @@ class Status(Struct):
     visits: list[Visit]  # the latest first
 
 
-class Bulletin:
+class PageData:
     """Follows the catalogue and the observations, and keeps the files in `folder` up to date."""
 
     def __init__(self, context: Context, world: World, traffic: Traffic, folder: Path) -> None:
@@ -101,20 +101,20 @@ class Bulletin:
                     del self._visits[next(iter(self._visits))]
 
     def _mark_learned(self) -> None:
-        """The updater commits an offset once its checkpoint holds all that came before."""
+        """Mark the visits below the updater's commits, which its checkpoint holds."""
         if waiting := [each for each in self._visits.values() if not each[0].learned]:
             commits = self._updater.committed({partition for _, partition, _ in waiting})
             for visit, partition, offset in waiting:
                 visit.learned = commits.get(partition, Commit(0)).offset > offset
 
-    def _status(self) -> Status:
+    def _status(self) -> PageStatus:
         statistics = self._traffic.statistics
         now = statistics.total.seconds
         step = max(_STEP_S, now / _POINTS)
         ends = (now - back * step for back in reversed(range(int(now / step))))
         # Traffic pauses while the services are behind, and a pause has no CTR.
         stretches = (statistics.between(end - step, end) for end in ends)
-        return Status(
+        return PageStatus(
             self._traffic.model_version,
             statistics.total.responses,
             [Figures(each.ctr, each.mean_regret) for each in stretches if each.responses],

@@ -12,6 +12,7 @@ from stream.errors import CarouselError
 
 
 def checked(key: str, annotation: Any, value: object, place: str) -> Any:
+    """Return the value as its setting's type, or raise `CarouselError`, starting with `place`."""
     kind, meta = get_args(annotation)
     if meta.extra == AUTOMATIC:
         if value == "auto":
@@ -38,5 +39,6 @@ def checked(key: str, annotation: Any, value: object, place: str) -> Any:
 
 
 def unknown(key: str, known: Iterable[str], place: str) -> CarouselError:
+    """Return the error for an unknown key, which suggests the nearest known one."""
     nearest = get_close_matches(key, list(known), n=1, cutoff=0)[0]
     return CarouselError(f"{place}{key} is not a setting. Did you mean {nearest}?")
