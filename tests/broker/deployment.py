@@ -85,6 +85,8 @@ class Process:
 
 
 class Deployment:
+    """Topics under a prefix of their own on real Kafka, and the commands that run on them."""
+
     def __init__(self, address, folder, settings=QUICK):
         self.address, self.folder = address, Path(folder)
         self.flags = {

@@ -21,6 +21,8 @@ from tests.waiting import free_ports, wait_for
 
 
 class Stack:
+    """Runs the compose file's services as local processes."""
+
     def __init__(self, folder, *arguments, **variables):
         self.services = services(*arguments, **variables)
         self.running = {}  # by service: its replicas

@@ -18,6 +18,8 @@ CHANCES[:, :HEAD] *= 1.5
 
 
 class Table:
+    """A scorer that looks each segment's chances up in `CHANCES`."""
+
     def __init__(self, *_):
         pass
 

@@ -23,6 +23,8 @@ REPLICATED = {
 
 
 class Cluster:
+    """Starts and stops the brokers, and waits on the state of their partitions."""
+
     def __init__(self, folder, size):
         controllers = free_ports(size) if size > 1 else None
         self.brokers = []

@@ -16,6 +16,8 @@ ITEMS = [f"i{number}" for number in range(20)]
 
 
 class Answer(NamedTuple):
+    """An HTTP response, read whole."""
+
     status: int
     headers: dict
     body: bytes
@@ -35,6 +37,8 @@ class Answer(NamedTuple):
 
 
 class Api:
+    """Calls a running ranker's HTTP API."""
+
     def __init__(self, port, process=None):
         self.port, self.process = port, process
         self.url = f"http://127.0.0.1:{port}"

@@ -24,18 +24,24 @@ class Crash(BaseException):
 
 @dataclass
 class Log:
+    """One partition's records."""
+
     beginning: int = 0
     entries: list = field(default_factory=list)  # (time, key, value, headers)
 
 
 @dataclass
 class Group:
+    """A consumer group's members and commits."""
+
     members: list = field(default_factory=list)
     generation: int = 0
     commits: dict = field(default_factory=dict)
 
 
 class Cluster:
+    """The topics, the groups and the clock that all connections share."""
+
     def __init__(self, random):
         self.random = random
         self.now = 1_700_000_000.0
@@ -120,6 +126,8 @@ class Connection:
 
 
 class Writer:
+    """A producer, whose records are queued until they are delivered."""
+
     def __init__(self, connection):
         self._connection, self._cluster = connection, connection.cluster
         self._queues = defaultdict(list)
@@ -157,6 +165,8 @@ class Writer:
 
 
 class Transactor:
+    """A transactional producer, which fences earlier ones of its name."""
+
     def __init__(self, connection, name):
         self._connection, self._cluster, self._name = connection, connection.cluster, name
         self._cluster.epochs[name] += 1
@@ -185,6 +195,8 @@ class Transactor:
 
 
 class Reader:
+    """A consumer, alone or in a group."""
+
     def __init__(self, connection, group, strict):
         self._connection, self._cluster = connection, connection.cluster
         self._group, self._strict = group, strict

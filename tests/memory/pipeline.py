@@ -26,6 +26,8 @@ SERVICES = {
 
 
 class AtOnce(Executor):
+    """An executor that runs each call at once, on the caller's thread."""
+
     def submit(self, call, *arguments):
         future = Future()
         try:
@@ -36,6 +38,8 @@ class AtOnce(Executor):
 
 
 class Process:
+    """One service, which a test turns step by step, and which restarts after a crash."""
+
     def __init__(self, pipeline, name, options):
         self._pipeline, self.name, self._options = pipeline, name, options
         self.service = self.connection = None
@@ -84,6 +88,8 @@ class Process:
 
 
 class Pipeline:
+    """A cluster in memory, its services, and the steps of an app."""
+
     def __init__(self, folder, seed=0, partitions=1, **flags):
         self.cluster = Cluster(Random(seed))
         self.processes = []

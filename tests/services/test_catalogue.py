@@ -5,8 +5,7 @@ from click.testing import CliRunner
 
 from stream.cli.main import main
 from tests.memory.pipeline import Pipeline
-from tests.services.test_ranker import answer
-from tests.services.test_rollback import command
+from tests.services.steps import answer, command
 
 
 @pytest.fixture

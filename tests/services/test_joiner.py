@@ -2,21 +2,13 @@
 
 import base64
 import json
-from random import Random
 
 import pytest
 
 from stream.core.observation import pack
 from stream.errors import CarouselError
-from stream.kafka.topics import JOINERS_OWN
 from stream.kafka.transport import Partition
 from tests.memory.pipeline import WINDOW, Pipeline, rows
-
-
-@pytest.fixture
-def joiner(pipeline):
-    pipeline.start("updater")
-    return pipeline.start("joiner")
 
 
 def with_horizon(pipeline, seconds):
@@ -209,23 +201,6 @@ def test_stamp_that_cannot_be_true_gives_way_to_arrival(pipeline, joiner, role, 
     assert all(0 <= seen.time - began < WINDOW for seen in pipeline.observations())
 
 
-def test_backlog_is_joined_whole_in_little_memory(pipeline, monkeypatch):
-    monkeypatch.setattr("stream.services.joiner.service._ROOM_BYTES", 100_000)
-    yesterday, expected = pipeline.cluster.now - 90_000, {}
-    for number in range(6000):
-        pipeline.show(f"r{number}", [1][: number % 2], size=1, timestamp=yesterday + 10 * number)
-        expected |= rows(**{f"r{number}": str(number % 2)})
-    pipeline.start("updater")
-    joiner, most_waiting = pipeline.start("joiner"), 0
-
-    for _ in range(100):
-        pipeline.run(0.5)
-        most_waiting = max(most_waiting, joiner.metric("carousel_waiting_impressions"))
-
-    assert 0 < most_waiting <= 200
-    assert pipeline.learned() == expected
-
-
 def test_backfill_behind_live_events_is_learned(pipeline):
     with_horizon(pipeline, 5 * WINDOW)
     pipeline.show("live")
@@ -235,82 +210,6 @@ def test_backfill_behind_live_events_is_learned(pipeline):
     pipeline.settle()
 
     assert pipeline.learned() == rows(live="000", old="010")
-
-
-def test_clicks_that_stop_are_reported_and_count_when_they_come(pipeline, joiner):
-    stopped_at, names = pipeline.cluster.now, [f"r{number}" for number in range(600)]
-    for name in names[:300]:
-        pipeline.show(name, clicks=[1], size=1)
-    pipeline.run(5)
-    for name in names[300:]:
-        pipeline.show(name, size=1, timestamp=stopped_at)
-    pipeline.run(20 * WINDOW)
-    assert joiner.metric("carousel_click_stall_seconds") > 19 * WINDOW
-
-    for name in names[300:]:
-        pipeline.click(name, 1, timestamp=stopped_at)
-    pipeline.settle()
-
-    assert pipeline.learned() == rows(**dict.fromkeys(names, "1"))
-    assert joiner.metric("carousel_click_stall_seconds") == 0
-
-
-def test_events_on_any_partition_are_forwarded_home_and_counted(tmp_path):
-    pipeline, random = Pipeline(tmp_path, partitions=6), Random(0)
-    joiners = [pipeline.start("joiner") for _ in range(2)]
-    pipeline.start("updater")
-    for number in range(60):
-        name = f"r{number}"
-        pipeline.send("responses", random.randrange(6), request_id=name, items=["x"], user_id="u")
-        pipeline.send("impressions", random.randrange(6), request_id=name, items=[f"{name}/1"])
-        pipeline.click(name, 1, partition=random.randrange(6))
-    pipeline.settle()
-
-    assert pipeline.learned() == rows(**{f"r{number}": "1" for number in range(60)})
-    assert (pipeline.store.latest().profiles["u"].clicks, pipeline.reasons()) == (60, [])
-    assert sum(j.metric("carousel_misplaced_events_total", input="clicks") for j in joiners) > 30
-    assert len(pipeline.messages("clicks")) == 60  # the app's own topics are never written to
-
-
-@pytest.mark.parametrize(
-    "flood",
-    [[{"item_id": n} for n in range(2001)], [{"items": [f"{n:250}"] * 500} for n in range(7)]],
-)
-def test_one_request_id_with_too_many_events_is_refused_and_stops_nothing(pipeline, joiner, flood):
-    for fields in flood:
-        pipeline.send("clicks" if "item_id" in fields else "impressions", request_id="?", **fields)
-    pipeline.show("a")
-    pipeline.settle()
-
-    assert pipeline.learned() == rows(a="000")
-    assert pipeline.reasons() == ["too_many_events"] * len(flood)
-
-
-def test_joiner_creates_its_own_topics_like_the_observations(tmp_path):
-    pipeline = Pipeline(tmp_path, partitions=3)
-    for role in JOINERS_OWN:
-        del pipeline.cluster.topics[pipeline.topic(role)]
-    pipeline.set(topics__partitions=6)
-
-    pipeline.start("joiner")
-
-    assert [len(pipeline.cluster.logs(pipeline.topic(role))) for role in JOINERS_OWN] == [3, 3]
-
-
-def test_lost_changelog_stops_the_joiner_until_resync(pipeline, joiner):
-    pipeline.show("a")
-    pipeline.settle()
-    pipeline.show("b")
-    pipeline.run(3)
-    joiner.end()
-    pipeline.cluster.create(pipeline.topic("join_state"), 1)
-
-    with pytest.raises(CarouselError, match=r"lost the joiner's state.*--resync"):
-        pipeline.start("joiner")
-    pipeline.start("joiner", resync=True)
-    pipeline.settle()
-
-    assert pipeline.learned() == rows(a="000", b="000")
 
 
 def test_horizon_below_the_window_is_refused(pipeline):

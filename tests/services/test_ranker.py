@@ -1,11 +1,9 @@
 """What an app gets for a request, on the cluster in memory."""
 
 import gc
-import json
 import tracemalloc
 from collections import Counter
 from concurrent.futures import Future
-from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,9 +14,9 @@ from stream.core.observation import Observation, pack
 from stream.core.profiles import Profile
 from stream.wire import profiles, snapshots
 from tests.memory.pipeline import Pipeline
+from tests.services.steps import answer
 
 ITEMS = list("abcdefghij")
-_ids = count()
 
 
 @pytest.fixture
@@ -46,16 +44,6 @@ def taught(pipeline):
 def publish(pipeline, learner, version, damage=lambda chunk: chunk):
     for key, chunk in snapshots.encode(snapshots.Snapshot.of(learner, version, 0), version % 2):
         pipeline.cluster.append(pipeline.topic("snapshots"), 0, damage(chunk), key)
-
-
-def answer(pipeline, message=None, key=None, headers=None, **fields):
-    pipeline.run(10)
-    before = len(pipeline.messages("responses"))
-    message = message or json.dumps({"request_id": next(_ids), "user_id": "u"} | fields).encode()
-    pipeline.cluster.append(pipeline.topic("requests"), 0, message, key, headers)
-    pipeline.run(10)
-    (response,) = pipeline.messages("responses")[before:]
-    return response
 
 
 def test_before_any_snapshot_the_prior_serves_every_item_alike(pipeline):

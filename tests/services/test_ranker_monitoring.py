@@ -11,7 +11,7 @@ from stream.core.rank.router import Route
 from stream.kafka.transport import Record
 from stream.services.metrics import FewLabels, RankerMetrics
 from stream.services.ranker.monitoring import Monitor
-from tests.core.rank.test_ranker import Fixed, ranker, requests
+from tests.core.rank.fixed import Fixed, ranker, requests
 
 
 @pytest.fixture

@@ -1,18 +1,15 @@
 """Undoing a change: of the model, of the settings, or of the release."""
 
-import json
 import os
 
 import pytest
-from click.testing import CliRunner
 
-from stream.cli.main import main
 from stream.errors import CarouselError
 from stream.kafka.transport import Partition
 from stream.wire import checkpoint, observations, profiles, snapshots
 from stream.wire.frame import NewerFormat
 from tests.memory.pipeline import rows
-from tests.services.test_accidents import learn, served_version, updater  # noqa: F401
+from tests.services.steps import command, learn, served_version, stop
 
 FORMATS = [
     (checkpoint, "FORMAT"),
@@ -21,16 +18,6 @@ FORMATS = [
     (snapshots, "FORMAT"),
     (snapshots, "CHUNK_FORMAT"),
 ]
-
-
-def stop(pipeline, name):
-    next(process for process in pipeline.processes if process.name == name).end()
-
-
-def command(*arguments):
-    done = CliRunner().invoke(main, [*map(str, arguments), "--json"], catch_exceptions=False)
-    assert done.exit_code == 0, done.stderr
-    return json.loads(done.stdout)
 
 
 def later_release(pipeline, monkeypatch, raised):
@@ -45,6 +32,8 @@ def later_release(pipeline, monkeypatch, raised):
 
 @pytest.mark.usefixtures("updater")
 class TestAfterTwoCarousels:
+    """Tests that start from the `updater` fixture's two checkpoints."""
+
     @pytest.mark.parametrize("raised", [FORMATS, *([each] for each in FORMATS)])
     @pytest.mark.parametrize("flag", [{"restore": "2"}, {"fresh": True}])
     def test_rollback_works_whichever_format_was_raised(self, pipeline, monkeypatch, raised, flag):

@@ -155,6 +155,8 @@ def test_items_reach_the_policy_as_shared_values_and_robustly_scaled_numbers(mon
 
 def test_a_policy_without_the_abilities_keeps_its_width_and_its_numbering(monkeypatch):
     class Plain:
+        """A policy with none of the optional abilities, which records how it is grown."""
+
         sizes = []  # noqa: RUF012
 
         def __init__(self, *_):

@@ -69,6 +69,8 @@ def test_a_correction_has_decayed_as_far_as_its_carousel():
 
 def test_a_policy_that_takes_no_corrections_keeps_working(monkeypatch):
     class Plain:
+        """A policy that cannot take corrections, and counts its updates."""
+
         def __init__(self, *_):
             self.updates = 0
 

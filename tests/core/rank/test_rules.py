@@ -12,17 +12,12 @@ from stream.core.rank import Ranker, RequestBatch
 from stream.core.rank.tiles import top_k_of_tiles
 from stream.core.rank.top_k import Factors, top_k
 from stream.policies.protocol import Scores
+from tests.core.rank.fixed import Fixed
 from tests.core.rank.twin import Twin
 
 
-class Fixed:
+class FixedLogits(Fixed):
     """Scores every user alike, as logits."""
-
-    def __init__(self, name, exported):
-        self.chances = exported["chances"]
-
-    def expect(self, users):
-        return np.broadcast_to(self.chances, (len(users), len(self.chances)))
 
     def score(self, users, rng):
         return Scores(logit(self.expect(users)).astype(np.float32), logits=True)
@@ -30,7 +25,7 @@ class Fixed:
 
 @pytest.fixture(autouse=True)
 def fixed_scores(monkeypatch):
-    monkeypatch.setattr(policies, "scorer", Fixed)
+    monkeypatch.setattr(policies, "scorer", FixedLogits)
 
 
 def ranker(chances, items, own, settings=None, tail=(), trial=(), worth=None):
