@@ -21,7 +21,7 @@ _SHOWN = 300  # characters of a message, in the terminal
 @click.command("dead-letters")
 @click.option("--reason", help="Only those with this reason.")
 @click.option(
-    "--last", default=3, type=click.IntRange(0), show_default=True, help="For each reason."
+    "--last", default=3, type=click.IntRange(0), show_default=True, help="Messages for each reason."
 )
 @brokers_option
 @json_option

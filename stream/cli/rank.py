@@ -37,10 +37,12 @@ def _json(_: click.Context, __: click.Parameter, text: str | None) -> object:
 
 @click.command()
 @click.option("--user", "--user-id", "user_id", default="anonymous", help="The user's id.")
-@click.option("--features", metavar="X,Y,…", callback=_numbers, help="Without the bias.")
+@click.option("--features", metavar="X,Y,…", callback=_numbers, help="The user's features.")
 @click.option("--segment", help="The user's segment.")
 @attributes_option
-@click.option("--context-items", metavar="A,B,…", callback=_ids, help="The page's, or last viewed.")
+@click.option(
+    "--context-items", metavar="A,B,…", callback=_ids, help="Items on the page, or viewed."
+)
 @click.option("--surface", help="A declared surface.")
 @click.option("--rules", metavar="JSON", callback=_json, help="Rules that add to the surface's.")
 @click.option("--visible", type=int, help="Slots seen without swiping.")

@@ -17,10 +17,10 @@ _tied_option = click.option("--tied", is_flag=True, hidden=True)  # stop when st
 
 def users_option(command: Command) -> Command:
     file = setting(
-        "--users", "users.file", metavar="FILE", help="What messages leave out of users."
+        "--users", "users.file", metavar="FILE", help="Users' features, where messages give none."
     )
     names = setting(
-        "--attributes", "users.attributes", metavar="A,B", help="That file's attributes."
+        "--attributes", "users.attributes", metavar="A,B", help="Its columns that are attributes."
     )
     return file(names(command))
 

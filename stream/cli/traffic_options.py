@@ -15,7 +15,7 @@ def traffic_options(command: Command) -> Command:
     for option in (
         json_option,
         brokers_option,
-        click.option("--seed", type=click.IntRange(0), default=0, help="Of the users' choices."),
+        click.option("--seed", type=click.IntRange(0), default=0, help="Seeds the users' choices."),
         click.option(
             "--browse",
             type=click.Choice(get_args(Browsing)),

@@ -24,7 +24,7 @@ class HttpSettings(Section, frozen=True):
         Meta(description="Sites whose pages may call, such as `https://shop.example`, or `*`."),
     ] = ()
     max_connections: Annotated[
-        int, Meta(ge=4, description="Open connections. A request on one more gets 429.")
+        int, Meta(ge=4, description="The most open connections; any more get 429.")
     ] = 900
     read_timeout: Annotated[
         float, Meta(gt=0, extra=DURATION, description="How long a request may take to arrive.")

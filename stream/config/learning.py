@@ -27,7 +27,7 @@ class PolicySettings(Section, frozen=True):
         Meta(
             ge=0,
             le=limits.FEATURES,
-            description="Features of a user. 0 follows the lengths that are sent.",
+            description="The length of a user's features. 0 follows what is sent.",
         ),
     ] = 0
     half_life: Annotated[
@@ -39,7 +39,7 @@ class PolicySettings(Section, frozen=True):
         Meta(ge=0, le=100, description="s: scales the spread of a `logistic-*` or `lin-*` score."),
     ] = 0.5
     debias: Annotated[
-        bool, Meta(description="Allow for hidden slots giving rows only when a click follows.")
+        bool, Meta(description="Correct the bias of slots that count only if a click follows.")
     ] = True
     covariance: Annotated[
         Literal["diagonal", "full"],

@@ -27,18 +27,20 @@ class XquadSettings(Section, frozen=True):
         ),
     ] = field(default="auto", name="lambda")
     candidates: Annotated[
-        int, Meta(ge=1, le=1_000, description="R: how many of the best items a list is built from.")
+        int, Meta(ge=1, le=1_000, description="How many of the best items a list is built from.")
     ] = 100
     scale: Annotated[
         bool, Meta(description="Scale the scores of a list's candidates to run from 0 to 1.")
     ] = True
     head_by: Annotated[
         Literal["items", "clicks"],
-        Meta(description="The short head is the most clicked items, or those with most clicks."),
+        Meta(description="Whether the short head is a share of the items or of the clicks."),
     ] = "items"
     head_share: Annotated[
         float,
-        Meta(gt=0, lt=1, description="The head's share of items, or by `clicks` the tail's share."),
+        Meta(
+            gt=0, lt=1, description="The head's share of items; by `clicks`, the tail's of clicks."
+        ),
     ] = 0.2
     default_preference: Annotated[
         float, Meta(ge=0, le=1, description="The tail preference of a user with no clicks.")
@@ -64,7 +66,7 @@ class RankSettings(Section, frozen=True):
         float, Meta(ge=0, le=1, description="Share of the policy's own lists with propensities.")
     ] = 0
     propensity_draws: Annotated[
-        int, Meta(ge=2, le=10_000, description="How often such a list is drawn to find them.")
+        int, Meta(ge=2, le=10_000, description="Draws from which such propensities are estimated.")
     ] = 100
     reply_topics: Annotated[
         tuple[str, ...],

@@ -18,7 +18,8 @@ class TopicSettings(Section, frozen=True):
     """The `topics.*` settings: names, partitions and retention."""
 
     prefix: Annotated[
-        str, Meta(pattern=_LEGAL, min_length=1, description="Starts topic names and group ids.")
+        str,
+        Meta(pattern=_LEGAL, min_length=1, description="The prefix of topic names and group ids."),
     ] = "carousel"
     partitions: Annotated[
         int, Meta(ge=1, description="Partitions that `init` gives the event topics.")
@@ -93,7 +94,7 @@ class JoinSettings(Section, frozen=True):
         Meta(gt=0, extra=DURATION, description="No longer used: see `join.horizon`."),
     ] = 6 * 3600
     flush_interval: Annotated[
-        float, Meta(gt=0, extra=DURATION, description="The longest that rows are buffered.")
+        float, Meta(gt=0, extra=DURATION, description="The longest time between commits.")
     ] = 1
 
     @property
@@ -134,10 +135,12 @@ class UserSettings(Section, frozen=True):
     ] = ()
     history_mb: Annotated[
         float,
-        Meta(gt=0, le=2000, description="Memory for what `max_views` and `hide_after` must know."),
+        Meta(
+            gt=0, le=2000, description="Memory for the histories of `max_views` and `hide_after`."
+        ),
     ] = 64
     hash_key: Annotated[
-        str, Meta(description="Keys the hashes of deleted users. If empty, their topic's id does.")
+        str, Meta(description="The key that hashes deleted users' ids. By default, a topic's id.")
     ] = ""
 
 
@@ -158,5 +161,5 @@ class ServiceSettings(Section, frozen=True):
         Literal["text", "json"], Meta(description="The form of log lines on standard error.")
     ] = "text"
     log_level: Annotated[
-        Literal["debug", "info", "warning", "error"], Meta(description="The least that is logged.")
+        Literal["debug", "info", "warning", "error"], Meta(description="The lowest level logged.")
     ] = "info"
