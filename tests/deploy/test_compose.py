@@ -196,6 +196,7 @@ def test_override_without_an_address_says_what_to_set():
 def test_examples_in_the_settings_file_are_the_defaults():
     examples = dict(re.findall(r"# (CAROUSEL_\w+)=(.*)", (DEPLOY / "settings.env").read_text()))
 
+    del examples["CAROUSEL_CONFIG"]  # which has no default
     usual = config.load()
     implied = {"join.wait": usual.join.wait_s, "join.horizon": usual.join.horizon_s}
 

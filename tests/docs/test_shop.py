@@ -101,14 +101,13 @@ class Prometheus:
         }
 
     def wait_until_it_has(self, carousels):
-        def has(name):
-            return sum(self.by_arm(f"sum({name})").values()) >= carousels
+        query = "sum(carousel_carousels_total)"
+        wait_for(lambda: sum(self.by_arm(query).values()) >= carousels, "a scrape")
 
-        wait_for(lambda: has("carousel_carousels_total"), "a scrape")
-        now = time.time()
-        wait_for(
-            lambda: self.by_arm(f"timestamp(arm:carousel_carousels:increase1d) > {now}"), "rules"
-        )
+    def wait_for_rules(self):
+        """A counter shows no increase at its first scrape, so this takes two waves at least."""
+        query = f"timestamp(arm:carousel_ctr_lead:z1d) > {time.time()}"
+        wait_for(lambda: self.by_arm(query), "the rules")
 
 
 def visit(deployment, running, table):
@@ -117,6 +116,7 @@ def visit(deployment, running, table):
     for number in range(WAVES):
         responses = visitors.wave(number)
         prometheus.wait_until_it_has(visitors.sent)
+    prometheus.wait_for_rules()
 
     sizes = {(each["surface"], len(each["items"])) for each in responses}
     assert sizes == {("home", 4), ("product", 3), ("basket", 2)}
@@ -165,18 +165,8 @@ def test_the_shop_runs_and_its_tests_find_the_better_arm_and_no_other(
                     )
     terminal.close()
 
-    words = [
-        CAROUSEL,
-        "replay",
-        "events.jsonl",
-        "--config",
-        "shop.toml",
-        "--policy",
-        "random",
-        "--draws",
-        "2",
-        "--json",
-    ]
+    words = [CAROUSEL, "replay", "events.jsonl", "--config", "shop.toml", "--json"]
+    words += ["--policy", "random", "--draws", "2"]
     surfaces = json.loads(run(words, tmp_path, environment()))["surfaces"]
     popular, copy = surfaces["home"]["variants"]["popular"], surfaces["product"]["variants"]["copy"]
     assert popular["clicked_difference"]["high"] < 0 and popular["value_difference"]["high"] < 0
