@@ -19,7 +19,12 @@ from stream.world import browse
 
 PURCHASE = {"rewards.purchase": {"weight": 1, "window": "7d", "use_value": True}}
 # How an item's log-odds of being bought once clicked go with those of being clicked.
-SHOPS = {"the most clicked are seldom bought": -1.0, "unrelated": 0.0, "bought as clicked": 0.5}
+SHOPS = {
+    "the most clicked are seldom bought": -2.0,
+    "the most clicked are bought less": -1.0,
+    "unrelated": 0.0,
+    "bought as clicked": 0.5,
+}
 
 _CATEGORIES, _SLOTS, _VISIBLE = 12, 6, 3
 _LOOKS = np.array([1, 0.7, 0.5, 0.125, 0.0875, 0.06125])  # of `fading`
@@ -83,9 +88,9 @@ class Shop:
 def main(items: int, rounds: int, users: int, seeds: int) -> None:
     print(
         "| shop | value, clicks alone | with `purchase` | gain (worst, best seed) | clicks kept "
-        "| gain with a first value of 10¹² |"
+        "| gain with a first value of 10¹² | best fixed list |"
     )
-    print("|---|---:|---:|---:|---:|---:|")
+    print("|---|---:|---:|---:|---:|---:|---:|")
     for name, slope in SHOPS.items():
         shops = [Shop(items, slope, seed) for seed in range(seeds)]
         with threadpool_limits(1):
@@ -99,7 +104,8 @@ def main(items: int, rounds: int, users: int, seeds: int) -> None:
         print(
             f"| {name} | {before[0]:.3f} | {after[0]:.3f} | {after[0] / before[0] - 1:+.0%} "
             f"({gains.min():+.0%}, {gains.max():+.0%}) | {after[1] / before[1]:.0%} "
-            f"| {spoilt[:, 0].mean() / before[0] - 1:+.0%} |",
+            f"| {spoilt[:, 0].mean() / before[0] - 1:+.0%} "
+            f"| {np.mean([shop.best_value() for shop in shops]):.3f} |",
             flush=True,
         )
 
