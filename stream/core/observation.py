@@ -1,6 +1,6 @@
 """A carousel joined with its clicks: what the joiner makes and the updater learns from."""
 
-from array import array
+import struct
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -94,4 +94,4 @@ def slot_arrays(
 
 def pack(features: Sequence[float] | None) -> bytes | None:
     """Features as float32, which is a fifth of the memory of a list."""
-    return array("f", features).tobytes() if features else None
+    return struct.pack(f"{len(features)}f", *features) if features else None

@@ -15,7 +15,8 @@ from stream.diversity.xquad import by_slot, xquad
 
 _ODDS = np.geomspace(0.005, 100, 64)  # λ / (1 − λ)
 _SETTLED = 256  # requests, all of which are sampled
-_EVERY = 128  # then one in so many
+_EVERY = 512  # then one in so many
+_GATHERED = 8  # samples are taken together where batches allow, as each call has a fixed cost
 _MEMORY = 2_048  # sampled requests
 _AT_ONCE = 64
 
@@ -40,7 +41,8 @@ class Budget:
     def due(self, requests: int) -> int:
         """Return how many of the next requests to `measure`."""
         self._passed += requests
-        wanted = max(round(_SETTLED - self._sampled), self._passed // _EVERY)
+        owed = self._passed // _EVERY
+        wanted = max(round(_SETTLED - self._sampled), owed * (owed >= min(requests, _GATHERED)))
         if wanted:
             self._passed %= _EVERY
         return min(wanted, requests, _AT_ONCE)

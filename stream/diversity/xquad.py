@@ -48,7 +48,7 @@ def xquad(
     each = np.empty(len(items))
     each[:] = 0 if settings.kind == "off" else settings.weight if weights is None else weights
     shape = len(items), max(sizes.tolist(), default=0)
-    lists = frame.lists.copy() if frame else np.full(shape, EMPTY, np.int32)
+    lists = frame.lists.copy() if frame else np.empty(shape, np.int32)
     steered, slots = settings.weight == "auto", lists.shape[1]
     _fill(
         lists,
@@ -113,6 +113,8 @@ def _fill(
     framed, room = len(classes) > 0, limits.copy()
     for user in range(len(items)):
         count, weight, size = items.shape[1], weights[user], sizes[user]
+        if not framed:
+            lists[user] = EMPTY
         while count and items[user, count - 1] == EMPTY:
             count -= 1
         heads = tails = 0

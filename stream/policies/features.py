@@ -28,12 +28,7 @@ class Units:
 
     def standardise(self, users: Users) -> Floats:
         """(users, width + 1), float32, with a last column of ones for the bias."""
-        z = np.ones((len(users), len(self.centre) + 1), np.float32)
-        scaled = (users.features - self.centre) * self.gain
-        np.minimum(np.maximum(scaled, self.bounds[0], out=scaled), self.bounds[1], out=scaled)
-        scaled[np.isnan(scaled)] = 0
-        np.multiply(scaled, users.known[:, None], out=z[:, :-1])
-        return z
+        return _standardise(users.features, users.known, self.centre, self.gain, self.bounds)
 
     def is_near(self, other: Self) -> bool:
         moved = np.abs(self.centre - other.centre) * self.gain
@@ -176,6 +171,19 @@ def _ranges(values: Floats) -> tuple[Floats, Floats, Floats]:
     wide, middle = distances[columns, last * 95 // 100], distances[columns, last - varied // 2]
     typical = np.nan_to_num(np.maximum(wide / 2, middle))
     return median.astype(float), typical.astype(float), varied.astype(float)
+
+
+@compiled_sums
+def _standardise(
+    features: Floats, known: Bools, centre: Floats, gain: Floats, bounds: Floats
+) -> Floats:
+    z = np.zeros((len(known), len(centre) + 1), np.float32)
+    for row in range(len(known)):
+        z[row, -1] = 1
+        for j in range(len(centre) if known[row] else 0):
+            scaled = (features[row, j] - centre[j]) * gain[j]
+            z[row, j] = min(max(scaled, bounds[0, j]), bounds[1, j]) if scaled == scaled else 0
+    return z
 
 
 @compiled_sums

@@ -26,6 +26,7 @@ from stream.services.metrics import ServiceMetrics
 log = logging.getLogger(__name__)
 
 _POLL_S = 0.05
+_COLLECT_AFTER = 50_000  # new objects; at Python's 700, every batch is walked several times
 _WATCH_TOPICS_S = 10
 _PATIENCE = 10  # seconds that a stopping service waits for its last records to be acknowledged
 
@@ -96,6 +97,7 @@ class Loop:
             self.context.background.submit(self._warn_of_flaws)
             self.service.start(self.commit)
             gc.freeze()  # or requests would wait while a collection walks the compiler's objects
+            gc.set_threshold(_COLLECT_AFTER)
             while not self.context.stopping.is_set():
                 self.turn()
             self.commit(final=True)

@@ -46,7 +46,7 @@ def test_the_mode_is_scipys_even_from_far_away(count, rate, bias):
     x = np.column_stack([3 * rng.normal(size=(count, 9)), np.ones(count)]).astype(np.float32)
     y, w = (rng.random(count) < rate).astype(float), rng.random(count)
     mean, root = np.append(np.zeros(9), bias), np.tril(rng.normal(size=(10, 10))) / 4 + np.eye(10)
-    move, logits = find_mode(x, y, w, x @ mean, root)
+    move, logits = find_mode(x, y, w, x @ mean, root.astype(np.float32))
     mode, _ = laplace(x, y, w, mean, np.linalg.inv(root.T @ root))
     np.testing.assert_allclose(mean + move @ root, mode, atol=2e-3)
     np.testing.assert_allclose(logits, x @ (mean + move @ root), atol=1e-4)
@@ -202,3 +202,17 @@ def test_an_item_met_only_in_a_hidden_slot_is_not_flattered(debias, wanted):
 def test_model_too_large_to_store_is_refused_before_any_memory_is_taken():
     with pytest.raises(CarouselError, match="1,000 items with 1,000 features are too many"):
         create(PolicySettings(), np.random.default_rng(0)).grow(1000, 1000)
+
+
+@pytest.mark.parametrize("weight", [1e2, 1e4, 1e6])
+@pytest.mark.parametrize("seed", range(6))
+def test_three_kinds_of_user_are_fitted_after_any_number_of_rows(weight, seed):
+    rng, posteriors = np.random.default_rng(seed), Posteriors(97)
+    x = np.tile(np.column_stack([rng.normal(size=(3, 96)), np.ones(3)]), (7000, 1)).astype("f4")
+    truth, curvatures = x @ rng.normal(0, 0.1, 97), np.full(len(x), 0.04 * weight)
+    posteriors.grow(1)
+    add_rows(posteriors.evidence, 0, x, curvatures, curvatures * truth)
+    posteriors.solve(np.array([0]), np.zeros(97), 25 * np.eye(97))
+
+    np.testing.assert_allclose(x @ posteriors.mean[0], truth, atol=0.01)
+    assert np.abs(posteriors.root).max() < 0.21  # the prior's is 0.2

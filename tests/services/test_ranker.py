@@ -79,7 +79,8 @@ def test_request_is_served_by_its_features_which_come_back_for_the_joiner(pipeli
 
 
 @pytest.mark.parametrize(
-    "features", ["[1]", "[1, 2, 3]", "[NaN, 0]", "[null, 0]", "[1e999, 0]", "[1e30, 0]"]
+    "features",
+    ["[1]", "[1, 2, 3]", "[NaN, 0]", "[null, 0]", "[1e999, 0]", "[1e30, 0]", "[1e300, 0]"],
 )
 def test_unsound_features_are_served_as_the_average_user_and_not_passed_on(pipeline, features):
     pipeline.set(policy__features=2)
@@ -92,6 +93,29 @@ def test_unsound_features_are_served_as_the_average_user_and_not_passed_on(pipel
     assert sorted(response["items"]) == ["a", "b"]
     assert "features" not in response
     assert ranker.metric("carousel_bad_features_total") == 1
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        '{"features": [-1.0e0, 0.250]',
+        '{"features": [\r\n-1,\n0.25]',
+        '{"features": [-1,' + " " * 50_000 + "0.25]",
+        '{"features": [7, 7], "features": [-1, 0.25]',
+        '\0\0\0\0\1{"features": [-1, 0.25]',
+        '\ufeff{"features": [-1, 0.25]',
+    ],
+    ids=["exponent", "lines", "padding", "twice", "registry", "mark"],
+)
+def test_features_come_back_on_one_short_line_however_they_were_written(pipeline, start):
+    pipeline.start("ranker")
+
+    response = answer(pipeline, (start + ', "request_id": "r"}').encode())
+
+    assert response["features"] == [-1, 0.25]
+    (written,) = pipeline.cluster.values(pipeline.topic("responses"))
+    assert len(written) < 300
+    assert len(written.splitlines()) == 1
 
 
 def test_user_without_features_is_found_in_the_users_file(pipeline, tmp_path):

@@ -25,6 +25,12 @@ class RequestBatch:
     explain: Collection[int] = ()
     rules: Mapping[int, Rules] = field(default_factory=dict)  # added to the surface's
 
+    def plain_shape(self) -> tuple[int, int] | None:
+        """Return the number and size of the lists, if all requests may be served the same."""
+        sizes = {self.size} if isinstance(self.size, int) else set(self.size.ravel().tolist())
+        differ = len(sizes) != 1 or self.candidates or self.exclude or self.rules
+        return None if differ else (len(self.tail_preference), sizes.pop())
+
     def take(self, rows: Ints | Sequence[int]) -> "RequestBatch":
         """Return the batch of these rows, which may repeat."""
         rows = np.asarray(rows, np.int64)

@@ -29,6 +29,8 @@ from stream.policies.protocol import Scorer, Scores
 _CHUNK_SCORES = 256 * 1024  # scores made at a time, so that they are still in cache when drawn
 _CHUNK_ROWS = 32  # but no fewer requests, or reading the model would be most of the work
 _LEAST_TILED_ROWS, _TILED_ROWS = 24, 256  # requests at a time, where items are scored in tiles
+_MOST_PLAIN = 64
+_FEW_SCORES = 16_000  # cost less than picking out their items would
 _CAPPED_DEPTH = 8  # times a list's size: the items drawn at a time to fill it under caps
 
 
@@ -92,19 +94,25 @@ class Ranker:
             pool = self._everything.narrowed(np.flatnonzero(offered))
             self._pools[key] = pool, pool.tiles(model.width if model else 0)
         self._pool, self._tiles = self._pools[key]
+        # Small batches with no options, by their shape. Making a chunk costs as much as ranking it.
+        self._plain: dict[tuple[int, int] | None, tuple[Chunk, Chunker]] = {}
         self._chunk = max(
             _TILED_ROWS if self._tiles else _CHUNK_ROWS, _CHUNK_SCORES // max(len(self._pool), 1)
         )
 
     def rank(self, batch: RequestBatch) -> Ranked:
+        if (shape := batch.plain_shape()) in self._plain:
+            return self._rank_chunk(batch, *self._plain[shape])
         chunker = Chunker(batch, self.numbers, self._planner)
         largest = max(chunker.sizes.tolist(), default=0)
         items = np.full((len(chunker.sizes), largest), EMPTY, np.int32)
         propensities: dict[int, Sequence[float]] = {}
         explained: dict[int, list[str]] = {}
         for chunk in chunker.chunks(self._pool, self._chunk):
-            ranked = self._rank_chunk(chunk, batch, chunker)
+            ranked = self._rank_chunk(batch, chunk, chunker)
             if ranked.items.shape == items.shape:
+                if shape and len(self._plain) < _MOST_PLAIN and len(items) <= _CHUNK_ROWS:
+                    self._plain[shape] = chunk, chunker
                 return ranked
             items[chunk.rows, : ranked.items.shape[1]] = ranked.items
             propensities |= ranked.propensities
@@ -132,7 +140,7 @@ class Ranker:
         regret: Floats = np.maximum(actual - best, 0)
         return regret
 
-    def _rank_chunk(self, chunk: Chunk, batch: RequestBatch, chunker: Chunker) -> Ranked:
+    def _rank_chunk(self, batch: RequestBatch, chunk: Chunk, chunker: Chunker) -> Ranked:
         pool, rows, frame, rng = chunk.pool, chunk.rows, chunk.frame, self._rng
         share, tried = self._settings.rank.control_share, None
         if pool.scorer and share < 1:
@@ -175,6 +183,7 @@ class Ranker:
         depths, tried = np.maximum(sizes, settings.candidates) if reranks else sizes, None
         if frame:
             frame = Frame(frame.lists.copy(), frame.caps)
+            chunk = chunk._replace(frame=frame)
             capped = frame.caps.groups.size and not reranks
             depths = np.full_like(depths, depths.max() * (_CAPPED_DEPTH if capped else 1))
             if len(pool.trials[0]):
@@ -186,18 +195,15 @@ class Ranker:
         best, drawn, logits = self._best(chunk, users, scores, depths)
         if reranks:
             preferences = batch.tail_preference[chunk.rows]
-            lists = self._rerank(
-                chunk._replace(frame=frame), users, preferences, best, drawn, logits
-            )
+            lists = self._rerank(chunk, users, preferences, best, drawn, logits)
         else:
             lists = frame.lists if frame else best.copy() if batch.explain else best
         if frame:
 
             def draw(rows: Ints, allowed: Bools, masks: Ints) -> Ints:
                 some = chunk.only(rows)._replace(allowed=allowed, masks=masks)
-                return self._best(some, users[rows], scores and _rows(scores, rows), depths[rows])[
-                    0
-                ]
+                own = scores and _rows(scores, rows)
+                return self._best(some, users[rows], own, depths[rows])[0]
 
             complete(lists, sizes, best, draw, chunk.allowed, chunk.masks, frame.caps)
         elif len(pool.trials[0]):
@@ -277,5 +283,8 @@ def _earnings(chunk: Chunk, users: Users, items: Ints) -> Floats:
     (values, rows), pool = chunk.factors, chunk.pool
     assert pool.scorer is not None
     earnings, learned = np.zeros((len(users), len(items))), items[items < pool.learned]
-    earnings[:, : len(learned)] = subset(pool.scorer, learned).expect(users)
+    if len(users) * pool.learned <= _FEW_SCORES:
+        earnings[:, : len(learned)] = pool.scorer.expect(users)[:, learned]
+    else:
+        earnings[:, : len(learned)] = subset(pool.scorer, learned).expect(users)
     return earnings * values[:, items][rows] if len(rows) else earnings

@@ -59,6 +59,7 @@ class Responder:
         attributes: Mapping[str, Attributes | None] | None = None,
     ) -> None:
         self.ranker = Ranker(model, settings, rng, active, budget, attributes)
+        self._ids = np.array([*self.ranker.item_ids, None], object)  # the last is EMPTY's
         self.policy = model.policy if model else settings.policy.name
         self.version = version
         self._learned = len(model.item_ids) if model else 0
@@ -87,14 +88,14 @@ class Responder:
         contexts = [request.context_items for request in requests]
         batch = self._with_options(self._users(features, segments, attributes, contexts), requests)
         ranked = self.ranker.rank(batch)
-        ids, stamp = self.ranker.item_ids, events.moment(now)
+        lists, stamp = self._ids[ranked.items].tolist(), events.moment(now)
         surface, remember = self._settings.surface, self._remember(None)
         visible = self._settings.visible if surface else None  # the joiner has the top-level one
         responses = [
             Response(
                 request_id=request.request_id,
                 user_id=request.user_id,
-                items=[ids[item] for item in items if item != EMPTY],
+                items=items[: items.index(None)] if items and items[-1] is None else items,
                 policy=CONTROL if row in ranked.propensities else self.policy,
                 model_version=self.version,
                 timestamp=stamp,
@@ -107,9 +108,7 @@ class Responder:
                 surface=surface,
                 remember=self._remember(request) if request.rules else remember,
             )
-            for row, (request, items) in enumerate(
-                zip(requests, ranked.items.tolist(), strict=True)
-            )
+            for row, (request, items) in enumerate(zip(requests, lists, strict=True))
         ]
         add_propensities(responses, self.ranker, batch, ranked, self._settings, self._rng)
         for row in batch.explain:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream.batch import EMPTY, Bools, Ints
+from stream.batch import EMPTY, Bools, Ints, Users
 from stream.config.ranking import XquadSettings
 from stream.core.rank.chunks import Chunk
 from stream.core.rank.pool import Pool
@@ -11,6 +11,7 @@ from stream.core.rank.tiles import top_k_of_tiles
 from stream.core.rank.top_k import NO_FACTORS, top_k
 from stream.diversity import xquad
 from stream.diversity.caps import Caps, Frame, complete, place
+from stream.policies.features import Moments
 from stream.policies.protocol import Scores
 
 _KEPT_BYTES = 16 * 2**20
@@ -22,6 +23,7 @@ def warm_up() -> None:
     np.empty(_KEPT_BYTES, np.uint8)
     rng, allowed, masks = np.random.default_rng(0), np.ones((1, 1), bool), np.zeros(1, np.int64)
     sizes, ones = masks + 2, np.ones((1, 1), np.float32)
+    Moments(1).units().standardise(Users.unpack([None], [None], 1))
     best, drawn = top_k(Scores(ones, ones), allowed, masks, masks + 1, rng)
     top_k_of_tiles([Scores(ones, ones)], allowed, masks, masks + 1, rng)
     xquad(best, drawn, allowed[0], np.ones(1), sizes, XquadSettings(), weights=0)

@@ -74,7 +74,7 @@ class Diagonal:
         rows, mean = ItemRows.of(items, weights, weights * clicks, None), self._mean()
         for item, own in rows.each():
             x, w = features[rows.lists[own]], rows.weights[own]
-            spread = (1 + self.curvature[item]) ** -0.5
+            spread = ((1 + self.curvature[item]) ** -0.5).astype(np.float32)
             move, logits = find_mode(x, rows.clicks[own] / w, w, x @ mean[item], np.diag(spread))
             self.shift[item] += spread * move
             self.curvature[item] += (w * expit(logits) * expit(-logits)) @ (x * x)

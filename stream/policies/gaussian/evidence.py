@@ -16,10 +16,11 @@ import numpy as np
 
 from stream.batch import Floats
 from stream.compiling import compiled_sums
-from stream.policies.gaussian.kernels import add, add_triangle, dot, scale_rows
+from stream.policies.gaussian.kernels import add, add_outer, add_triangle, dot, scale_rows
 
 NO_CURVATURE = 1e-12  # below which an item is as good as unseen
 _BLOCK = 256  # rows at a time, to stay in cache
+_FEW = 3  # rows, which are added one by one
 
 
 class Evidence(NamedTuple):
@@ -33,7 +34,16 @@ class Evidence(NamedTuple):
 
 @compiled_sums
 def add_rows(evidence: Evidence, item: int, x: Floats, curvatures: Floats, pulls: Floats) -> None:
-    """Add rows whose log-likelihood in z = xᵀθ is pull·z − ½·curvature·z²."""
+    """Add rows whose log-likelihood in z = xᵀθ is pull·z − ½·curvature·z².
+
+    The sums are in float64. Those in float32 turn indefinite after 10⁸ rows of similar users.
+    """
+    if len(x) <= _FEW:
+        for row in range(len(x)):
+            user = x[row].astype(np.float64)
+            add(evidence.pull[item], pulls[row], user)
+            add_outer(evidence.curvature[item], curvatures[row], user)
+        return
     scales = np.sqrt(curvatures)
     for first in range(0, len(x), _BLOCK):
         end = first + _BLOCK

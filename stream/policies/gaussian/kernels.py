@@ -44,6 +44,15 @@ def add_triangle(packed: Floats, matrix: Floats) -> None:
 
 
 @compiled_sums
+def add_outer(packed: Floats, scale: float, x: Floats) -> None:
+    """Add scale·xxᵀ to a packed triangle."""
+    at = 0
+    for i in range(len(x)):
+        add(packed[at : at + len(x) - i], scale * x[i], x[i:])
+        at += len(x) - i
+
+
+@compiled_sums
 def solve(
     items: Ints,
     curvatures: Floats,

@@ -17,14 +17,14 @@ _STEPS = 50
 
 @compiled_sums
 def _forward(x: Floats, root: Floats, v: Floats) -> Floats:
-    """X Rᵀ v. X is float32, as reading it is most of the work."""
-    return (x @ (v @ root).astype(np.float32)).astype(np.float64)
+    """X Rᵀ v. X and R are float32, as reading them is most of the work."""
+    return (x @ (v.astype(np.float32) @ root)).astype(np.float64)
 
 
 @compiled_sums
 def _backward(x: Floats, root: Floats, slopes: Floats) -> Floats:
     """R Xᵀ slopes"""
-    return root @ (slopes.astype(np.float32) @ x).astype(np.float64)
+    return (root @ (slopes.astype(np.float32) @ x)).astype(np.float64)
 
 
 @compiled_sums

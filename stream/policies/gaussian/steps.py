@@ -27,11 +27,10 @@ def learn_logistic(
     for place, item in enumerate(rows.items):
         own = slice(rows.edges[place], rows.edges[place + 1])
         x, weights, offsets = _take(users, rows.lists[own]), rows.weights[own], rows.offsets[own]
-        root = roots[item].astype(np.float64)
-        start = _logits(x, means[item]) + offsets
+        root, start = roots[item], _logits(x, means[item]) + offsets
         move, logits = find_mode(x, rows.clicks[own] / weights, weights, start, root)
         if exact:
-            move_anchor(evidence, item, means[item] + move @ root)
+            move_anchor(evidence, item, means[item] + move.astype(np.float32) @ root)
         add_logistic_rows(evidence, item, x, weights, rows.clicks[own], logits - offsets, offsets)
 
 

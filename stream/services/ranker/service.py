@@ -4,6 +4,9 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event, Lock
+from typing import Any
+
+import msgspec
 
 from stream import events
 from stream.core.rank import warm_up
@@ -23,6 +26,30 @@ log = logging.getLogger(__name__)
 
 _MOST_PARKED = 1000  # requests; any more are answered without the look-up
 _MOST_COPIED = 64 * 1024  # bytes of key and headers, so that a response always fits in a record
+_MOST_FEATURE_BYTES = 30  # a number; any more is padding
+
+
+class _Written(msgspec.Struct, gc=False):
+    """A request's features, as JSON."""
+
+    features: msgspec.Raw
+
+
+_decode_written = msgspec.json.Decoder(_Written).decode
+
+
+def _as_written(features: list[float], request: bytes) -> Any:
+    """Return features as their request spells them, since writing numbers anew is slow.
+
+    That holds only for plain JSON, on one line.
+    """
+    try:
+        text = _decode_written(request).features
+    except (ValueError, RecursionError):
+        return features
+    plain = bytes(text)
+    fits = len(plain) <= _MOST_FEATURE_BYTES * len(features)
+    return text if fits and b"\n" not in plain and b"\r" not in plain else features
 
 
 class RankerService(Service):
@@ -82,6 +109,8 @@ class RankerService(Service):
         if requests:
             responses = self.respond(requests, now)
             for record, request, response in zip(sources, requests, responses, strict=True):
+                if response.features and response.features is request.features:
+                    response.features = _as_written(response.features, record.value or b"")
                 self._send(record, response, request.reply_to)
             self._monitor.time(sources, self._context.clock())
         self._answered.update({record.partition: record.offset + 1 for record in records})
