@@ -2,7 +2,6 @@
 
 import json
 import time
-from contextlib import ExitStack
 from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +10,7 @@ import click
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.broker import bootstrap_option, broker
 from benchmarks.catalogue.site import Site
 from benchmarks.speed.timing import Trial, interleave, per_cpu_second
 from stream import config
@@ -18,7 +18,6 @@ from stream.core.rank import Responder, warm_up
 from stream.events import Request
 from stream.files import checkpoints
 from stream.services.items import write_items
-from tests.broker import jvm
 from tests.broker.deployment import Deployment, Process
 
 _CAROUSELS, _BATCHES = 20_000, 2  # the updater's default batch is about so many
@@ -27,16 +26,14 @@ _SETTINGS = {"topics.partitions": 2, "join.window": 2, "service.connect_timeout"
 
 @click.command(help=__doc__)
 @click.option("--items", default=50_000, show_default=True)
-@click.option("--bootstrap-servers", help="A broker to spare. Without one, it starts Kafka itself.")
+@bootstrap_option
 def main(items: int, bootstrap_servers: str | None) -> None:
     site = Site(items + 1)
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory()))
-        address = bootstrap_servers or stack.enter_context(jvm.JvmBroker(folder)).address
+    with TemporaryDirectory() as folder, broker(bootstrap_servers) as address:
         with Deployment(address, folder, _SETTINGS).init() as deployment:
             result = _learn(deployment, site, items)
         print(json.dumps(result), flush=True)
-        print(json.dumps(_rank(folder / "checkpoints", site, items)))
+        print(json.dumps(_rank(Path(folder, "checkpoints"), site, items)))
 
 
 def _learn(deployment: Deployment, site: Site, items: int) -> dict[str, float]:

@@ -6,7 +6,7 @@ Prints tables in Markdown, and last of all the ratios as JSON.
 import gc
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 
@@ -14,6 +14,7 @@ import click
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.broker import bootstrap_option, broker
 from benchmarks.speed import http_api, ours, peers, workload
 from benchmarks.speed.pipeline import SETTINGS, Pipeline
 from benchmarks.speed.timing import Trial, interleave, rounded, spread
@@ -22,7 +23,6 @@ from stream.batch import Floats
 from stream.cli.options import stderr
 from stream.core.learn import Learner
 from stream.world import World
-from tests.broker import jvm
 from tests.broker.deployment import Deployment
 
 
@@ -50,23 +50,15 @@ _GROWTH = {"items": "logistic-ts", "features": "ts-lin-pessimistic", "users": "l
 
 
 @click.command(help=__doc__)
-@click.option("--bootstrap-servers", help="A broker to spare. Without one, it starts Kafka itself.")
+@bootstrap_option
 @click.option("--quick", is_flag=True, help="Fewer repeats, and the reference size only.")
 @click.option(
     "--grow", multiple=True, type=click.Choice(_GROWTH), help="Make only this ten times larger."
 )
 def main(bootstrap_servers: str | None, quick: bool, grow: Sequence[str]) -> None:
-    if not bootstrap_servers and not jvm.available():
-        raise click.UsageError(
-            "Install Java 17 and Maven to run Kafka, or give --bootstrap-servers."
-        )
     http_api.check_wrk()
     effort = _QUICK if quick else _FULL
-    with ExitStack() as stack:
-        stack.enter_context(threadpool_limits(1))
-        if not bootstrap_servers:
-            folder = stack.enter_context(TemporaryDirectory())
-            bootstrap_servers = stack.enter_context(jvm.JvmBroker(folder)).address
+    with threadpool_limits(1), broker(bootstrap_servers) as address:
         stderr.print("Training…")
         batches = effort.training + 1 + effort.repeats
         load, even = (workload.reference(batches, policy) for policy in ("logistic-ts", "random"))
@@ -75,20 +67,18 @@ def main(bootstrap_servers: str | None, quick: bool, grow: Sequence[str]) -> Non
         trials |= {"learn": learning, "GLM": their_learning}
         trials["learn even"], trials["GLM even"] = _learning(even, effort)
         stderr.print("Measuring at the reference size…")
-        results, figures = _measure(bootstrap_servers, load, effort, trials, "logistic-ts")
+        results, figures = _measure(address, load, effort, trials, "logistic-ts")
         ratios = _print_ratios(results)
         refits, timed = learning.refits_s, 1 + effort.repeats
         print(f"Timed apart: {len(refits)} refits of the prior in {timed} batches,", end=" ")
         print(f"{sum(refits):.2f} CPU-seconds in all.\n")
         model = learning.learner.model()
-        ratios["http_ratio"] = http_api.measure(bootstrap_servers, load, model, trials["VW"], quick)
+        ratios["http_ratio"] = http_api.measure(address, load, model, trials["VW"], quick)
         columns = {"reference": figures}
         for what in grow or (() if quick else _GROWTH):
             stderr.print(f"Measuring with 10× the {what}…")
             grown = load.grown(slice(effort.training, effort.training + 1), **{what: 10})
-            columns[f"10× {what}"] = _measure(bootstrap_servers, grown, _GROWN, {}, _GROWTH[what])[
-                1
-            ]
+            columns[f"10× {what}"] = _measure(address, grown, _GROWN, {}, _GROWTH[what])[1]
     _print_table(
         ["", *columns], [[row, *(rounded(c[row]) for c in columns.values())] for row in figures]
     )

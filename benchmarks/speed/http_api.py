@@ -11,7 +11,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +19,7 @@ import click
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.broker import bootstrap_option, broker
 from benchmarks.speed import ours, peers, workload
 from benchmarks.speed.paced import paced
 from benchmarks.speed.process import Watched
@@ -32,7 +32,6 @@ from stream.core.model import Model
 from stream.kafka.transport import deliver
 from stream.services.items import write_items
 from stream.wire import snapshots
-from tests.broker import jvm
 from tests.broker.deployment import Deployment
 from tests.http.api import KEYS, PUBLIC, SECRET, Api
 
@@ -55,20 +54,16 @@ end
 
 
 @click.command(help=__doc__)
-@click.option("--bootstrap-servers", help="A broker to spare. Without one, it starts Kafka itself.")
+@bootstrap_option
 @click.option("--quick", is_flag=True, help="Fewer repeats.")
 def main(bootstrap_servers: str | None, quick: bool) -> None:
     check_wrk()
-    with ExitStack() as stack:
-        stack.enter_context(threadpool_limits(1))
-        if not bootstrap_servers:
-            folder = stack.enter_context(TemporaryDirectory())
-            bootstrap_servers = stack.enter_context(jvm.JvmBroker(folder)).address
+    with threadpool_limits(1), broker(bootstrap_servers) as address:
         stderr.print("Training…")
         load = workload.reference(3, "logistic-ts")
         model = ours.Learning(load.world, load.batches, []).learner.model()
         peer = peers.rank_singly(load.batches, len(load.world.item_ids))
-        print(json.dumps({"http_ratio": measure(bootstrap_servers, load, model, peer, quick)}))
+        print(json.dumps({"http_ratio": measure(address, load, model, peer, quick)}))
 
 
 def check_wrk() -> None:
