@@ -3,6 +3,7 @@
 import selectors
 import socket
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
@@ -46,7 +47,8 @@ def paced(
     waits: dict[int, float] = {}
     with ExitStack() as stack:
         selector = stack.enter_context(selectors.SelectSelector())  # epoll rounds to milliseconds
-        free = [_Connection(port) for _ in range(_CONNECTIONS)]
+        # They take turns, because the server closes one that stays idle.
+        free = deque(_Connection(port) for _ in range(_CONNECTIONS))
         for connection in free:
             stack.enter_context(connection.socket)
         start, sent = time.monotonic() + 1, 0
@@ -56,14 +58,16 @@ def paced(
             while free and sent < len(due) and due[sent] <= now:
                 if sent and sent % rate == 0:
                     each_second()
-                (connection := free.pop()).number = sent
+                (connection := free.popleft()).number = sent
                 connection.socket.sendall(requests[sent % len(requests)])
                 selector.register(connection.socket, selectors.EVENT_READ, connection)
                 sent += 1
             pause = due[sent] - (time.monotonic() - start) if free and sent < len(due) else 1
             for ready, _ in selector.select(max(pause, 0)):
                 connection = ready.data
-                connection.parser.feed_data(connection.socket.recv(1 << 16))
+                received = connection.socket.recv(1 << 16)
+                assert received, "the server closed a connection"
+                connection.parser.feed_data(received)
                 if connection.complete:
                     assert connection.parser.get_status_code() == 200
                     waits[connection.number] = time.monotonic() - start - due[connection.number]
