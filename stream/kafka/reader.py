@@ -55,7 +55,8 @@ class KafkaReader:
         self._member: Member | None = None
         self._revoked = False
         self._offered: list[Partition] | None = None
-        self._reached: dict[Partition, int] = {}  # the start, or the latest end-of-partition event
+        # Kept here, as librdkafka's own can outlive their assignment by a moment.
+        self._positions: dict[tuple[str, int], int] = {}
         self._paused: set[Partition] = set()
 
     def subscribe(self, topics: Sequence[str], member: Member, leaving: Callable[[], None]) -> None:
@@ -66,7 +67,7 @@ class KafkaReader:
             consumer.assign([])
 
         def on_lost(*_: object) -> None:
-            self._revoked, self._offered, self._reached = True, None, {}
+            self._revoked, self._offered, self._positions = True, None, {}
 
         def on_revoke(*_: object) -> None:
             if self._member and not self._revoked:
@@ -79,7 +80,7 @@ class KafkaReader:
     def assign(self, starts: Mapping[Partition, int]) -> None:
         self._consumer.assign([TopicPartition(*p, offset) for p, offset in starts.items()])
         self._consumer.resume(_listed(starts))  # a pause outlives its assignment
-        self._reached, self._paused = dict(starts), set()
+        self._positions, self._paused = dict(starts.items()), set()
 
     def poll(self, timeout: float) -> list[Record]:
         first = self._consumer.poll(timeout)  # `consume` would wait out all of the timeout
@@ -92,12 +93,12 @@ class KafkaReader:
             if error := message.error():
                 self._handle(message, error)
             else:
-                records.append(_record(message))
+                records.append(record := _record(message))
+                self._positions[record.topic, record.partition] = record.offset + 1
         return records
 
     def positions(self) -> dict[Partition, int]:
-        found = _offsets(self._consumer.position(_listed(self._reached)))
-        return {partition: max(at, found[partition]) for partition, at in self._reached.items()}
+        return {Partition(*partition): at for partition, at in self._positions.items()}
 
     def beginnings(self, partitions: Collection[Partition]) -> dict[Partition, int]:
         return self._look_up(partitions, OFFSET_BEGINNING)
@@ -157,7 +158,7 @@ class KafkaReader:
     def _handle(self, message: Message, error: KafkaError) -> None:
         partition = Partition(message.topic() or "", message.partition() or 0)
         if error.code() == KafkaError._PARTITION_EOF:
-            self._reached[partition] = message.offset() or 0
+            self._positions[partition] = message.offset() or 0  # past any transaction markers
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             raise OffsetsLost(partition)
         elif error.code() in (KafkaError._FATAL, *_REFUSALS):
