@@ -1,9 +1,11 @@
-"""Fixtures for the tests that need real Apache Kafka."""
+"""The order of the tests, their seeds, and fixtures for those that need real Apache Kafka."""
 
 import os
 from contextlib import ExitStack
+from itertools import count
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pytest
 
 from tests.broker import jvm
@@ -43,6 +45,15 @@ def start_broker(stack):
         folder = stack.enter_context(TemporaryDirectory(prefix="carousel-kafka-"))
         return stack.enter_context(jvm.JvmBroker(folder)).address
     return None
+
+
+@pytest.fixture(autouse=True)
+def seeded(monkeypatch):
+    """Seed the generators that the product leaves unseeded, so that a test takes one course."""
+    create, seeds = np.random.default_rng, count()
+    monkeypatch.setattr(
+        np.random, "default_rng", lambda seed=None: create(next(seeds) if seed is None else seed)
+    )
 
 
 @pytest.fixture

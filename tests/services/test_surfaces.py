@@ -45,14 +45,15 @@ def test_until_surfaces_are_declared_their_fields_are_ignored_and_counted(tmp_pa
     pipeline, running = start(tmp_path, {})
 
     response = ask(pipeline, surface="anywhere", rules="strict")
-    pipeline.send("impressions", request_id="r0", items=["a"], surface="anywhere")
+    pipeline.send("impressions", request_id="r0", items=response["items"], surface="anywhere")
     pipeline.settle()
 
     assert len(response["items"]) == 4 and not {"surface", "variant", "visible"} & response.keys()
     assert pipeline.observations()[0].surface is None
     for name, field in (("ranker", "surface"), ("ranker", "rules"), ("joiner", "surface")):
         assert running[name].metric("carousel_ignored_fields_total", field=field) == 1
-    assert running["joiner"].metric("carousel_carousels_total", policy="none", variant="none") == 1
+    labels = {"policy": "random", "variant": "none"}  # and no surface
+    assert running["joiner"].metric("carousel_carousels_total", **labels) == 1
     assert served(pipeline, rules={"filter": {"genre": "soul"}}) == "cd"
 
 
