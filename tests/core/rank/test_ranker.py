@@ -150,11 +150,12 @@ def test_a_trial_goes_to_the_last_slot_that_the_request_says_is_visible():
 def test_requests_with_candidates_score_no_other_items(monkeypatch):
     scored = []
 
-    def subset(self, items):
-        scored.append(len(items))
-        return Fixed("", {"chances": self.chances[items]})
+    class Selecting(Fixed):
+        def subset(self, items):
+            scored.append(len(items))
+            return Selecting("", {"chances": self.chances[items]})
 
-    monkeypatch.setattr(Fixed, "subset", subset, raising=False)
+    monkeypatch.setattr(policies, "scorer", Selecting)
     chances = CHANCES | {f"x{number}": 0.9 for number in range(5_000)}
     serving = ranker(chances, {"xquad.kind": "off"}, {*chances, "n"} - {"b"}, trial={"e": 1})
     candidates = {0: ["d", "n", "b", "a"], 1: ["c", "d", "a", "e"], 2: [], 3: ["b", "?"]}
@@ -167,16 +168,17 @@ def test_requests_with_candidates_score_no_other_items(monkeypatch):
 
 
 def test_a_large_catalogue_scored_in_tiles_gives_the_same_lists(monkeypatch):
-    def exact(self, users, rng):
-        scored.append(len(self.chances))
-        return Scores(self.expect(users), np.zeros((len(users), len(self.chances))))
-
-    def subset(self, items):
-        return Fixed("", {"chances": self.chances[items]})
-
     scored = []
-    monkeypatch.setattr(Fixed, "score", exact)
-    monkeypatch.setattr(Fixed, "subset", subset, raising=False)
+
+    class Exact(Fixed):
+        def score(self, users, rng):
+            scored.append(len(self.chances))
+            return Scores(self.expect(users), np.zeros((len(users), len(self.chances))))
+
+        def subset(self, items):
+            return Exact("", {"chances": self.chances[items]})
+
+    monkeypatch.setattr(policies, "scorer", Exact)
     chances = {}
     for item in "cadbe":
         chances |= {f"{item}{number}": 0.01 for number in range(2_000)} | {item: CHANCES[item]}
