@@ -16,12 +16,12 @@ from stream import config, events
 from stream.batch import sound_features
 from stream.config import recorded
 from stream.config.named import DEFAULT
+from stream.core.catalogue import Catalogue
 from stream.core.columns import UserColumns
 from stream.core.features import FeatureSource, flaw
 from stream.core.join import MatchSettings
 from stream.core.join.batches import BatchJoin
 from stream.core.learn import Learner
-from stream.core.learn.catalogue import Catalogue
 from stream.core.learn.challengers import trained
 from stream.core.observation import Observation, pack
 from stream.core.rank import Router

@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from stream import config
-from stream.core.learn.catalogue import Catalogue
+from stream.core.catalogue import Catalogue
 from stream.core.observation import Observation
 from stream.offline.replay.backtest import Backtest, Method, batch_sizes
 from stream.offline.replay.logged import Logged

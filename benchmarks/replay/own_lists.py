@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.replay.coverage import VISIBLE
 from stream import Recommender, config
-from stream.core.learn.catalogue import Catalogue
+from stream.core.catalogue import Catalogue
 from stream.core.observation import Observation
 from stream.events import Click, Impression, Item, Request
 from stream.offline.replay.backtest import Backtest, Method, batch_sizes

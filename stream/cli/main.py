@@ -1,5 +1,6 @@
 """The `carousel` command. A subcommand's module is imported only when it is run."""
 
+import gc
 import io
 import sys
 from importlib import import_module
@@ -48,7 +49,12 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         name = cmd_name.replace("-", "_")
-        command: click.Command = getattr(import_module(f"stream.cli.{name}"), name)
+        gc.disable()  # what imports make lives to the end, so collecting it only slows the start
+        try:
+            command: click.Command = getattr(import_module(f"stream.cli.{name}"), name)
+        finally:
+            gc.freeze()
+            gc.enable()
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

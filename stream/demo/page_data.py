@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from stream.core.learn.catalogue import Listing
+from stream.core.catalogue import Listing
 from stream.core.observation import Observation
 from stream.demo.traffic import Traffic
 from stream.errors import BadMessage

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from stream import events, limits, values
 from stream.config.services import TopicSettings
-from stream.core.learn.catalogue import Listing
+from stream.core.catalogue import Listing
 from stream.errors import BadMessage, CarouselError
 from stream.events import Attributes, Item
 from stream.kafka import topics

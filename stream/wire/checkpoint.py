@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from stream.batch import Arrays
 from stream.config.recorded import Recorded, record
 from stream.config.schema import LearnerSettings, Settings
+from stream.core.catalogue import Catalogue
 from stream.core.learn import Learner
-from stream.core.learn.catalogue import Catalogue
 from stream.core.learn.dictionary import Dictionary
 from stream.core.profiles import Profile
 from stream.errors import CarouselError

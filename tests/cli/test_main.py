@@ -42,6 +42,14 @@ def test_what_an_app_imports_loads_no_numerical_library(module):
     assert not HEAVY & loaded
 
 
+@pytest.mark.parametrize("command", ["init", "items", "joiner", "rank", "export"])
+def test_a_command_that_needs_no_model_does_not_load_the_compiler(command):
+    _, loaded = run(f"from stream.cli.main import main; main(['{command}', '--help'])")
+
+    assert f"stream.cli.{command}" in loaded
+    assert not {"numba", "scipy"} & loaded
+
+
 def test_help_lists_every_command_and_imports_none():
     shown, loaded = run("from stream.cli.main import main; main(['--help'])")
 

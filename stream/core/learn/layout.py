@@ -9,8 +9,8 @@ import numpy as np
 from stream import limits
 from stream.batch import Arrays, Bools, Floats, Ints
 from stream.config.schema import LearnerSettings
+from stream.core.catalogue import Catalogue
 from stream.core.columns import Column, UserColumns
-from stream.core.learn.catalogue import Catalogue
 from stream.core.learn.dictionary import Dictionary
 from stream.core.learn.ledger import Ledger
 from stream.core.observation import Observation

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from stream import policies
 from stream.batch import EMPTY, Arrays, Bools, Carousels, Floats, Ints, Users
 from stream.config.schema import LearnerSettings
+from stream.core.catalogue import Catalogue
 from stream.core.columns import UserColumns
 from stream.core.learn import clock
-from stream.core.learn.catalogue import Catalogue
 from stream.core.learn.dictionary import Dictionary
 from stream.core.learn.feedback import Feedback
 from stream.core.learn.histories import Histories

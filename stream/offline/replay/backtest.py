@@ -8,8 +8,8 @@ import numpy as np
 
 from stream.batch import EMPTY, Bools, Floats, Ints, Users
 from stream.config import Settings
+from stream.core.catalogue import Catalogue
 from stream.core.learn import Learner
-from stream.core.learn.catalogue import Catalogue
 from stream.core.rank import Ranker, RequestBatch, Responder
 from stream.diversity import Budget, Exposure
 from stream.offline.replay import requests

@@ -12,8 +12,8 @@ import msgspec
 
 from stream import events, limits
 from stream.config import Settings
+from stream.core.catalogue import Catalogue
 from stream.core.join import Events, Held, MatchSettings, match
-from stream.core.learn.catalogue import Catalogue
 from stream.core.observation import Observation
 from stream.errors import BadMessage
 from stream.files.logs.entry import Click, Entry, Impression, Item, Response, SlotRows

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from stream.batch import EMPTY, Bools, Floats, Ints
-from stream.core.learn.catalogue import Catalogue
+from stream.core.catalogue import Catalogue
 from stream.core.observation import Observation, slot_arrays
 from stream.offline.replay.joining import HOLE, Served
 from stream.offline.replay.stock import Stock

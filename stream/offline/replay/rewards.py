@@ -9,8 +9,8 @@ from stream import policies
 from stream.batch import EMPTY, Carousels, Floats, Ints, Users
 from stream.config import Settings
 from stream.config.learning import PolicySettings
+from stream.core.catalogue import Catalogue
 from stream.core.learn import Learner
-from stream.core.learn.catalogue import Catalogue
 from stream.offline.replay.estimators import Calibration
 from stream.offline.replay.logged import Logged
 

@@ -13,10 +13,10 @@ from rich.progress import Progress
 
 from stream import events, limits
 from stream.config import Settings
+from stream.core.catalogue import Catalogue
 from stream.core.columns import UserColumns
 from stream.core.features import FeatureSource
 from stream.core.learn import Learner
-from stream.core.learn.catalogue import Catalogue
 from stream.core.observation import Observation
 from stream.diversity import long_tail
 from stream.errors import CarouselError

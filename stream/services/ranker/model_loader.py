@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from stream.core.learn.catalogue import Listing
+from stream.core.catalogue import Listing
 from stream.core.profiles import Profiles
 from stream.core.rank import Router
 from stream.core.rank.router import Route

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from stream.core.learn.catalogue import Catalogue, Listing
+from stream.core.catalogue import Catalogue, Listing
 from stream.errors import BadMessage
 from stream.events import Attributes
 from stream.kafka.items import read_item

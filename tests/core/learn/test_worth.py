@@ -3,8 +3,8 @@ import pytest
 
 from benchmarks.shop.purchases import PURCHASE, Shop
 from stream import config
+from stream.core.catalogue import Catalogue
 from stream.core.learn import Learner, rates
-from stream.core.learn.catalogue import Catalogue
 from stream.core.observation import Correction, Observation, Outcome
 
 REWARDS = {"rewards.purchase.use_value": True, "rewards.dislike.weight": -20}
