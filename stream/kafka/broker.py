@@ -88,8 +88,8 @@ class KafkaBroker:
     def transactor(self, name: str) -> KafkaTransactor:
         return KafkaTransactor(self._properties, name)
 
-    def reader(self, group: str, *, strict: bool = False) -> KafkaReader:
-        return KafkaReader(self._properties, group, strict)
+    def reader(self, group: str, *, strict: bool = False, follower: bool = False) -> KafkaReader:
+        return KafkaReader(self._properties, group, strict, follower)
 
     def writer(self, *, best_effort: bool = False) -> KafkaWriter:
         return KafkaWriter(self._properties, best_effort)

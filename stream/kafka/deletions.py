@@ -53,7 +53,7 @@ class DeletionsReader:
         (topic,) = found.values()
         self.deletions = _keyed(settings, topic)
         self.unusable = 0  # records that are damaged, or were made with another key
-        self._reader = broker.reader(settings.topics.group("deletions"))
+        self._reader = broker.reader(settings.topics.group("deletions"), follower=True)
         self._throttle = LogThrottle()
         self._read(read_to_end(self._reader, self._reader.beginnings(partitions_of(found))))
 

@@ -36,16 +36,20 @@ _PROPERTIES = {
     "fetch.queue.backoff.ms": 10,
     "queued.max.messages.kbytes": 16 * 1024,
 }
+_FOLLOWER = {"fetch.wait.max.ms": 250}  # a record still ends the wait at once
 _REFUSALS = {KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED}
 
 
 class KafkaReader:
     """A `Reader` on a librdkafka consumer."""
 
-    def __init__(self, properties: Mapping[str, str], group: str, strict: bool) -> None:
+    def __init__(
+        self, properties: Mapping[str, str], group: str, strict: bool, follower: bool
+    ) -> None:
         ours = {
             **_PROPERTIES,
             **({} if strict else FOLLOW_LEADERS),  # no answer waits on a strict reader
+            **(_FOLLOWER if follower else {}),
             "group.id": group,
             "auto.offset.reset": "error" if strict else "earliest",
         }

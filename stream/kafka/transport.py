@@ -173,8 +173,11 @@ class Broker(Protocol):
 
     def transactor(self, name: str) -> Transactor: ...
 
-    def reader(self, group: str, *, strict: bool = False) -> Reader:
-        """A strict reader raises `OffsetsLost` where another moves on to the oldest record."""
+    def reader(self, group: str, *, strict: bool = False, follower: bool = False) -> Reader:
+        """A strict reader raises `OffsetsLost` where another moves on to the oldest record.
+
+        A follower asks the broker less often while nothing comes, and is slower to get offsets.
+        """
 
     def writer(self, *, best_effort: bool = False) -> Writer:
         """A best-effort writer gives up on a record after a while, and only logs it."""

@@ -110,7 +110,7 @@ class Connection:
         self.ask()
         return Transactor(self, name)
 
-    def reader(self, group, *, strict=False):
+    def reader(self, group, *, strict=False, follower=False):
         self.readers.append(Reader(self, self.cluster.groups[group], strict))
         return self.readers[-1]
 

@@ -36,7 +36,7 @@ class ModelLoader:
             roles.append("rules")
         self.topics = topics.require(context.broker, settings.topics, roles)
         self.profiles = Profiles(settings.xquad.profiles, settings.users.history_mb)
-        self.reader = context.broker.reader(settings.topics.group("follower"))
+        self.reader = context.broker.reader(settings.topics.group("follower"), follower=True)
         self._roles = dict(zip(self.topics, roles, strict=True))
         self._metrics, self._clock = metrics, context.clock
         self._rng = np.random.default_rng()
