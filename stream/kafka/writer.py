@@ -51,16 +51,22 @@ class KafkaWriter:
                     return
                 self.flush(0.1)
             except KafkaException as error:
+                if error.args[0].code() == KafkaError._FATAL:
+                    self.flush(1)  # which raises the cause
                 self._fail(topic, error.args[0].str())
                 self._raise_failure()
                 return
 
     def flush(self, timeout: float) -> bool:
+        self._raise_failure()
+        waiting = 0
         try:
             waiting = self._producer.flush(timeout)
-        except KafkaException as error:
-            self._raise_failure()
-            raise CarouselError(f"The producer failed: {error.args[0].str()}.") from None
+        except (KafkaException, SystemError) as error:
+            # A delivery report that follows a fatal error wraps that in a SystemError.
+            fatal: KafkaError = (error.__cause__ or error).args[0]
+            # It goes first, as it is why the other records were given up.
+            self._failures.insert(0, f"The producer failed: {fatal.str()}.")
         self._raise_failure()
         return waiting == 0
 
