@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 # Where .ci/run puts Prometheus and Compose if the machine has none.
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/carousel-stream/tools
 export PATH := $(PATH):$(TOOLS)/usr/bin:$(TOOLS)/compose/bin
@@ -12,16 +13,19 @@ install_project = $(PIP_INSTALL) --only-binary :all: --constraint .constraints.t
 	|| { echo "The pinned versions cannot be installed here. Taking the newest with wheels." >&2; \
 	$(PIP_INSTALL) --prefer-binary --editable $(1); }
 
-.PHONY: demo test kernels lint lowest faults bench bench-http install
+.PHONY: demo test test-all kernels lint lowest faults bench bench-http install
 
 demo: .venv/.runtime  ## watch the live loop learn; pass flags as ARGS="--duration 60"
 	@$(BIN)/carousel demo $(ARGS)
 
 # The matrices are small, so more threads would only spin.
-test kernels lowest faults: export OPENBLAS_NUM_THREADS = 1
+test test-all kernels lowest faults: export OPENBLAS_NUM_THREADS = 1
 
-test: kernels  ## every test, on real Kafka where one is needed
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
+test: kernels  ## the tests, on real Kafka where one is needed
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: kernels lowest  ## the slow ones too; run it before a release
+	$(PYTEST) $(ARGS)
 
 kernels: .venv/.dev  ## compile them once, or the first tests would all do it side by side
 	@$(BIN)/python -m tests.kernels
@@ -46,8 +50,10 @@ bench-http: .venv-bench/.peers  ## only the HTTP part of bench
 
 install: .venv/.runtime
 
+# The pip that comes with Python 3.11 takes half as long again to install the same packages.
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+	$(PIP_INSTALL) --upgrade pip
 
 .venv/.runtime: pyproject.toml .constraints.txt | $(BIN)/python
 	@echo "Installing into .venv" >&2

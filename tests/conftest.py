@@ -1,5 +1,6 @@
 """The order of the tests, their seeds, and fixtures for those that need real Apache Kafka."""
 
+import gc
 import os
 from contextlib import ExitStack
 from itertools import count
@@ -17,6 +18,8 @@ ADDRESS = "TEST_KAFKA_BOOTSTRAP_SERVERS"
 SLOW = ("faults", "upgrade", "deploy", "docs", "http", "kafka", "client", "live")
 # The tests under each of these share processes, which a second worker would start again.
 TOGETHER = ("tests/http/", "tests/client/test_secured.py", "tests/deploy/test_compose.py")
+# The shared broker mostly answers empty fetches, which cost more the more threads they wake.
+FEW_THREADS = {"num.network.threads": 1, "num.io.threads": 2}
 
 
 @pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
@@ -26,6 +29,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         for group in filter(item.nodeid.startswith, TOGETHER):
             item.add_marker(pytest.mark.xdist_group(group.split("/")[1]))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk every test and library
 
 
 def pytest_xdist_setupnodes(config):
@@ -43,7 +50,7 @@ def start_broker(stack):
         return stack.enter_context(container.running())
     if jvm.available():
         folder = stack.enter_context(TemporaryDirectory(prefix="carousel-kafka-"))
-        return stack.enter_context(jvm.JvmBroker(folder)).address
+        return stack.enter_context(jvm.JvmBroker(folder, **FEW_THREADS)).address
     return None
 
 

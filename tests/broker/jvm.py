@@ -19,16 +19,21 @@ def available():
     return bool(shutil.which("java") and (JARS.exists() or shutil.which("mvn")))
 
 
-def java(main, *arguments):
-    """The command that runs one of Kafka's classes; the jars are fetched the first time."""
+def fetch_jars():
     CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(CACHE / "kafka.lock"):
         if not JARS.exists():
             partial = JARS.with_suffix(".partial")
             goal = ["dependency:copy-dependencies", "-DincludeScope=runtime"]
             fetch = ["mvn", "-q", "-B", "-f", POM, *goal, f"-DoutputDirectory={partial}"]
-            subprocess.run(fetch, check=True)
+            options = f"{os.environ.get('MAVEN_OPTS', '')} -XX:TieredStopAtLevel=1"
+            subprocess.run(fetch, env=os.environ | {"MAVEN_OPTS": options}, check=True)
             partial.rename(JARS)
+
+
+def java(main, *arguments):
+    """The command that runs one of Kafka's classes; the jars are fetched the first time."""
+    fetch_jars()
     options = ["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
     quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
     return ["java", *options, quiet, "-cp", f"{JARS}/*", main, *map(str, arguments)]

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
@@ -15,7 +16,18 @@ from tests.deploy.compose import DEPLOY, INHERITED, ROOT
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text().replace("\\\n", "")
 
 
-@pytest.mark.skipif(os.environ.get("CI") != "true", reason="downloads packages; set CI=true")
+def test_wheel_holds_every_file_of_the_package(tmp_path):
+    build = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", tmp_path, ROOT]
+    subprocess.run(build, check=True)
+
+    (wheel,) = tmp_path.glob("*.whl")
+    files = (p for p in ROOT.glob("stream/**/*") if p.is_file() and p.parent.name != "__pycache__")
+    with ZipFile(wheel) as archive:
+        packed = {name for name in archive.namelist() if name.startswith("stream/")}
+    assert packed == {path.relative_to(ROOT).as_posix() for path in files}
+
+
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_install_steps_give_a_command_that_runs_without_the_source(tmp_path):
     source, installed = tmp_path / "source", tmp_path / "installed"

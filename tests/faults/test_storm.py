@@ -23,6 +23,7 @@ def test_nothing_is_lost_or_learned_twice_under_kills_a_freeze_and_lost_commits(
     assert result["corrections"] > 0 and result["models"] == 3
 
 
+@pytest.mark.slow
 def test_without_the_protection_the_verifier_reports_duplicates(folder):
     result = storm.run(folder, seed=0, impressions=2000, faults=1, protected=False)
 

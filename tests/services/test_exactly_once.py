@@ -10,6 +10,7 @@ from tests.memory.pipeline import WINDOW, Pipeline
 
 SECONDS, CAROUSELS, PARTITIONS = 120, 300, 3
 HORIZON = 10 * WINDOW
+SEEDS = [*range(8), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(8, 20))]
 
 
 def script(random):
@@ -105,7 +106,7 @@ def storm(pipeline, events, random):
     pipeline.settle()
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_rows_learned_equal_a_batch_join_whatever_fails(tmp_path, seed):
     random = Random(seed)
     events = script(random)
