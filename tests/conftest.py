@@ -14,21 +14,27 @@ from tests.broker.deployment import Deployment
 from tests.needs import missing
 
 ADDRESS = "TEST_KAFKA_BOOTSTRAP_SERVERS"
-# These take long, so they start first, and the quick tests fill the end of a parallel run.
-SLOW = ("faults", "upgrade", "deploy", "docs", "http", "kafka", "client", "live")
-# The tests under each of these share processes, which a second worker would start again.
-TOGETHER = ("tests/http/", "tests/client/test_secured.py", "tests/deploy/test_compose.py")
+# Tests under steady traffic slow one another, so they take turns while the quick tests run.
+TRAFFIC = ("tests/faults/", "tests/upgrade/", "tests/deploy/test_stack.py")
+# Each group goes to one worker: those above, and tests that share processes.
+GROUPS = (TRAFFIC, "tests/http/", "tests/client/test_secured.py", "tests/deploy/test_compose.py")
+# The folders that start processes come last, and of those the ones with the shortest tests.
+LAST = ("http", "docs", "client", "kafka", "deploy", "live")
 # The shared broker mostly answers empty fetches, which cost more the more threads they wake.
 FEW_THREADS = {"num.network.threads": 1, "num.io.threads": 2}
 
 
 @pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(items):
-    places = {folder: place for place, folder in enumerate(SLOW)}
-    items.sort(key=lambda item: places.get(item.path.parent.name, len(SLOW)))
+    def place(item):
+        folder = item.path.parent.name
+        return not item.nodeid.startswith(TRAFFIC), LAST.index(folder) if folder in LAST else -1
+
+    items.sort(key=place)
     for item in items:
-        for group in filter(item.nodeid.startswith, TOGETHER):
-            item.add_marker(pytest.mark.xdist_group(group.split("/")[1]))
+        for number, group in enumerate(GROUPS):
+            if item.nodeid.startswith(group):
+                item.add_marker(pytest.mark.xdist_group(f"group{number}"))
 
 
 def pytest_collection_finish():
