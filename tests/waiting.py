@@ -1,5 +1,7 @@
 """Waiting for a condition, and never for a time."""
 
+import os
+import signal
 import socket
 import time
 from contextlib import suppress
@@ -16,6 +18,12 @@ def wait_for(condition, what, timeout=120, longest_sleep=0.5):
         # Ever more slowly, as asking takes the processor from what is being waited for.
         time.sleep(min(0.05 + waited / 10, longest_sleep))
     return value
+
+
+def freeze(popen):
+    """Stop a child, and wait for that: on a busy machine its threads run on for a while."""
+    popen.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, popen.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
 
 def free_ports(count):

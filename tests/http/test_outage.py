@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from stream.client import Client
 from tests.broker.deployment import QUICK, Deployment
 from tests.http.api import KEYS, SECRET, Api, click, impression, stored
-from tests.waiting import wait_for
+from tests.waiting import freeze, wait_for
 
 
 def test_ranking_goes_on_events_get_503_and_nothing_that_was_accepted_is_lost(jvm_broker, tmp_path):
@@ -15,7 +15,7 @@ def test_ranking_goes_on_events_get_503_and_nothing_that_was_accepted_is_lost(jv
         api = Api.start(deployment.init())
         api.process.ready()
         client = Client(api.url, key=SECRET)
-        jvm_broker.process.send_signal(signal.SIGSTOP)
+        freeze(jvm_broker.process)
         try:
             response = api.rank()
             carousel = client.rank("u", timeout=60)
