@@ -113,33 +113,44 @@ def test_requests_and_refusals_are_counted_by_the_route_s_pattern(api):
     assert counts() == tuple(count + 1 for count in before)
 
 
-def test_schemathesis_finds_no_failure_and_no_departure_from_the_document(kafka, tmp_path):
-    """It has a ranker of its own, as it changes the catalogue."""
+@pytest.fixture
+def own_api(kafka, tmp_path):
+    """A ranker with a surface, whose catalogue and rules the test may change."""
     settings = KEYS | {"topics.partitions": 1, "http.kafka_timeout": 60, "surfaces": '{"home": {}}'}
     with Deployment(kafka, tmp_path, settings) as deployment:
-        api = Api.start(deployment.init())
-        # 413 is a refusal too, which it does not expect of a list that is too long.
-        (tmp_path / "schemathesis.toml").write_text(
-            "[checks.negative_data_rejection]\nexpected-statuses = [400, 401, 404, 405, 413]\n"
-        )
-        command = [
-            *(Path(sys.executable).with_name("schemathesis"), "run", f"{api.url}/openapi.json"),
-            *("--header", f"Authorization: Bearer {SECRET}", "--checks", "all"),
-            *("--max-examples", "25", "--seed", "1", "--generation-database", "none"),
-            *("--suppress-health-check", "all", "--request-timeout", "90"),
-        ]
-        environment = INHERITED | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
-        done = subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
+        yield Api.start(deployment.init())
 
-        assert done.returncode == 0, done.stdout + done.stderr
-        for route in ("/v1/events", "/v1/items", "/v1/items/{id}", "/v1/surfaces/{name}/rules"):
-            assert api.process.metric("carousel_http_requests_total", route=route, status="202")
-        assert api.rank()["items"]
-        rules = "/v1/surfaces/home/rules"
-        assert api.call("PUT", rules, {"pin": {"13": "i1"}}).refusal == (409, "bad_rules")
-        assert api.call("PUT", rules, {"pins": {}}).refusal == (400, "invalid")
-        assert api.call("GET", "/v1/surfaces/hom/rules").refusal == (404, "unknown_surface")
-        unknown = api.call("POST", "/v1/rank", {"surface": "hom"})
-        assert unknown.refusal == (400, "unknown_surface") and b"are home" in unknown.body
+
+def test_rules_are_stored_and_wrong_rules_and_surfaces_refused(own_api):
+    api, rules = own_api, "/v1/surfaces/home/rules"
+
+    assert api.call("PUT", rules, {"pin": {"2": "i1"}}).status == 202
+    wait_for(lambda: b'"i1"' in api.call("GET", rules).body, "the rules to be read back")
+    assert api.rank(surface="home")["items"][1] == "i1"
+
+    assert api.call("PUT", rules, {"pin": {"13": "i1"}}).refusal == (409, "bad_rules")
+    assert api.call("PUT", rules, {"pins": {}}).refusal == (400, "invalid")
+    assert api.call("GET", "/v1/surfaces/hom/rules").refusal == (404, "unknown_surface")
+    unknown = api.call("POST", "/v1/rank", {"surface": "hom"})
+    assert unknown.refusal == (400, "unknown_surface") and b"are home" in unknown.body
+
+
+@pytest.mark.slow
+def test_schemathesis_finds_no_failure_and_no_departure_from_the_document(own_api, tmp_path):
+    # 413 is a refusal too, which it does not expect of a list that is too long.
+    (tmp_path / "schemathesis.toml").write_text(
+        "[checks.negative_data_rejection]\nexpected-statuses = [400, 401, 404, 405, 413]\n"
+    )
+    command = [
+        *(Path(sys.executable).with_name("schemathesis"), "run", f"{own_api.url}/openapi.json"),
+        *("--header", f"Authorization: Bearer {SECRET}", "--checks", "all"),
+        *("--max-examples", "25", "--seed", "1", "--generation-database", "none"),
+        *("--suppress-health-check", "all", "--request-timeout", "90"),
+    ]
+    environment = INHERITED | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    for route in ("/v1/events", "/v1/items", "/v1/items/{id}", "/v1/surfaces/{name}/rules"):
+        assert own_api.process.metric("carousel_http_requests_total", route=route, status="202")
+    assert own_api.rank()["items"]

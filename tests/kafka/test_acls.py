@@ -30,6 +30,7 @@ PROPERTIES = {
 }
 
 
+@pytest.mark.slow
 def test_a_joiner_says_what_it_lacks_and_the_listed_acls_are_enough(tmp_path, monkeypatch):
     if not jvm.available():
         missing("Java 17 and Maven, to run a broker with ACLs")
