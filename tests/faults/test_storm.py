@@ -16,6 +16,7 @@ def folder(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_nothing_is_lost_or_learned_twice_under_kills_a_freeze_and_lost_commits(folder):
     result = storm.run(folder, seed=0, impressions=10_000, faults=6)
 

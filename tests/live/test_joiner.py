@@ -3,7 +3,6 @@
 import base64
 import json
 
-import pytest
 from confluent_kafka import Producer
 
 from tests.waiting import wait_for
@@ -101,7 +100,6 @@ def test_transaction_markers_do_not_keep_a_window_open(deployment):
     assert [rewards(seen) for seen in deployment.observations(at_least=1)] == [[0, 1, 0]]
 
 
-@pytest.mark.slow
 def test_backfill_larger_than_the_joiner_holds_is_joined_whole_across_a_kill(deployment):
     """So many that the joiner pauses and resumes each input, over and over."""
     deployment.flags["join.window"] = 1
