@@ -20,7 +20,7 @@ from tests.broker.deployment import CAROUSEL, Deployment
 from tests.faults import verify
 from tests.faults.app import CLIENT, ITEMS, WINDOW, App, Listener, Prober
 from tests.faults.cluster import Cluster
-from tests.waiting import wait_for
+from tests.waiting import freeze, wait_for
 
 PARTITIONS = 6
 SESSION_S = 3
@@ -129,7 +129,7 @@ class Storm:
 
     def freeze(self, service):
         process = self.random.choice(self.running[service]).popen
-        process.send_signal(signal.SIGSTOP)
+        freeze(process)
         session_ms = self.deployment.flags.get("kafka.session.timeout.ms", SESSION_MS)
         time.sleep(session_ms / 1000 + self.random.uniform(2, 4))
         process.send_signal(signal.SIGCONT)
