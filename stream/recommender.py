@@ -32,7 +32,7 @@ from stream.events import Click, Impression, Item, Request, Response
 from stream.files import checkpoints
 from stream.files.features import users_file
 from stream.log_throttle import LogThrottle
-from stream.values import messages
+from stream.values import as_plain, messages
 from stream.wire.checkpoint import Checkpoint, Progress
 
 log = logging.getLogger(__name__)
@@ -234,7 +234,7 @@ def _by_key(settings: Mapping[str, object] | None) -> dict[str, object]:
     if settings is not None and not isinstance(settings, Mapping):
         raise CarouselError('settings must be a dict, such as {"xquad.kind": "off"}.')
     return {
-        str(key): os.fspath(value) if isinstance(value, os.PathLike) else value
+        str(key): os.fspath(value) if isinstance(value, os.PathLike) else as_plain(value)
         for key, value in (settings or {}).items()
     }
 

@@ -1,5 +1,6 @@
 """Turns a Python program's values, such as arrays and integer ids, into checked messages."""
 
+import math
 from collections.abc import Iterable, Mapping, Set
 from datetime import datetime
 from decimal import Decimal
@@ -16,10 +17,14 @@ from stream.errors import BadMessage, CarouselError
 
 Id = str | int | UUID
 
+_GAPS = ("NAType", "NaTType")  # pandas' own, known by name as it is not a dependency
+
 
 def as_ids(values: Iterable[Id]) -> list[Any]:
     if isinstance(values, str | bytes):
         raise TypeError(f"expected a list of ids, not the one string {values!r}")
+    if _is_frame(values):
+        raise TypeError('expected a list of ids, such as frame["item_id"], not a whole table')
     return [_as_id(value) for value in values]
 
 
@@ -34,15 +39,17 @@ def message(
         for name, value in fields.items():
             if value is None:
                 continue
-            if name in ("features", "propensities"):
+            if _is_gap(value):
+                fields[name] = None
+            elif name in ("features", "propensities"):
                 fields[name] = _as_numbers(value)
             elif name in ("items", "candidates", "exclude", "context_items"):
                 fields[name] = as_ids(value)
             elif name == "attributes" and isinstance(value, Mapping):
                 fields[name] = {key: _as_attribute(each) for key, each in value.items()}
             elif name == "rules":
-                fields[name] = _as_plain(value)
-            elif name in ("size", "visible", "timestamp") and isinstance(value, Integral):
+                fields[name] = as_plain(value)
+            elif name in ("size", "visible", "timestamp") and _is_whole(value):
                 fields[name] = int(value)
             elif name == "tail_preference" or (
                 name in ("timestamp", "value") and isinstance(value, Real | Decimal)
@@ -68,6 +75,8 @@ def messages(kind: type[events.M], values: Iterable[object], name: str) -> list[
     """
     if isinstance(values, Mapping | str | bytes) or not isinstance(values, Iterable):
         raise CarouselError(f"{name} must be a list, not a {type(values).__name__}.")
+    if _is_frame(values):
+        raise CarouselError(f'{name} must be a list. Give a DataFrame as frame.to_dict("records").')
     known, checked = kind.__struct_fields__, []
     for at, value in enumerate(values):
         fields = asdict(value) if isinstance(value, kind) else value
@@ -100,6 +109,8 @@ def refuse_field(field: str, flaw: str) -> None:
 
 
 def _as_attribute(value: Any) -> object:
+    if _is_gap(value):
+        return None
     value = value.tolist() if hasattr(value, "tolist") else value  # numpy's scalars and arrays
     if isinstance(value, list | tuple | Set):
         return as_ids(value)
@@ -108,13 +119,13 @@ def _as_attribute(value: Any) -> object:
     return str(value) if isinstance(value, UUID) else value
 
 
-def _as_plain(value: Any) -> object:
+def as_plain(value: Any) -> object:
     """Return nested values as JSON would have given them."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):
-        return {key: _as_plain(each) for key, each in value.items()}
+        return {key: as_plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple | Set):
-        return [*map(_as_plain, value)]
+        return [*map(as_plain, value)]
     if isinstance(value, Decimal):
         return float(value)
     return str(value) if isinstance(value, UUID) else value
@@ -124,8 +135,28 @@ def _as_numbers(values: Iterable[Any]) -> list[float | None]:
     # Each of these can be iterated, but not as its values in their order.
     if isinstance(values, Mapping | Set | str | bytes) or getattr(values, "ndim", 1) != 1:
         raise TypeError(f"expected a flat list of numbers, not a {type(values).__name__}")
-    return [None if x is None else float(x) for x in values]
+    return [None if x is None or type(x).__name__ in _GAPS else float(x) for x in values]
 
 
-def _as_id(value: object) -> object:
-    return str(value) if isinstance(value, str | Integral | UUID) else value
+def _as_id(value: Any) -> object:
+    if isinstance(value, str | Integral | UUID):
+        return str(value)
+    if _is_gap(value):
+        return None
+    return str(int(value)) if _is_whole(value) else value
+
+
+def _is_whole(value: Any) -> bool:
+    """Whether it is an integer, or a float that holds one exactly, as a column with gaps does."""
+    size: Any = abs(value) if isinstance(value, Real) else math.nan
+    return bool(size < math.inf and size % 1 == 0 and size + 1 - size == 1)
+
+
+def _is_gap(value: object) -> bool:
+    """Whether it is what a data frame has in an empty cell."""
+    return type(value).__name__ in _GAPS or (isinstance(value, Real) and value != value)
+
+
+def _is_frame(value: object) -> bool:
+    """Whether it is a data frame, which iterates as its columns and not as its rows."""
+    return hasattr(value, "columns")
