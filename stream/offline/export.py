@@ -88,8 +88,10 @@ def export_events(
                     or not since - window <= time <= until + late
                 ):
                     continue
+                # A stamp may be ahead, but no event happened after its record was sent.
                 if not isinstance(event, events.Click) and (
-                    event.request_id in forgotten or deletions.covers(event.user_id, time)
+                    event.request_id in forgotten
+                    or deletions.covers(event.user_id, min(time, record.time))
                 ):
                     forgotten.add(event.request_id)
                     strip(event)

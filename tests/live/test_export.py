@@ -73,6 +73,20 @@ def test_every_exported_event_has_a_timestamp_and_bad_messages_are_named(deploym
     assert began - 1 < events.decode(line, events.Impression).timestamp.timestamp() < time.time()
 
 
+def test_a_deleted_user_is_left_out_even_if_their_events_are_stamped_ahead(deployment):
+    ahead = {"items": ITEMS, "timestamp": time.time() + 300}
+    shown = [{"request_id": name, "user_id": name, **ahead} for name in ("gone", "kept")]
+    deployment.send("impressions", *shown)
+    deployment.send("responses", shown[0] | {"request_id": "unseen"})
+    deployment.json("users", "delete", "gone")
+
+    deployment.json("export", "--out", log := deployment.folder / "log.jsonl")
+
+    lines = [json.loads(line) for line in log.read_text().splitlines()]
+    named = {line["request_id"]: line.get("user_id") for line in lines}
+    assert named == {"gone": None, "unseen": None, "kept": "kept"}
+
+
 def test_the_updater_starts_warm_from_a_saved_model(deployment):
     shown = [
         impression(f"r{n}", n, ITEMS[n % 12 :] + ITEMS[: n % 12], visible=12) for n in range(300)
