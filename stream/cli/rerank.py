@@ -102,8 +102,8 @@ def _note(result: Reranked, settings: Settings, out: Path) -> str:
     ]
     if counts["masked_scores"]:
         lines.append(
-            f"Rows left out: {counts['masked_scores']:,}. Their score, -inf or far below all "
-            "others, marks an item that was filtered."
+            f"Rows left out: {counts['masked_scores']:,}. Their score is NaN or missing, or "
+            "marks an item that was filtered: -inf, or far below all others."
         )
     if counts["new_users"]:
         lines.append(

@@ -85,12 +85,13 @@ def rerank_files(
         tables.append(Table(paths, names, replace(reading, query=None), aliases=_ALIASES))
     check_columns(reading.columns, tables, "table")
     reader = _Reader(on_read)
-    scored = reader.read(tables[0], {"score": _SCORE})
+    tables[0].require({"score": _SCORE})
+    scored = reader.read(tables[0], {"score": _SCORE.optional})  # Spark gives a cold item NaN
     if (masked := _masked(scored["score"])).any():
         scored = reader.without(scored, masked)
     user_ids = list(reader.users)
     if not user_ids:
-        but = " but those that mark a filtered item" if masked.any() else ""
+        but = " but those that mark a filtered item or are missing" if masked.any() else ""
         raise CarouselError(f"{tables[0].path} has no scores{but}.")
     past = Interactions(*reader.read(tables[1], {}).values())
     item_ids = list(reader.items)
@@ -145,6 +146,7 @@ class _Reader:
         for batch in table.batches({**dict.fromkeys(ids, ID), **numbers}, on_read=self._on_read):
             for name, numbering in ids.items():
                 batch[name] = np.fromiter(map(numbering.__getitem__, batch[name]), np.int32)
+            batch |= {name: np.ma.filled(batch[name], -np.inf) for name in numbers}
             for name in types:
                 packed[name] += batch[name].tobytes()
         return {name: np.frombuffer(packed[name], types[name]) for name in types}

@@ -11,6 +11,7 @@ from stream.cli.main import main
 from stream.config.ranking import XquadSettings
 from stream.offline import rerank as offline
 from tests.diversity.test_xquad import plain_xquad
+from tests.files.exports import save
 
 # Ten items, so h1 and h2 are the head. Ann's share of the tail is 0, and Bo's is 0.8.
 INTERACTIONS = ["ann,h1", "ann,h2", "cy,h1", "cy,h2", "bo,h1", "bo,h2"]
@@ -78,11 +79,19 @@ def test_equal_scores_keep_the_order_of_the_file_and_repeats_their_highest():
     assert rerank(scores, "--lambda", 0.5)[0] == {"bo": ["t4", "t3", "t1", "t2"], "ann": ["h2"]}
 
 
-@pytest.mark.parametrize("mark", ["-inf", "-3.4028235e+38", "-9999"])
+@pytest.mark.parametrize("mark", ["-inf", "-3.4028235e+38", "-9999", "NaN", "nan", ""])
 def test_scores_that_mark_a_filtered_item_are_left_out_and_counted(mark):
     expected, plain = rerank(scores_of("ann", "bo"))
     lists, summary = rerank([f"cy,known,{mark}", *scores_of("ann", "bo"), f"bo,t3,{mark}"])
     assert (lists, summary) == (expected, plain | {"masked_scores": 2})
+
+
+@pytest.mark.parametrize("name", ["cold.json", "cold.parquet"])
+def test_the_nan_of_a_cold_item_is_left_out_in_any_format(name):
+    rows = [{"user_id": "bo", "item_id": "t3", "score": float("nan")}]
+    cold = save(Path(name), [*rows, {"user_id": "cy", "item_id": "t3", "score": 0.5}])
+    lists, summary = rerank(["bo,h1,-1"], "--scores", cold)
+    assert (lists, summary["masked_scores"]) == ({"bo": ["h1"], "cy": ["t3"]}, 1)
 
 
 def test_scores_that_are_merely_low_are_kept():
@@ -139,7 +148,8 @@ def test_shuffled_rows_over_many_blocks_give_the_plain_formula(kind, monkeypatch
         (scores_of("bo"), ["--out", "scores.csv"], "would overwrite the input"),
         (scores_of("bo"), ["--out", "nowhere/out.csv"], "there is no folder"),
         (["bo,h1,1", "bo,h2,high"], [], "scores.csv line 3: score is 'high', not a number"),
-        (["bo,h1,nan"], [], "scores.csv line 2: score is 'nan', not a number"),
+        (["bo,h1,nan"], [], "no scores but those that mark a filtered item or are missing"),
+        (["bo,h1,1"], ["--query", "SELECT user_id, item_id FROM input"], "no column score"),
         (["bo,h1,inf"], [], "scores.csv line 2: score is 'inf', not a number"),
         (["bo,h1,-inf"], [], "no scores but those that mark a filtered item"),
         ([], [], "no scores"),
