@@ -45,7 +45,13 @@ def remove(settings: Settings, item_ids: tuple[str, ...], as_json: bool) -> None
 @items.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=INPUT)
 @click.option("--sync", is_flag=True, help="Remove the items and attributes that FILE lacks.")
-@click.option("--attributes", metavar="A,B", help="Keep just these columns. A:text is a category.")
+@click.option("--force", is_flag=True, help="Let --sync remove more than half of the catalogue.")
+@click.option(
+    "--attributes", metavar="A,B", help="Keep just these columns, each as A or A:text|number|list."
+)
+@click.option(
+    "--keep", type=click.Choice(["first", "last"]), help="Which row counts, of an id with several."
+)
 @column_option(["item_id", "active"])
 @query_option("the files")
 @encoding_option
@@ -54,7 +60,9 @@ def load(
     settings: Settings,
     files: tuple[Path, ...],
     sync: bool,
+    force: bool,
     attributes: str | None,
+    keep: str | None,
     columns: dict[str, str],
     query: str | None,
     encoding: str | None,
@@ -65,10 +73,10 @@ def load(
     from stream.files.users import read_items
 
     names = None if attributes is None else [*filter(None, map(str.strip, attributes.split(",")))]
-    table = read_items(files, names, Reading(columns, encoding, query))
+    table = read_items(files, names, Reading(columns, encoding, query), keep)
     types = ", ".join(f"{name} ({kind})" for name, kind in table.types.items())
     notes = [f"Attributes: {types}."] * bool(types) + [*table.notes]
-    _change(settings, [Change(*row) for row in table.rows], as_json, sync, notes)
+    _change(settings, [Change(*row) for row in table.rows], as_json, sync, force, notes)
 
 
 @items.command("list")
@@ -91,9 +99,10 @@ def _change(
     changes: Sequence[Change],
     as_json: bool,
     sync: bool = False,
+    force: bool = False,
     notes: Sequence[str] = (),
 ) -> None:
-    before, after = write_items(KafkaBroker(settings), settings.topics, changes, sync)
+    before, after = write_items(KafkaBroker(settings), settings.topics, changes, sync, force)
     added, removed = len(after - before), len(before - after)
     summary = f"{added:,} added, {removed:,} removed, {len(after):,} active."
     report({"added": added, "removed": removed, "active": len(after)}, as_json, *notes, summary)

@@ -1,10 +1,10 @@
-"""A table's columns as attributes: numbers, categories, booleans, and lists parted by `|`."""
+"""A table's columns as attributes: numbers, categories, booleans, and lists."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Literal
+from shlex import quote
 
 from stream import limits
 from stream.errors import CarouselError
@@ -15,18 +15,28 @@ from stream.files.names import key, look_alike
 from stream.files.table import Batch, Table
 from stream.files.text import ignore
 
-Type = Literal["number", "text"]
-
-_AS_TEXT = ":text"  # after a name, for codes that look like numbers
+_TYPED = re.compile(r"(.*?)(?::(text|number|list))?", re.S)
 _NUMBER = re.compile(r"[-+−]?(\d{0,15}|\d{1,3}([\s.,]\d{3}){1,4})([.,]\d+)?(?<=\d)([eE][-+]?\d+)?")
 _CODE = re.compile(r"0\d+|.*\|.*")  # a leading zero, or a list
 _UNITS = "$€£¥% \u00a0"  # with these a cell is meant as a number, and is refused as one
+_DIGITS = r"[-+−]?\d[\d.,\s]*"
+_BEFORE, _AFTER = r"\D{1,3}\s|\D?[^\w\s]", r"\s\D{1,3}|[^\w\s]|[A-Z]{3}"  # CHF 5, R$5; 5 kr, 5₹
+_WITH_UNIT = re.compile(f"({_BEFORE}){_DIGITS}|{_DIGITS}({_AFTER})")
+_LIST_MARK = re.compile(r"\||(?<!\\),")  # WooCommerce writes a comma inside a value as \,
+_OBJECT = re.compile(r"""\[?\s*\{\s*(["'].*["']\s*:.*)?\}\s*\]?""", re.S)  # or a list of them
+_TOO_LONG = f"have more than {limits.ID_LENGTH} characters or {limits.ATTRIBUTE_VALUES} values"
 _SAMPLE = 1_000  # cells
 
 
+def split_type(name: str) -> tuple[str, str | None]:
+    """Return an attribute's name, and the type that follows it as in `store:text`."""
+    match = _TYPED.fullmatch(name)
+    assert match is not None
+    return match[1].strip(), match[2]
+
+
 def bare(name: str) -> str:
-    """Return an attribute's name without its `:text`."""
-    return name.removesuffix(_AS_TEXT).strip()
+    return split_type(name)[0]
 
 
 def unused_note(table: Table, used: Iterable[str]) -> str | None:
@@ -42,20 +52,25 @@ class AttributeColumns:
     """Reads the named columns that a table has. Pass `columns` to `Table.batches`."""
 
     def __init__(self, table: Table, names: Sequence[str]) -> None:
-        present = {bare(name): name.endswith(_AS_TEXT) for name in names if table.has(bare(name))}
-        # The space keeps these apart from the caller's own columns, and the table ignores it.
-        self._keys = {name: f"{name} " for name in present}
-        if len(set(map(key, present))) < len(present):
-            raise CarouselError(f"Two of the attributes {', '.join(present)} name one column.")
-        numbers = self._numeric(table, [name for name, text in present.items() if not text])
-        self.types: dict[str, Type] = {n: "number" if n in numbers else "text" for n in present}
-        self.columns: dict[str, Kind] = {
-            self._keys[name]: _number(name) if name in numbers else CATEGORY.optional
-            for name in present
+        self._declared = {name: kind for name, kind in map(split_type, names) if table.has(name)}
+        if len(set(map(key, self._declared))) < len(self._declared):
+            raise CarouselError(
+                f"Two of the attributes {', '.join(self._declared)} name one column."
+            )
+        sampled = [name for name, kind in self._declared.items() if kind in (None, "number")]
+        self._first = _first_cells(table, sampled)
+        self.types = {
+            name: kind or ("number" if _are_numbers(self._first[name]) else "text")
+            for name, kind in self._declared.items()
+        }
+        self.columns = {
+            _own(name): self._number(name) if kind == "number" else CATEGORY.optional
+            for name, kind in self.types.items()
         }
         self._path = table.path
-        self._categories: dict[str, dict[str, None]] = {name: {} for name in present}
-        self._too_long: Counter[str] = Counter()
+        self._categories: dict[str, dict[str, None]] = {name: {} for name in self.types}
+        self._left_out: Counter[tuple[str, str]] = Counter()  # by column and reason
+        self._with_commas: dict[str, str] = {}  # an example from each such column
 
     def rows(self, batch: Batch) -> Sequence[Attributes | None]:
         """Return each row's attributes, with None for an empty cell. Equal rows share a dict."""
@@ -66,56 +81,87 @@ class AttributeColumns:
         return [read[row] for row in cells]
 
     def notes(self) -> list[str]:
-        """Say which cells have been left out so far, and which categories look alike."""
-        twins = (look_alike(f"values of {name}", own) for name, own in self._categories.items())
-        return [f"{self._path}: {note}" for note in twins if note] + [
-            f"{self._path}: {count:,} cells of {name} were left out, as they have more than "
-            f"{limits.ID_LENGTH} characters or {limits.ATTRIBUTE_VALUES} values."
-            for name, count in self._too_long.items()
-        ]
+        """Say which cells have been left out so far, and which categories may not be as meant."""
+        notes = [look_alike(f"values of {name}", own) for name, own in self._categories.items()]
+        notes += (
+            f"{count:,} cells of {name} were left out, as they {why}."
+            for (name, why), count in self._left_out.items()
+        )
+        for name in (name for name in self._first if self.types[name] == "text"):
+            amounts = [*filter(_WITH_UNIT.fullmatch, self._first[name])]
+            if 2 * len(amounts) > len(self._first[name]):
+                cell, other = amounts[0], "number"
+            elif cell := self._with_commas.get(name, ""):
+                other = "list"
+            else:
+                continue
+            notes.append(
+                f"{name} is read as categories, such as {cell[:60]!r}. If that is a {other}, give "
+                f"--attributes {quote(f'{name}:{other}')}; if not, :text drops this note."
+            )
+        return [f"{self._path}: {note}" for note in notes if note]
 
     def _read(self, row: Sequence[str | float | None], count: int) -> Attributes:
-        attributes: Attributes = {}
-        for name, cell in zip(self.types, row, strict=True):
-            value = from_text(cell) if isinstance(cell, str) else cell
-            parts = value if isinstance(value, list) else [value] if isinstance(value, str) else []
-            if len(parts) > limits.ATTRIBUTE_VALUES or any(
-                len(p) > limits.ID_LENGTH for p in parts
-            ):
-                self._too_long[name] += count
-                value = None
-            elif len(self._categories[name]) < _SAMPLE:
-                self._categories[name].update(dict.fromkeys(parts))
-            attributes[name] = value
-        return attributes
-
-    def _numeric(self, table: Table, names: list[str]) -> set[str]:
-        """Return the columns whose first cells are mostly numbers, with no code among them."""
-        found: dict[str, list[str]] = {name: [] for name in names}
-        columns = {self._keys[name]: TEXT.optional for name in names}
-        for batch in table.batches(columns, ignore) if names else ():
-            for name, cells in found.items():
-                cells += filter(None, batch[self._keys[name]].tolist())
-                del cells[10 * _SAMPLE :]
-            if all(len(cells) >= _SAMPLE for cells in found.values()):
-                break
         return {
-            name
-            for name, cells in found.items()
-            if not any(map(_CODE.fullmatch, cells))
-            and 2 * sum(bool(_NUMBER.fullmatch(cell.strip(_UNITS))) for cell in cells) > len(cells)
+            name: self._from_text(name, cell, count) if isinstance(cell, str) else cell
+            for name, cell in zip(self.types, row, strict=True)
         }
 
+    def _from_text(self, name: str, cell: str, count: int) -> AttributeValue:
+        """Return a cell that is no number as a boolean, a list or a category."""
+        if _OBJECT.fullmatch(cell) and self._declared[name] != "text":
+            why = f"hold objects. Name each field as in --attributes {quote(f'{name}.FIELD')}"
+            self._left_out[name, why] += count
+            return None
+        value: str | list[str] = cell
+        is_bracketed = cell.startswith("[") and cell.endswith("]")
+        if self.types[name] == "list" and not is_bracketed:
+            value = [p.replace("\\,", ",") for p in map(str.strip, _LIST_MARK.split(cell)) if p]
+        elif is_bracketed or "|" in cell:
+            value = [str(each) for each in as_list(cell) if each is not None]
+        elif cell.lower() in ("true", "false"):
+            return cell.lower() == "true"
+        elif "," in cell and len(cell) <= limits.ID_LENGTH:
+            self._with_commas.setdefault(name, cell)
+        parts = [value] if isinstance(value, str) else value
+        if len(parts) > limits.ATTRIBUTE_VALUES or any(len(p) > limits.ID_LENGTH for p in parts):
+            self._left_out[name, _TOO_LONG] += count
+            return None
+        if len(self._categories[name]) < _SAMPLE:
+            self._categories[name].update(dict.fromkeys(parts))
+        return value
 
-def from_text(text: str) -> AttributeValue:
-    """Return a cell that is no number as a boolean, a list or a category."""
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    if "|" in text or (text.startswith("[") and text.endswith("]")):
-        return [str(value) for value in as_list(text) if value is not None]
-    return text
+    def _number(self, name: str) -> Kind:
+        """A column that is declared a number may have one unit: the first that it shows."""
+        number = replace(FEATURE.optional, value="{0}")
+        if not self._declared[name]:
+            as_text, as_number = quote(f"{name}:text"), quote(f"{name}:number")
+            advice = f"Fix the cell, give --attributes {as_text}, or drop a unit with {as_number}"
+            return replace(number, expected=f"a number. {advice}")
+        amounts = (re.fullmatch(rf"(\D*?){_DIGITS}(\D*)", cell) for cell in self._first[name])
+        unit = next(filter(None, ((each[1] or each[2]).strip() for each in amounts if each)), "")
+        return replace(number, expected=f"a number{f' in {unit}' * bool(unit)}", unit=unit)
 
 
-def _number(name: str) -> Kind:
-    expected = f"a number. Fix the cell, or read the column as --attributes {name}{_AS_TEXT}"
-    return replace(FEATURE.optional, expected=expected, value="{0}")
+def _own(name: str) -> str:
+    """The space keeps a column apart from the caller's own, and the table ignores it."""
+    return f"{name} "
+
+
+def _first_cells(table: Table, names: list[str]) -> dict[str, list[str]]:
+    """Return the first filled cells of these columns."""
+    found: dict[str, list[str]] = {name: [] for name in names}
+    columns = {_own(name): TEXT.optional for name in names}
+    for batch in table.batches(columns, ignore) if names else ():
+        for name, cells in found.items():
+            cells += filter(None, batch[_own(name)].tolist())
+            del cells[10 * _SAMPLE :]
+        if all(len(cells) >= _SAMPLE for cells in found.values()):
+            break
+    return found
+
+
+def _are_numbers(cells: list[str]) -> bool:
+    """Whether most are numbers, with no code among them."""
+    numbers = sum(bool(_NUMBER.fullmatch(cell.strip(_UNITS))) for cell in cells)
+    return 2 * numbers > len(cells) and not any(map(_CODE.fullmatch, cells))

@@ -43,6 +43,7 @@ class Kind:
     gaps: tuple[str, ...] = GAPS  # cells that count as empty
     label: bool = False  # whether 10.0 is 10, as pandas writes whole numbers in a column with gaps
     single: bool = False  # whether it is one id
+    unit: str = ""  # that may stand before or after a number, such as USD
 
     @property
     def optional(self) -> Self:
@@ -92,6 +93,7 @@ class Parser:
         kinds: Mapping[str, Kind],
         delimiter: str,  # empty unless people may have typed the numbers
     ) -> None:
+        cells = {name: _without_unit(cell, kinds[name].unit) for name, cell in cells.items()}
         texts = ", ".join(f"trim({cell}::VARCHAR)" for cell in cells.values())
         rows = db.sql(f"SELECT {texts} FROM ({part}) LIMIT 1000").fetchall()
         first = {
@@ -199,6 +201,13 @@ def nested(cell: str, steps: Sequence[str]) -> str:
 def _among(cell: str, values: Iterable[str]) -> str:
     """Return what `IN` would, without the join that DuckDB plans for it."""
     return f"list_contains([{', '.join(map(literal, values))}], {cell})"
+
+
+def _without_unit(cell: str, unit: str) -> str:
+    if not unit or cell == ABSENT:
+        return cell
+    pattern = literal(rf"^\pZ*(?:\Q{unit}\E\pZ*(.*)|(.*\d)\pZ*\Q{unit}\E\pZ*)$")
+    return rf"regexp_replace({cell}::VARCHAR, {pattern}, '\1\2')"
 
 
 def _trimmed(cell: str) -> str:

@@ -11,6 +11,7 @@ import duckdb
 
 from stream.errors import CarouselError
 from stream.files.database import Database, database, literal, only
+from stream.files.delimited import escape_stray_quotes
 from stream.files.records import is_json
 from stream.files.text import OnBad, OnRead, TextFile, ignore
 
@@ -85,4 +86,13 @@ def _reader(files: Sequence[Path]) -> str:
         return f"read_parquet({names})"
     if is_json(TextFile(files[0], None, ignore)):
         return f"read_json({names}, {_JSON})"
-    return f"read_csv({names}, all_varchar = true)"
+    unquoted = ", quote = ''" if any(map(_has_stray_quotes, files)) else ""
+    return f"read_csv({names}, all_varchar = true{unquoted})"
+
+
+def _has_stray_quotes(path: Path) -> bool:
+    """Whether tabs part its cells, and DuckDB might take a quote for the start of a long one."""
+    text = TextFile(path, None, ignore)
+    tabs = text.head.partition("\n")[0].count("\t")
+    blocks = ([*filter(None, block.lines)] for block in text.blocks(ignore, ignore))
+    return tabs > 0 and any(escape_stray_quotes(lines, tabs) != lines for lines in blocks)

@@ -20,11 +20,14 @@ Record = dict[str, Any]
 # An array, an indented record, or a second record on the first line.
 _NOT_LINES = re.compile(r'\s*(\[\s*[{\]]|\{\s*\n|\{[^\n]*?\} *\{ *")')
 _STARTS = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$')
+_AS_STRING = re.compile(
+    r'\s*"\{(\s|\\[nrt])*\\"'
+)  # a record, as Kafka Connect's strings are written
 
 
 def is_json(text: TextFile) -> bool:
     lines = [*filter(None, map(str.strip, text.head.split("\n", 50)[:50]))]
-    objects = [line.startswith("{") and '":' in line for line in lines]
+    objects = [(line[0] == "{" and '":' in line) or bool(_AS_STRING.match(line)) for line in lines]
     if {".jsonl", ".ndjson", ".json"} & {suffix.lower() for suffix in text.path.suffixes}:
         return any(objects) or bool(_STARTS.match(text.head)) or "item" not in text.head.lower()
     return 2 * sum(objects) >= len(lines) > 0 or bool(_STARTS.match(text.head))
@@ -32,6 +35,9 @@ def is_json(text: TextFile) -> bool:
 
 def parse(line: str) -> Record:
     """Return a record, or the message in it if it is an envelope of kcat, rpk or Kafka Connect."""
+    if _AS_STRING.match(line):
+        with suppress(ValueError):
+            line = msgspec.json.decode(line)
     try:
         record = events.parse(line.encode())
     except BadMessage as error:

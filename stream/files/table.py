@@ -33,6 +33,7 @@ Batch = dict[str, NDArray[Any]]  # masked arrays where cells are empty
 Source = DelimitedFile | JsonFile | ParquetFile
 
 _LINES = 2**40  # a batch's "line" is that in its file, plus this for each file before
+_MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|rss|feed)\b", re.I)
 
 
 @dataclass(frozen=True)
@@ -195,11 +196,13 @@ class Table:
             raise CarouselError(f"{path} is empty.")
         if is_json(text):
             return JsonFile(text)
+        if _MARKUP.match(text.head):
+            raise CarouselError(f"{path} is HTML or XML, not a table. Export it as CSV or TSV.")
         keys = {
             key(s) for name in expect for t in self._spellings(name) for s in (t, *t.split(".")[:1])
         }
-        if not (file := DelimitedFile(text, keys, headless)).names:
-            raise self._missing(path, expect, text.head.strip().partition("\n")[0])
+        if not (file := DelimitedFile(text, keys, headless, self._reading.warn)).names:
+            raise self._missing(path, headless or expect, text.head.strip().partition("\n")[0])
         return file
 
     def _missing(self, path: Path, wanted: Sequence[str], header: str) -> CarouselError:

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 from stream.errors import CarouselError
 
 LINE_LENGTH = 2_000_000  # the longest line that is read, in characters
-CELL_LINES = 50  # how many lines one quoted cell may span
 BLOCK = 8_000_000
 
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
@@ -47,7 +46,9 @@ OnRead = Callable[[int], None]  # told how many more bytes of the file have been
 
 def refuse(bad: BadLine) -> None:
     """What becomes of a bad line unless the caller would rather count it."""
-    raise CarouselError(f"{bad.place}: {bad.detail}. Fix the line or remove it.")
+    stop = "" if bad.detail.endswith("?") else "."
+    advice = "" if " --" in bad.detail else " Fix the line or remove it."  # unless a flag mends it
+    raise CarouselError(f"{bad.place}: {bad.detail}{stop}{advice}")
 
 
 def ignore(_: object) -> None:
@@ -92,10 +93,7 @@ class TextFile:
         with self.open() as (reader, content):
             while text := reader.read(size or BLOCK):
                 text += reader.readline(LINE_LENGTH + 1)
-                for _ in range(CELL_LINES):  # so that no block ends inside a quoted cell
-                    if not text.endswith("\n") or text.count('"') % 2 == 0:
-                        break
-                    text += reader.readline(LINE_LENGTH + 1)
+                text += _rest_of_cell(reader, text.count('"')) if text.endswith("\n") else ""
                 *lines, unended = self.decoded(text, first).split("\n")
                 if len(unended) > LINE_LENGTH:
                     while (rest := reader.readline(LINE_LENGTH)) and not rest.endswith("\n"):
@@ -134,6 +132,15 @@ class TextFile:
         return CarouselError(
             f"{cause}. Name its encoding, as in --encoding cp1251, or save it as UTF-8."
         )
+
+
+def _rest_of_cell(reader: io.TextIOWrapper, quotes: int) -> str:
+    """Read the lines that close an open quote, so that no block ends inside a quoted cell."""
+    lines, length = [], 0
+    while quotes % 2 and length <= LINE_LENGTH and (line := reader.readline(LINE_LENGTH + 1)):
+        lines.append(line)
+        quotes, length = quotes + line.count('"'), length + len(line)
+    return "".join(lines)
 
 
 class _Content(io.RawIOBase):

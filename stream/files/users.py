@@ -1,20 +1,22 @@
 """The files that describe users and items."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from sys import intern
+from typing import NamedTuple
 
 import numpy as np
 
-from stream import limits
+from stream import events, limits
 from stream.batch import Floats, Users, segment_key
-from stream.errors import CarouselError
+from stream.errors import BadMessage, CarouselError
 from stream.events import Attributes
-from stream.files.attributes import AttributeColumns, Type, bare, unused_note
-from stream.files.cells import FEATURE, FLAG, ID, NUMBER
+from stream.files.attributes import AttributeColumns, bare, unused_note
+from stream.files.cells import FEATURE, FLAG, ID, NUMBER, TEXT, Kind
 from stream.files.paths import Paths
 from stream.files.table import PLAIN, Batch, Reading, Table, check_columns
+from stream.values import message
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class ItemTable:
     """The items of a file."""
 
     rows: Sequence[tuple[str, bool, Attributes | None]]  # the id, and whether it is active
-    types: Mapping[str, Type]  # of the attributes
+    types: Mapping[str, str]  # of the attributes
     notes: Sequence[str]  # on what was left out
 
 
@@ -110,26 +112,111 @@ def read_weights(paths: Paths, reading: Reading = PLAIN) -> Floats:
 
 
 def read_items(
-    paths: Paths, attributes: Sequence[str] | None = None, reading: Reading = PLAIN
+    paths: Paths,
+    attributes: Sequence[str] | None = None,
+    reading: Reading = PLAIN,
+    keep: str | None = None,
 ) -> ItemTable:
-    """Read a table, a bare list or a file of weights. By default all further columns are kept."""
+    """Read a table, a bare list or a file of weights. By default all further columns are kept.
+
+    `keep` says which row of an id counts, "first" or "last".
+    """
     table = Table(paths, ["item_id", "active", "dim_0"], reading, headless=["item_id"])
+    if not (table.has("item_id") or table.has("dim_0")):  # "active" may have been a row's status
+        table = Table(paths, ["item_id"], reading)
     check_columns(reading.columns, [table], "table")
     numbered = table.has("dim_0") and not table.has("item_id")
-    columns = {"item_id": ID.optional if numbered else ID, "active": FLAG.optional}
+    columns = {"item_id": ID.optional if numbered else ID, "active": _active(reading)}
     if attributes is None:
         attributes = [] if numbered else table.others(columns)
     table.require(dict.fromkeys(map(bare, attributes), ID))
+    own = table.sample({"attributes"} & {*attributes}).get("attributes", ())
+    if any(cell and cell.startswith("{") for cell in own):  # as in an item's message
+        columns["attributes"] = TEXT.optional
+        attributes = [name for name in attributes if name != "attributes"]
     further = AttributeColumns(table, attributes)
-    items: list[tuple[str, bool, Attributes | None]] = []
+    items = _ItemRows(table, keep, can_choose=reading.columns is not None)
     for batch in table.batches(columns | further.columns):
-        cells = batch["item_id"].tolist(), batch["active"].tolist(), further.rows(batch)
-        for item_id, active, described in zip(*cells, strict=True):
-            items.append((item_id or str(len(items)), active is not False, described))
-        check_count(table, len(items))
-    check_count(table, len(items))
-    table.warn_of_twins("items", (item_id for item_id, _, _ in items))
-    return ItemTable(items, further.types, _left_out(table, further, [*columns]))
+        described = further.rows(batch)
+        if "attributes" in columns:
+            described = _with_own_attributes(table, batch, described)
+        cells = (batch[name].tolist() for name in ("item_id", "line", "active"))
+        for item_id, *row in zip(*cells, described, strict=True):
+            items.add(item_id or str(len(items.rows)), _Row(*row))
+        check_count(table, len(items.rows))
+    check_count(table, len(items.rows))
+    table.warn_of_twins("items", items.rows)
+    rows = [(name, row.active is not False, row.attributes) for name, row in items.rows.items()]
+    return ItemTable(rows, further.types, items.notes + _left_out(table, further, [*columns]))
+
+
+class _Row(NamedTuple):
+    """One row of a table of items."""
+
+    line: int
+    active: bool | None
+    attributes: Attributes | None
+
+    def filled(self) -> list[str]:
+        cells = {"active": self.active, **(self.attributes or {})}
+        return [name for name, cell in cells.items() if cell is not None]
+
+
+class _ItemRows:
+    """Keeps one row for each id: the last, unless it is told otherwise.
+
+    A shop gives a product on its first row, and only what differs on those of its variants. So a
+    later row with a cell less may be an update or a variant, and the user has to say which.
+    """
+
+    def __init__(self, table: Table, keep: str | None, can_choose: bool) -> None:
+        self.rows: dict[str, _Row] = {}
+        self.notes: list[str] = []
+        self._table, self._keep = table, keep
+        self._advice = (
+            "Say which row counts with --keep first, as for a shop's variants, or --keep last."
+            if can_choose
+            else "Give each item one row."
+        )
+
+    def add(self, item_id: str, row: _Row) -> None:
+        earlier = self.rows.setdefault(item_id, row)
+        if earlier[1:] == row[1:] or self._keep == "first":
+            return
+        self.rows[item_id] = row
+        if not self._keep:
+            here, there = self._table.place(row.line), self._table.place(earlier.line)
+            repeat = f"{here}: item {item_id!r} is also at {there}"
+            if lost := [name for name in earlier.filled() if name not in row.filled()]:
+                raise CarouselError(f"{repeat}, and only there has {lost[0]}. {self._advice}")
+            self.notes = self.notes or [f"{repeat}. An id's last row is used. {self._advice}"]
+
+
+def _active(reading: Reading) -> Kind:
+    """Shops have their own words and codes for it, so a bad cell shows how to map them."""
+    if reading.columns is None:
+        return FLAG.optional
+    name = reading.columns.get("active", "active")
+    name = name if name.isidentifier() else f'\\"{name}\\"'
+    query = f"SELECT * REPLACE ({name}::TEXT IN ('1', 'active') AS {name}) FROM input"
+    advice = f'List the values that mean active, as in --query "{query}"'
+    return replace(FLAG.optional, expected=f"{FLAG.expected}. {advice}")
+
+
+def _with_own_attributes(
+    table: Table, batch: Batch, described: Sequence[Attributes | None]
+) -> list[Attributes | None]:
+    """Add the fields of the column `attributes`, with the types that they have there."""
+    rows = []
+    cells = batch["line"].tolist(), batch["attributes"].tolist()
+    for line, cell, others in zip(*cells, described, strict=True):
+        try:
+            own = events.parse(cell.encode()) if cell else None
+            read = message(events.Item, item_id="-", active=True, attributes=own).attributes
+        except BadMessage as error:
+            raise CarouselError(f"{table.place(line)}: attributes: {error.detail}.") from None
+        rows.append(others if read is None else (others or {}) | read)
+    return rows
 
 
 def note_lines(table: Table, batch: Batch, noun: str, lines: dict[str, int]) -> None:

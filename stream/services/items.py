@@ -14,6 +14,8 @@ from stream.kafka.items import read_item
 from stream.kafka.transport import Broker, deliver
 from stream.services.whole_topics import read_whole
 
+_GUARDED_FROM = 20  # items; a smaller catalogue may well be halved
+
 
 class Change(NamedTuple):
     """A change to an item. Its `attributes` are set, or removed by a None; the others stay."""
@@ -37,10 +39,12 @@ def write_items(
     names: TopicSettings,
     changes: Sequence[tuple[str, bool] | tuple[str, bool, Attributes | None]],
     sync: bool = False,
+    force: bool = False,
 ) -> tuple[set[str], set[str]]:
     """Make all of the changes or none. Return the active items before and after.
 
     With `sync`, other items are removed, and an item given with attributes loses its others.
+    That is refused if it would leave under half of the catalogue, unless it is forced.
     """
     wanted = {change[0]: Change(*change) for change in changes}
     for item_id in wanted:
@@ -55,6 +59,11 @@ def write_items(
     after = (before - wanted.keys()) | {each.item_id for each in wanted.values() if each.active}
     if len(after) > limits.ITEMS:
         raise CarouselError(f"That would make {len(after):,} items; the limit is {limits.ITEMS:,}.")
+    if sync and not force and len(before) >= _GUARDED_FROM and 2 * len(after) < len(before):
+        raise CarouselError(
+            f"--sync would leave {len(after):,} active items of {len(before):,}, so nothing was "
+            "changed. Is the file cut off, or an error message? If it is right, add --force."
+        )
     # Removals go first, to make room.
     ordered = sorted(wanted.values(), key=lambda change: change.active)
     items = [_whole(change, listing.attributes.get(change.item_id), sync) for change in ordered]

@@ -3,12 +3,14 @@
 import re
 import shutil
 import tomllib
+from functools import partial
 from pathlib import Path
 
 import duckdb
 
 from tests.docs.pages import ROOT, blocks
 from tests.files.exports import TOOLS, save
+from tests.files.shops import SHOPS
 from tests.offline.replay.logs import replay
 
 EXAMPLE_LOG = "docs/examples/log.jsonl.gz"
@@ -36,6 +38,7 @@ FILES = {
     "docs/queries/ga4.sql": lambda path: shutil.copy(ROOT / "docs/queries/ga4.sql", path),
     "ga4/events.json": lambda path: save(path, TOOLS["ga4"]),
     "items.csv": _table("item_id,active", [(item, "true") for item in ITEMS]),
+    **{name: partial(save, content=text) for name, text in SHOPS.items()},
     "shown.parquet": _shown,
     # Both a table of clicks for `replay`, and interactions for `rerank`.
     "clicks.csv": _table(

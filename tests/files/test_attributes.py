@@ -1,5 +1,7 @@
 """Columns of tables as attributes."""
 
+import json
+
 import pytest
 
 from stream import config
@@ -51,6 +53,55 @@ def test_text_among_numbers_is_refused_with_a_way_on(saved):
     assert [row["size"] for row in described(path, "size:text")] == ["38", "40", "42", "XL"]
     with pytest.raises(CarouselError, match=r"line 2: price is '\$9.50', not a number"):
         read_items(saved("item_id,price\na,$9.50\n"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells", "values"),
+    [
+        ("number", ["1,119.99 USD", "19 USD", "5.50USD", ""], [1119.99, 19, 5.5, None]),
+        ("number", ["1.119,99\u00a0zł", "1.200 zł", "-5,5 zł"], [1119.99, 1200, -5.5]),
+        ("number", ["R$ 9,50", "R$12"], [9.5, 12]),
+        ("number", ["CHF 9.50", "CHF 12", "7"], [9.5, 12, 7]),
+        ("list", ["gift, gold", "gold", "a,b|c", ""], [["gift", "gold"], ["gold"], [*"abc"], None]),
+        ("list", [r"Cups\, mugs, Sale", "['a, b']"], [["Cups, mugs", "Sale"], ["a, b"]]),
+    ],
+)
+def test_units_and_commas_get_a_note_with_the_type_that_reads_them(saved, kind, cells, values):
+    path = saved("item_id;x\n" + "".join(f"i{n};{cell}\n" for n, cell in enumerate(cells)))
+
+    (note,) = read_items(path).notes
+
+    assert f"x is read as categories, such as {cells[0]!r}" in note and f"x:{kind}" in note
+    assert described(path, f"x:{kind}") == [{"x": value} for value in values]
+    assert not read_items(path, [f"x:{kind}"]).notes and not read_items(path, ["x:text"]).notes
+
+
+@pytest.mark.parametrize(("first", "second"), [("5 USD", "5 EUR"), ("500 g", "1 kg")])
+def test_a_second_unit_is_refused(saved, first, second):
+    message = f"line 3: x is '{second}', not a number in {first.split()[1]}"
+    with pytest.raises(CarouselError, match=message):
+        described(saved(f"item_id,x\na,{first}\nb,{second}\n"), "x:number")
+
+
+def test_item_messages_keep_their_attributes_and_types(saved):
+    own = {"genre": "jazz", "price": 9.5, "zip": "10115", "tags": ["a"], "new": True}
+    lines = [{"item_id": "a", "attributes": own}, {"item_id": "b", "active": False}]
+
+    assert described(saved("\n".join(map(json.dumps, lines)))) == [own, None]
+    with pytest.raises(CarouselError, match=r"line 1: .*attribute 'size'"):
+        described(saved('{"item_id": "a", "attributes": {"size": {"eu": 38}}}'))
+
+
+@pytest.mark.parametrize(
+    ("labels", "brand"), [('{"brand": "A"}', "A"), ('[{"brand": "A"}]', ["A"])]
+)
+def test_other_objects_are_left_out_until_their_fields_are_named(saved, labels, brand):
+    path = saved(f'{{"item_id": "a", "Labels": {labels}}}')
+
+    table = read_items(path)
+
+    assert table.rows == [("a", True, {"Labels": None})] and "Labels.FIELD" in table.notes[0]
+    assert described(path, "Labels.brand") == [{"Labels.brand": brand}]
 
 
 def test_any_header_is_just_a_name_and_a_data_frames_index_is_none(saved):

@@ -14,6 +14,7 @@ from tests.files.exports import (
     EVENTS,
     IMPRESSIONS,
     LISTS,
+    NOON,
     OBSERVED,
     SHOWN,
     SLOTS,
@@ -94,6 +95,7 @@ SHAPES = {
     "records with nothing between": {"firehose": "".join(map(json.dumps, EVENTS))},
     "kcat's envelopes": {"a": enveloped(IMPRESSIONS), "b": enveloped(CLICKS)},
     "Kafka Connect's envelopes": {"a": [{"schema": {}, "payload": row} for row in EVENTS]},
+    "Kafka Connect's strings": {"a.txt": [json.dumps(row) for row in EVENTS]},
     "pandas' floats and gaps": {
         "a.jsonl": changed(EVENTS, item_id=lambda row: float(row.get("item_id", "nan")))
     },
@@ -179,6 +181,91 @@ def test_lists_in_place_of_an_id_are_refused_with_the_flags_that_read_them():
 @pytest.mark.parametrize("query", sorted((ROOT / "docs/queries").iterdir()), ids=lambda p: p.stem)
 def test_the_queries_of_the_docs_read_their_tools_exports(query, suffix):
     assert not check(*saved({f"a.{suffix}": TOOLS[query.stem]}), "--query", query)["warnings"]
+
+
+def joined(tool, events):
+    """Each list's surface and items, with the items that were clicked in it."""
+    query = (ROOT / f"docs/queries/{tool}.sql").read_text("utf-8")
+    read = [entry.event for entry in entries("a.json", events, query=query)]
+    clicks = [(each.request_id, each.item_id) for each in read if hasattr(each, "item_id")]
+    lists = [each for each in read if hasattr(each, "items")]
+    assert len({each.request_id for each in lists}) == len(lists)
+    return sorted(
+        (
+            each.surface or "",
+            "".join(each.items),
+            "".join(sorted(i for r, i in clicks if r == each.request_id)),
+        )
+        for each in lists
+    )
+
+
+@pytest.mark.parametrize("unset", [{}, {"item_list_id": "(not set)"}])
+def test_ga4s_lists_are_told_apart_by_name_and_keep_their_own_clicks(unset):
+    def event(name, at, **lists):
+        items = [
+            {"item_id": item, "item_list_name": "(not set)" if place == "_" else place, **unset}
+            for place, items in lists.items()
+            for item in items
+        ]
+        fields = {"event_name": name, "event_timestamp": (NOON + at) * 10**6}
+        return fields | {"user_pseudo_id": "u", "items": items}
+
+    events = [
+        event("view_item_list", 0, New="ab"),
+        event("view_item_list", 0, Sale="bc", Top="de"),
+        event("view_item_list", 1, _="fa"),
+        event("view_item_list", 1, _="gh"),
+        event("select_item", 2, New="a"),
+        event("select_item", 3, Sale="b"),
+        event("select_item", 4, Search="c"),
+        event("select_item", 5, _="e"),
+        event("view_item_list", 6, New="ba"),
+    ]
+    assert joined("ga4", events) == [
+        *[("", "fa", ""), ("", "gh", ""), ("New", "ab", "a"), ("New", "ba", "")],
+        *[("Sale", "bc", "b"), ("Top", "de", "e")],
+    ]
+
+
+KNOWN, ANONYMOUS = {"userId": 7}, {"anonymousId": "x"}
+
+
+@pytest.mark.parametrize(
+    ("viewer", "clicker"),
+    [
+        (KNOWN, KNOWN),
+        (KNOWN | ANONYMOUS, KNOWN),
+        (ANONYMOUS, KNOWN | ANONYMOUS),
+        (KNOWN | ANONYMOUS,) * 2,
+    ],
+)
+def test_segments_clicks_are_joined_by_either_id_to_their_own_list(viewer, clicker):
+    def event(name, at, who, **properties):
+        fields = {"messageId": f"m{at}", "timestamp": iso({"timestamp": NOON + at}), **who}
+        return fields | {"event": name, "properties": properties}
+
+    products = [{"product_id": item} for item in "ab"]
+    events = [
+        event("Product List Viewed", 0, viewer, list_id="new", products=products),
+        event("Product List Viewed", 1, viewer, list_id="sale", products=products),
+        event("Product List Viewed", 2, {"userId": 8}, list_id="top", products=products),
+        event("Product Clicked", 3, clicker, product_id="a", list_id="new"),
+        event("Product Clicked", 4, clicker, product_id="b"),
+    ]
+    assert joined("segment", events) == [("new", "ab", "a"), ("sale", "ab", "b"), ("top", "ab", "")]
+
+
+def test_snowplows_click_in_another_list_is_not_joined():
+    events = json.loads(json.dumps(TOOLS["snowplow"]))
+    next(each for each in events[0].values() if isinstance(each, dict))["name"] = "search"
+    assert sorted(clicked for _, _, clicked in joined("snowplow", events)) == ["", "", "11"]
+
+
+def test_a_type_that_only_tables_need_is_refused_for_messages():
+    log = saved({"a.jsonl": changed(EVENTS, tags="a, b")})
+    assert "tags:list is for tables" in refusal(*log, "--attributes", "tags:list")
+    check(*log, "--attributes", "tags:list", "--query", "FROM input")
 
 
 def test_a_query_may_name_its_own_files_and_says_why_it_fails():

@@ -1,13 +1,15 @@
+import csv
 import gzip
 import json
 import random
 from importlib import import_module
+from itertools import product
 
 import pytest
 
 from stream.errors import CarouselError
 from stream.files import parquet, text
-from stream.files.cells import FLAG, ID, NUMBER
+from stream.files.cells import FLAG, ID, NUMBER, TEXT
 from stream.files.database import database
 from stream.files.table import Reading, Table
 
@@ -145,6 +147,41 @@ def test_a_quote_that_closes_far_below_does_not_swallow_the_lines_between(saved)
     assert [b.place for b in bad] == [f"{path} line 2"]
 
 
+def test_a_long_cell_is_read_wherever_the_blocks_end(saved, monkeypatch):
+    chart = "\n".join(f'<td class="size">{n}</td>' for n in range(300))
+    path = saved(f'a,note\nx,"{chart.replace(chr(34), 2 * chr(34))}"\ny,short\n')
+    monkeypatch.setattr(text, "BLOCK", 100)
+    assert read(path, {"a": ID, "note": TEXT}) == [("x", chart), ("y", "short")]
+
+
+def test_a_cell_that_holds_what_looks_like_rows_is_named(saved):
+    path, notes = saved('a,b,c\nx,"Oak” shelf,1\ny,bin,2\nz,stone 12",3\n'), []
+    read(path, {"a": ID}, reading=Reading(warn=notes.append))
+    assert len(notes) == 1 and "line 2: a quoted cell holds 3 lines that look like rows" in notes[0]
+    with pytest.raises(CarouselError, match=r"line 2: .* 62 lines .* past the limit of 50"):
+        read(saved('a,b,c\nx,"cut\n' + "y,,\n" * 60 + 'z,5",1\n'), {"a": ID})
+
+
+@pytest.mark.parametrize("query", [None, "FROM input"])
+@pytest.mark.parametrize(
+    "titles", [['"Oak" shelf', "bin", "mat"], ['"Oak” shelf', "bin", 'stone 12"'], ["a", "b", '"c']]
+)
+def test_quotes_between_tabs_need_no_escape(saved, titles, query):
+    path = saved("title\tn\n" + "".join(f"{title}\t{n}\n" for n, title in enumerate(titles)))
+    found = read(path, {"title": TEXT, "n": NUMBER}, reading=Reading(query=query))
+    assert found == [(title, n) for n, title in enumerate(titles)]
+
+
+@pytest.mark.parametrize("query", [None, "FROM input"])
+def test_cells_between_tabs_may_still_be_quoted_as_spreadsheets_do_it(tmp_path, query):
+    cells = ["plain", '"Oak" shelf', "a\tb", 'one\n"two"', 'one\n"']
+    rows = [*product(cells, repeat=3)]
+    with (tmp_path / "table.tsv").open("w", newline="") as file:
+        csv.writer(file, delimiter="\t").writerows(["abc", *rows])
+    columns = dict.fromkeys("abc", TEXT)
+    assert read(tmp_path / "table.tsv", columns, reading=Reading(query=query)) == rows
+
+
 @pytest.mark.parametrize(
     ("cell", "value"), [(r'"a \"b\", c"', 'a "b", c'), (r'"c:\"', "c:\\"), ('"a ""b"""', 'a "b"')]
 )
@@ -261,6 +298,8 @@ def test_duckdb_may_not_fetch_extensions():
         ("user_id,sku,score\n", "has no column item_id. Its header reads 'user_id, sku, score'"),
         ("user_id,item_id,score,Score\n", "two columns named score"),
         (b"PK\x03\x04....", "Excel workbook"),
+        ("\n<!DOCTYPE html>\n<h1>502 Bad Gateway</h1>\n", "is HTML or XML"),
+        ('user_id\titem_id\tscore\n"u"\t"i"\t"1', r"line 2: .* cut off\? Fix the line"),
         (b"PAR1 and no more", "cannot be read"),
         (CLEAN + "u,i,3 4\n", "line 4: score is '3 4', not a number"),
         (CLEAN + "Total,2,1.25\n\n", "line 4: it looks like a row of totals"),

@@ -4,6 +4,7 @@ import pytest
 
 from stream.batch import NO_SEGMENT, segment_key
 from stream.errors import CarouselError
+from stream.files.table import Reading
 from stream.files.users import read_items, read_users, read_weights
 
 
@@ -69,11 +70,37 @@ def test_items_come_from_a_table_a_list_or_weights(saved, content, items):
 
 
 @pytest.mark.parametrize(
-    "content", ["sku\n1\n2\n3\n", "SKU\njazz\n", "Artikel\na1\nb2\n", "sku,name\na1,x\nb2,y\n"]
+    "content",
+    [
+        *["sku\n1\n2\n3\n", "SKU\njazz\n", "Artikel\na1\nb2\n", "sku,name\na1,x\nb2,y\n"],
+        'Handle,Body\nmug,"Glazed\nby hand\nand fired"\ncup,Tin\n',
+        "Products\nHandle;Title\nmug;Mug\ncup;Cup\n",
+        "sku|name\nmug|Mug\n",
+    ],
 )
 def test_a_table_with_other_names_is_not_taken_for_a_list(saved, content):
     with pytest.raises(CarouselError, match="no column item_id"):
         read_items(saved(content))
+
+
+def test_a_row_with_the_status_active_is_not_taken_for_the_header(saved):
+    with pytest.raises(CarouselError, match=r"no column item_id. Its header reads 'Handle,Status'"):
+        read_items(saved("Handle,Status\nmug,active\n"))
+
+
+def test_of_an_ids_whole_rows_the_last_counts_with_a_note(saved):
+    table = read_items(saved("item_id,price\na,1\nb,2\nb,2\na,3\n"))
+    assert table.rows == [("a", True, {"price": 3}), ("b", True, {"price": 2})]
+    assert len(table.notes) == 1 and "line 5: item 'a' is also at" in table.notes[0]
+
+
+@pytest.mark.parametrize(("column", "first"), [("active", (False, None)), ("x", (True, {"x": 0}))])
+def test_a_later_row_that_would_empty_a_cell_needs_a_choice(saved, column, first):
+    path = saved(f"item_id,{column}\na,0\na,\n")
+    with pytest.raises(CarouselError, match=f"line 3: item 'a' .* line 2, .* {column}.* --keep"):
+        read_items(path, reading=Reading({}))
+    assert read_items(path, keep="first").rows == [("a", *first)]
+    assert read_items(path, keep="last").rows == [("a", True, first[1] and {"x": None})]
 
 
 def test_items_and_categories_that_look_alike_are_named(saved, caplog):

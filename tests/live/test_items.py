@@ -55,6 +55,21 @@ def test_sync_makes_the_catalogue_equal_the_file(deployment, tmp_path):
     }
 
 
+def test_sync_leaves_half_of_a_catalogue_unless_it_is_forced(deployment, tmp_path):
+    table, ids = tmp_path / "items.csv", [f"i{n:02}" for n in range(20)]
+    deployment.send("items", *({"item_id": name, "active": True} for name in ids))
+    table.write_text("\n".join(ids[:9]))
+
+    refused = deployment.run("items", "load", table, "--sync")
+
+    assert refused.returncode == 2 and len(deployment.records("items")) == 20
+    assert "9 active items of 20" in refused.stderr and "--force" in refused.stderr
+    assert deployment.json("items", "load", table, "--sync", "--force")["active"] == 9
+    deployment.send("items", *({"item_id": name, "active": True} for name in ids))
+    table.write_text("\n".join(ids[:10]))
+    assert deployment.json("items", "load", table, "--sync")["active"] == 10
+
+
 def test_rank_sends_attributes_and_context(deployment):
     deployment.json("items", "add", "a")
     deployment.start("ranker").ready()

@@ -9,7 +9,7 @@ import msgspec
 
 from stream import events, limits
 from stream.errors import BadMessage, CarouselError
-from stream.files.attributes import bare
+from stream.files.attributes import bare, split_type
 from stream.files.dates import Ambiguous, Dates
 from stream.files.logs.entry import Click, Entry, Event, Impression, LogOptions
 from stream.files.logs.fields import FIELDS, Converter, entry_of, type_named
@@ -42,6 +42,12 @@ class Messages:
             for name in options.attributes
             if any(dig(record, bare(name)) is not None for record in self._first)
         ]
+        for name, kind in map(split_type, self._attributes):
+            if kind in ("number", "list"):
+                raise CarouselError(
+                    f"{source.path}: {name}:{kind} is for tables. In messages, write it as a JSON "
+                    f"{kind}, or read them as a table with --query 'FROM input'."
+                )
         self._dates = Dates(options.dates, self._timestamps)
         self._converter = Converter(file, options, self._dates, self.place)
 
