@@ -120,6 +120,7 @@ class Impression(Message):
     attributes: Attributes | None = None
     context_items: ContextItems | None = None
     surface: Label | None = None
+    single_use: bool | None = None  # its request id stands for one carousel, whenever it is shown
 
 
 class Click(Message):
@@ -184,7 +185,7 @@ IGNORABLE: dict[type[Message], dict[str, Any]] = {
         "remember": Labels,
         **_FOR_BACKTESTS,
     },
-    Impression: _CONTEXT,
+    Impression: {**_CONTEXT, "single_use": bool},
     Click: {"kind": Label, "value": Amount, "event_id": Id},
     Item: {"attributes": Attributes},
 }

@@ -18,7 +18,7 @@ READ_BY = {
     "topics": "`init`",
     "topics.prefix": "joiner, updater, ranker, client, `init`",
     "join": "joiner",
-    "join.horizon": "joiner, `init`",
+    "join.horizon": "joiner, ranker, `init`",
     "join.max_stall": "none",
     "join.visible": "joiner, ranker",
     "update": "updater",

@@ -9,11 +9,14 @@ from stream import config
 from stream.config.http import HttpSettings
 from stream.core.observation import pack
 from stream.errors import CarouselError
+from stream.events import Click, Impression, encode
+from stream.services.ranker.http import public
 from stream.services.ranker.http.access import Access
 from stream.services.ranker.http.request_ids import RequestIds
 from stream.services.ranker.http.route import Refusal, Role
 from tests.broker.deployment import fetch
 from tests.http.api import ITEMS, KEYS, PUBLIC, SECRET, SHOP, Api, click, impression, stored
+from tests.memory.pipeline import Pipeline, rows
 from tests.waiting import wait_for
 
 WRONG = "wrong-0123456789abcdef"
@@ -131,6 +134,57 @@ def test_another_ranker_takes_the_beacon_and_the_user_comes_from_the_response(ap
     assert (seen.variant, seen.attributes, seen.context_items) == (None, {"country": "DE"}, None)
     assert list(seen.propensities) == served["propensities"] != forged["propensities"]
     assert (seen.visible, list(seen.clicked)) == (4, [1])
+
+
+def test_attributes_that_cannot_be_used_are_not_checked_one_by_one(api):
+    junk = {str(number): {} for number in range(20_000)}
+
+    refused = api.call("POST", "/v1/rank", {"attributes": junk}, PUBLIC)
+
+    assert refused.refusal == (400, "invalid") and b"limit of 16,384 bytes" in refused.body
+    assert api.report(impression(api.rank(PUBLIC), attributes=junk), key=PUBLIC).status == 202
+
+
+def test_repeats_in_a_page_s_call_are_stored_once(api, site):
+    served = api.rank(PUBLIC)
+    sent = [make(served, timestamp=at) for make in (impression, click) for at in (1, 2, 3)]
+
+    assert api.report(*sent, key=PUBLIC).json == {"accepted": 6}
+
+    (shown,), (_,) = (stored(site, r, served["request_id"]) for r in ("impressions", "clicks"))
+    assert shown["single_use"] is True
+
+
+@pytest.mark.parametrize(("stamp", "kept"), [(1, 1000), (1040, 1040), (9999, 1050)])
+def test_page_s_stamp_is_moved_into_the_time_since_its_list_was_served(stamp, kept):
+    ids = RequestIds(SECRET, 100)
+
+    (taken,) = public.events([Click(ids.make(ITEMS, now=1000), "i1", stamp)], ids, now=1050)
+
+    assert taken.timestamp.timestamp() == kept
+
+
+@pytest.mark.parametrize("pause", [0, 3, 25, 400])
+@pytest.mark.parametrize("stamps", ["none", "true", "past", "future"])
+def test_served_list_is_learned_once_however_a_page_sends_it_again(tmp_path, pause, stamps):
+    pipeline = Pipeline(tmp_path, join__horizon=4000)
+    pipeline.start("joiner"), pipeline.start("updater")
+    ids, items = RequestIds(SECRET, 4000), ["a/1", "a/2", "a/3", "a/4"]
+    name = ids.make(items, pipeline.cluster.now)
+
+    for copy in range(10):
+        now = pipeline.cluster.now
+        stamp = {"true": now, "past": now - 1300 * copy, "future": now + 1300 * copy}.get(stamps)
+        for role, sent in [
+            ("impressions", Impression(name, items, timestamp=stamp, visible=2 + copy % 2)),
+            ("clicks", Click(name, "a/2", stamp)),
+        ]:
+            (taken,) = public.events([sent], ids, now)
+            pipeline.send(role, **json.loads(encode(taken)))
+        pipeline.run(pause, step=max(pause / 10, 1))
+    pipeline.settle()
+
+    assert pipeline.learned() == rows(a="010")
 
 
 def test_request_id_holds_only_unchanged_under_its_key_and_for_its_lifetime():

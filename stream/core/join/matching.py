@@ -107,6 +107,8 @@ def _group(impressions: Copies, settings: MatchSettings) -> list[Copies]:
 
 def _continues(held: Held[Impression, Any], copies: Copies, settings: MatchSettings) -> bool:
     last = copies[-1]
+    if held.event.single_use or last.event.single_use:
+        return True
     if min(held.time - last.time, abs(held.stamp - last.stamp)) <= 2 * settings.window:
         return True
     items = _merged_items(copies)

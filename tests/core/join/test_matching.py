@@ -55,6 +55,7 @@ def rewards(observation):
         ([shown("abc"), shown("abc", 120), click("a", 121)], ["000"], ["late_click"]),
         ([shown("abc"), shown("abc", 121), click("a", 122)], ["000", "100"], []),
         ([shown("abc"), shown("abc", 115), shown("abc", 130)], ["000"], []),
+        ([shown("abc"), shown("abc", 200, single_use=True), shown("abc", 300)], ["000"], []),
     ],
 )
 def test_events_match_alike_in_any_order_and_corrections_lead_there(held, carousels, reasons):

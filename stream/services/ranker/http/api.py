@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from stream import events, limits
 from stream.errors import BadMessage
-from stream.events import Impression, Item, Request, Response
+from stream.events import Click, Impression, Item, Request, Response
 from stream.kafka.deletions import Deleter
 from stream.rules import Rules
 from stream.services import rules
@@ -24,6 +24,7 @@ from stream.services.ranker.service import RankerService
 
 _RULES = "/v1/surfaces/{name}/rules"
 _RULES_WAIT_S, _RULES_LOOK_S = 2, 0.02
+_TOPICS = {Impression: "impressions", Click: "clicks"}
 
 
 class Api:
@@ -95,23 +96,15 @@ class Api:
 
     async def report_events(self, call: HttpRequest) -> bytes:
         """Report impressions and clicks. If one of a list is refused, none is stored."""
-        read, now = bodies.read_events(call.body), self._context.clock()
-        if call.role is Role.PUBLIC:
-            read = [public.event(e, self._ids, now, f"Event {at}") for at, e in enumerate(read)]
-        for at, event in enumerate(read if (settings := self._context.settings).surfaces else ()):
+        is_public, settings = call.role is Role.PUBLIC, self._context.settings
+        read = bodies.read_events(call.body, public.EVENT_FIELDS if is_public else None)
+        kept = public.events(read, self._ids, self._context.clock()) if is_public else read
+        for at, event in enumerate(kept if settings.surfaces else ()):
             if isinstance(event, Impression) and event.surface is not None:
                 with _refusing(400, f"Event {at}"):
                     settings.surface(event.surface)
-        return await self._store(
-            [
-                (
-                    "impressions" if isinstance(event, Impression) else "clicks",
-                    event.request_id,
-                    events.encode(event),
-                )
-                for event in read
-            ]
-        )
+        await self._store([(_TOPICS[type(e)], e.request_id, events.encode(e)) for e in kept])
+        return events.encode(Accepted(len(read)))
 
     async def put_items(self, call: HttpRequest) -> bytes:
         """Add items to the catalogue, or change them. Other items stay."""

@@ -1,6 +1,7 @@
 """The bodies of the API, which are the topics' messages with small changes, and their reading."""
 
 from codecs import BOM_UTF8
+from collections.abc import Collection
 from typing import Annotated, Any
 
 import msgspec
@@ -38,7 +39,7 @@ class CatalogueItem(Item):
 
 
 class Accepted(Message):
-    """Says how many records Kafka has stored."""
+    """Says how many of the call's events, items or changes Kafka has."""
 
     accepted: int
 
@@ -50,6 +51,7 @@ Items = Annotated[list[CatalogueItem], Meta(max_length=MOST_ITEMS)]
 _EVENTS: dict[str, type[Impression | Click]] = {"impression": Impression, "click": Click}
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _LIST = msgspec.json.Decoder(list[Raw])
+_ANY = msgspec.json.Decoder()
 _NULL = Raw(b"null")
 # JSON Schema counts 3.0 as an integer, and a language with one type of number may write it so.
 _WHOLE_NUMBERS = msgspec.json.Decoder(
@@ -67,20 +69,30 @@ def field_names(body: bytes) -> list[str]:
 
 
 def read_request(body: bytes) -> Request:
+    # Attributes are checked one by one, which for a whole body of them would take a second.
+    if len(body) > (most := limits.ATTRIBUTE_BYTES):
+        given = _split(_OBJECT, body, "The request").get("attributes", _NULL)
+        if len(events.encode(_split(_ANY, bytes(given), "The request"))) > most:
+            raise Refusal(
+                400, "invalid", f"The request: attributes: past the limit of {most:,} bytes."
+            )
     request = _read(body, RankRequest, "The request")
     if request.reply_to:
         raise Refusal(400, "invalid", "The request: reply_to is for requests on Kafka.")
     return request
 
 
-def read_events(body: bytes) -> list[Impression | Click]:
+def read_events(body: bytes, only: Collection[str] | None = None) -> list[Impression | Click]:
+    """Read one event or a list of them, with all of their fields or `only` some."""
     is_list = body.removeprefix(BOM_UTF8).lstrip().startswith(b"[")
     found = []
     for at, each in enumerate(_elements(body, MOST_EVENTS) if is_list else [body]):
-        name = _split(_OBJECT, each, place := f"Event {at}").get("type", _NULL)
-        kind = _EVENTS.get(bytes(name)[1:-1].decode("latin-1"))
+        fields = _split(_OBJECT, each, place := f"Event {at}")
+        kind = _EVENTS.get(bytes(fields.get("type", _NULL))[1:-1].decode("latin-1"))
         if kind is None:
             raise Refusal(400, "invalid", f'{place}: type must be "impression" or "click".')
+        if only:
+            each = events.encode({name: fields[name] for name in fields.keys() & only})
         found.append(_read(each, kind, place))
     return found
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from stream.events import Click, Impression, Response
+from stream.events import Click, Impression, Response, encode, moment, seconds
 from stream.services.ranker.http.request_ids import RequestIds
 from stream.services.ranker.http.route import Refusal
 
@@ -35,9 +35,8 @@ RESPONSE_FIELDS = (
     "surface",
     "variant",
 )
-# The joiner takes all else of an impression from its response.
-IMPRESSION_FIELDS = ("request_id", "items", "timestamp", "visible")
-CLICK_FIELDS = ("request_id", "item_id", "timestamp")
+# No other is even read.
+EVENT_FIELDS = {"request_id", "items", "visible", "item_id", "timestamp", "kind", "value"}
 
 
 def check_request(fields: Iterable[str]) -> None:
@@ -49,12 +48,28 @@ def response(whole: Response) -> Response:
     return Response(**{name: getattr(whole, name) for name in RESPONSE_FIELDS})
 
 
-def event(sent: Impression | Click, ids: RequestIds, now: float, place: str) -> Impression | Click:
-    """Return as much of an event as a page may report, or refuse it."""
-    if isinstance(sent, Click) and (sent.kind not in (None, "click") or sent.value is not None):
+def events(
+    sent: Iterable[Impression | Click], ids: RequestIds, now: float
+) -> list[Impression | Click]:
+    """Return as much of a call's events as a page may report, each once, or refuse them."""
+    found: dict[bytes, Impression | Click] = {}
+    for at, event in enumerate(sent):
+        _check(event, ids, now, f"Event {at}")
+        kept: Impression | Click
+        if isinstance(event, Click):
+            kept = Click(event.request_id, event.item_id)
+        else:  # the joiner takes all else from the response
+            kept = Impression(event.request_id, event.items, visible=event.visible, single_use=True)
+        found.setdefault(encode(kept), kept)
+        if event.timestamp is not None:
+            served = ids.served_at(event.request_id)
+            kept.timestamp = moment(min(max(seconds(event.timestamp), served), now))
+    return list(found.values())
+
+
+def _check(event: Impression | Click, ids: RequestIds, now: float, place: str) -> None:
+    if isinstance(event, Click) and (event.kind not in (None, "click") or event.value is not None):
         raise Refusal(403, "forbidden", f"{place}: the public key may send only plain clicks.")
-    items = sent.items if isinstance(sent, Impression) else None
-    if flaw := ids.flaw(sent.request_id, items, now):
+    items = event.items if isinstance(event, Impression) else None
+    if flaw := ids.flaw(event.request_id, items, now):
         raise Refusal(403, "not_served", f"{place}: {flaw}.")
-    fields = IMPRESSION_FIELDS if isinstance(sent, Impression) else CLICK_FIELDS
-    return type(sent)(**{name: getattr(sent, name) for name in fields})

@@ -32,11 +32,15 @@ class RequestIds:
         raw = bytes.fromhex(request_id) if _FORM.fullmatch(request_id) else b""
         if not compare_digest(raw[_SIGNATURE], self._sign(raw[: _SIGNATURE.start])):
             return "its request_id is not one that /v1/rank made"
-        if now - int.from_bytes(raw[_STAMP]) > self._lifetime_s:
+        if now - self.served_at(request_id) > self._lifetime_s:
             return "its carousel was served more than join.horizon ago"
         if items is not None and raw[_DIGEST] != self._digest(items):
             return "its items are not the whole list that was served, in its order"
         return None
+
+    def served_at(self, request_id: str) -> int:
+        """Return the time of an id that has no flaw."""
+        return int.from_bytes(bytes.fromhex(request_id)[_STAMP])
 
     def _digest(self, items: Sequence[str]) -> bytes:
         # Keyed, so that no one can search for two lists that share one.
