@@ -10,6 +10,7 @@ import pytest
 from stream.config.http import HttpSettings
 from stream.errors import CarouselError
 from stream.events import Request, Response
+from stream.rules import Rules
 from stream.services.metrics import Metrics
 from stream.services.ranker.http import app
 from stream.services.ranker.http.access import Access
@@ -157,8 +158,12 @@ def test_concurrent_requests_are_ranked_in_batches_and_each_gets_its_own_answer(
     assert [response.request_id for response in responses] == names
 
 
-def test_heavy_requests_go_in_small_batches_and_those_that_wait_a_second_get_429():
-    outcomes, sizes = rank_together([Request("r", candidates=["a"] * 10_000)] * 6, 0.6)
+@pytest.mark.parametrize(
+    "heavy",
+    [{"candidates": ["a"] * 10_000}, {"size": 400}, {"rules": Rules({"a": ["x" * 100] * 1000})}],
+)
+def test_heavy_requests_go_in_small_batches_and_those_that_wait_a_second_get_429(heavy):
+    outcomes, sizes = rank_together([Request("r", **heavy)] * 6, 0.6)
 
     assert sizes == [2, 2]
     assert [getattr(each, "status", 200) for each in outcomes] == [200] * 4 + [429] * 2

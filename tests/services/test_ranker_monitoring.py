@@ -71,3 +71,15 @@ def test_labels_that_apps_choose_make_a_bounded_number_of_series():
 
     assert len({label(f"user-{n}") for n in range(1000)}) == 21
     assert [label(name) for name in ("user-3", "user-999", None)] == ["user-3", "other", "none"]
+
+
+def test_long_lists_are_counted_early_when_no_report_comes(metrics):
+    served, route = Monitor(metrics), Route(None, "default")
+    responder = SimpleNamespace(ranker=ranker(tail=""))
+    router = SimpleNamespace(responders={route: responder}, default=responder)
+    lists = Ranked(np.zeros((1, 1_000_000), np.int32), {})
+
+    for _ in range(3):
+        served.count(router, {route: Answers([None], requests(1, 1), lists)}, now=0)
+
+    assert value(metrics, "slots_served_total", **{"class": "head"}) == 2_000_000

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from hashlib import sha256
 
 import numpy as np
 
@@ -41,7 +42,8 @@ class Planner:
         self.usual = self._make(Rules())
 
     def plan(self, added: Rules) -> Plan:
-        if (plan := self._plans.get(key := events.encode(added))) is None:
+        key = sha256(events.encode(added)).digest()  # as the rules may take half a megabyte
+        if (plan := self._plans.get(key)) is None:
             if len(self._plans) >= self._room:
                 self._plans.clear()
                 self._caps.clear()

@@ -15,7 +15,8 @@ from stream.services.metrics import RankerMetrics, series
 _COVERAGE_S = 300  # an item counts as shown for this long
 _REGRET_EVERY_S = 0.1
 _REGRET_SAMPLE = 8
-_MOST_PENDING = 2_000  # batches; HTTP goes on while the loop that reports waits for Kafka
+# HTTP goes on while the loop that reports waits for Kafka.
+_MOST_BATCHES, _MOST_SLOTS = 2_000, 2_000_000
 _LATENCY_EVERY = 16  # requests
 
 
@@ -29,13 +30,15 @@ class Monitor:
         }
         self.refused = metrics.requests.labels("error", *metrics.on(None))
         self._pending: dict[Route, list[Ints]] = defaultdict(list)  # lists of `_router`, to count
+        self._batches = self._slots = 0  # of those
         self._router: Router | None = None
         self._shown_at: dict[str, float] = {}
         self._sampled_at = -inf
         self._skip = 0
 
     def count(self, router: Router, parts: dict[Route, Answers], now: float) -> None:
-        if router is not self._router or sum(map(len, self._pending.values())) >= _MOST_PENDING:
+        full = self._batches >= _MOST_BATCHES or self._slots >= _MOST_SLOTS
+        if router is not self._router or full:
             self.report(now)
             self._router = router
         metrics, sampling = self._metrics, abs(now - self._sampled_at) >= _REGRET_EVERY_S
@@ -43,6 +46,7 @@ class Monitor:
         requests = sum(len(part.responses) for part in parts.values())
         for route, (responses, batch, ranked) in parts.items():
             self._pending[route].append(ranked.items.ravel())
+            self._batches, self._slots = self._batches + 1, self._slots + ranked.items.size
             self._answered[route.surface].inc(len(responses))
             # With no model there is no estimate, and a 0 would flatter the worst lists of all.
             if sampling and (ranker := router.responders[route].ranker).scorer:
@@ -63,6 +67,7 @@ class Monitor:
         if not (router := self._router):
             return
         metrics, pending, self._pending = self._metrics, self._pending, defaultdict(list)
+        self._batches = self._slots = 0
         for route, lists in pending.items():
             ranker, items, on = (
                 router.responders[route].ranker,
@@ -78,6 +83,6 @@ class Monitor:
             series(metrics.cost, by).set(ranker.budget.cost)
         self._shown_at = {i: at for i, at in self._shown_at.items() if at > now - _COVERAGE_S}
         ranker = router.default.ranker
-        tail = [ranker.item_ids[item] for item in np.flatnonzero(ranker.tail & ranker.active)]
-        shown = sum(item_id in self._shown_at for item_id in tail)
-        metrics.coverage.set(shown / max(len(tail), 1))
+        tail, numbers = ranker.tail & ranker.active, ranker.numbers
+        shown = tail[[numbers[item_id] for item_id in self._shown_at if item_id in numbers]]
+        metrics.coverage.set(shown.sum() / max(tail.sum(), 1))

@@ -5,11 +5,12 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from time import monotonic
 
-from stream.events import Request, Response
+from stream.events import Request, Response, encode
 from stream.services.ranker.http.route import overloaded
 
 _BATCH = 256
-_BATCH_IDS = 20_000  # of candidates and exclusions, which are most of such a request's cost
+_BATCH_COST = 20_000  # in candidates, which take some milliseconds
+_RULE_BYTES, _SLOT_PAIRS = 10, 12  # that cost as much as one candidate
 _MOST_WAIT_S = 1  # after which no page still wants its carousel
 
 
@@ -49,8 +50,8 @@ class Batcher:
 
     def _take(self) -> tuple[list[Request], list[asyncio.Future[Response]]]:
         requests: list[Request] = []
-        answers, ids, too_old = [], 0, self._clock() - _MOST_WAIT_S
-        while self._queue and len(requests) < _BATCH and ids < _BATCH_IDS:
+        answers, cost, too_old = [], 0, self._clock() - _MOST_WAIT_S
+        while self._queue and len(requests) < _BATCH and cost < _BATCH_COST:
             request, answer, queued_at = self._queue.popleft()
             if answer.cancelled():
                 continue
@@ -59,5 +60,13 @@ class Batcher:
                 continue
             requests.append(request)
             answers.append(answer)
-            ids += len(request.candidates or ()) + len(request.exclude or ())
+            cost += _cost(request)
         return requests, answers
+
+
+def _cost(request: Request) -> int:
+    """Return roughly what a request's options cost, in candidates."""
+    cost = len(request.candidates or ()) + len(request.exclude or ())
+    if request.rules:
+        cost += len(encode(request.rules)) // _RULE_BYTES
+    return cost + (request.size or 0) ** 2 // _SLOT_PAIRS
