@@ -84,7 +84,8 @@ def _report(
 ) -> None:
     followed = settings.surface(surface).rules if edited is None else edited
     listing = read_catalogue(broker, settings.topics)
-    index = ItemIndex(item_ids := sorted(listing.active), listing.attributes)
+    item_ids = {item_id: number for number, item_id in enumerate(listing.active)}
+    index = ItemIndex(item_ids, listing.attributes)
     passing = {i for i, met in zip(item_ids, index.meeting(followed.filter), strict=True) if met}
     warnings = list(_warnings(followed, index, passing))
     report(

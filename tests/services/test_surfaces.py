@@ -1,12 +1,16 @@
 """Surfaces and their rules through all three services."""
 
+from itertools import pairwise
+
 import pytest
 
 from stream import rules
 from stream.kafka.deletions import delete_user
 from stream.services import rules as topic
+from stream.services.ranker import model_loader
 from tests.memory.cluster import Connection
 from tests.memory.pipeline import SERVICES, Pipeline
+from tests.services.steps import answer
 
 ITEMS = {"a": "jazz", "b": "jazz", "c": "soul", "d": "soul"}
 SHOP = {
@@ -137,3 +141,22 @@ def test_with_no_rule_that_needs_it_no_history_is_kept_and_value_is_counted(tmp_
     assert (gained, lost) == (1 + 2 * 10, 3)
     assert pipeline.learned() == {"a": (1, 1), "b": (1, 0), "c": (1, 0)}
     assert pipeline.store.latest().profiles["u"].history == b""
+
+
+def test_items_that_keep_coming_gather_for_five_times_what_a_router_takes(tmp_path, monkeypatch):
+    pipeline, _ = start(tmp_path)
+    built, build = [], model_loader.Router
+
+    def slowly(*arguments, **options):
+        built.append(pipeline.cluster.now)
+        pipeline.cluster.now += 1
+        return build(*arguments, **options)
+
+    monkeypatch.setattr(model_loader, "Router", slowly)
+    for number in range(40):
+        pipeline.send("items", item_id=f"n{number}", active=True, attributes={"genre": "jazz"})
+        pipeline.run(0.5)
+    pipeline.run(10)
+
+    assert min(later - earlier for earlier, later in pairwise(built)) == 1 + 5
+    assert len(answer(pipeline, surface="jazz", size=50)["items"]) == 2 + 40

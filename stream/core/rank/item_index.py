@@ -1,11 +1,15 @@
 """Finds the items that meet a rule's conditions, and the groups that `max_per` caps."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import repeat
+from math import nan
 from typing import NamedTuple
 
 import numpy as np
 
-from stream.batch import Bools, Floats
+from stream.batch import Bools, Floats, Ints
 from stream.diversity.caps import UNLIMITED, Caps
 from stream.events import Attributes, AttributeValue
 from stream.rules import Bounds, Condition, Value
@@ -13,49 +17,106 @@ from stream.rules import Bounds, Condition, Value
 ITEM_ID = "item_id"  # which a rule may name as if it were an attribute
 
 
-class _Attribute(NamedTuple):
-    """One attribute of all items."""
+class _Postings(NamedTuple):
+    """One attribute's values, in the order of their hashes. A list has an entry for each."""
 
-    items: dict[str, list[int]]  # by value, as text
-    numbers: Floats  # (items,); NaN where it is not a number
+    hashes: Ints  # of the value as text; Python's own will do, as none outlives the process
+    numbers: Floats  # NaN where it is not a number
+    rows: Ints  # the item's place in the catalogue
+
+
+_NO_POSTINGS = _Postings(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int32))
+
+
+class AttributeIndex:
+    """An inverted index of a catalogue's attributes, each built when a rule first names it."""
+
+    def __init__(self, attributes: Mapping[str, Attributes | None]) -> None:
+        self.item_ids, self._described = list(attributes), list(attributes.values())
+        self._built: dict[str, _Postings] = {}
+
+    @cached_property
+    def names(self) -> set[str]:
+        return set[str]().union(*filter(None, self._described))
+
+    def postings(self, name: str) -> _Postings:
+        if name not in self.names:  # so that names which requests make up cost no time or memory
+            return _NO_POSTINGS
+        if name not in self._built:
+            described = enumerate(self._described)
+            values = [(row, own[name]) for row, own in described if own and name in own]
+            self._built[name] = _merged(_NO_POSTINGS, values)
+        return self._built[name]
+
+    def updated(self, attributes: Mapping[str, Attributes | None]) -> "AttributeIndex":
+        """Return the index of a changed catalogue, with every attribute built.
+
+        Only the items whose attributes are another object than before are read.
+        """
+        new = AttributeIndex(attributes)
+        rows = {item_id: row for row, item_id in enumerate(new.item_ids)}
+        same = (
+            rows.get(item_id, -1) if attributes.get(item_id) is own else -1
+            for item_id, own in zip(self.item_ids, self._described, strict=True)
+        )
+        moved, is_fresh = np.fromiter(same, np.int32), np.ones(len(rows), bool)
+        is_fresh[moved[moved >= 0]] = False
+        added = defaultdict(list)
+        for row in np.flatnonzero(is_fresh).tolist():
+            for name, value in (new._described[row] or {}).items():
+                added[name].append((row, value))
+        for name in self.names | added.keys():
+            hashes, numbers, before = self.postings(name)
+            kept = (after := moved[before]) >= 0
+            if kept.any() or added[name]:
+                unchanged = _Postings(hashes[kept], numbers[kept], after[kept])
+                new._built[name] = _merged(unchanged, added[name])
+        new.names = set(new._built)
+        return new
+
+
+# A service that follows a catalogue gives its index, so that no request waits for one to be built.
+ItemAttributes = Mapping[str, Attributes | None] | AttributeIndex
 
 
 class ItemIndex:
-    """An inverted index of the items' attributes, each built when a rule first names it."""
+    """Applies rules to numbered items. Attributes of any other item are passed over."""
 
-    def __init__(
-        self, item_ids: Sequence[str], attributes: Mapping[str, Attributes | None]
-    ) -> None:
-        self._item_ids, self._attributes = item_ids, attributes
-        self._built: dict[str, _Attribute] = {}
-        self._names: set[str] | None = None
+    def __init__(self, numbers: Mapping[str, int], attributes: ItemAttributes) -> None:
+        index = attributes if isinstance(attributes, AttributeIndex) else AttributeIndex(attributes)
+        self._numbers, self._index, self._count = numbers, index, len(numbers)
+        # By row of the catalogue. An item with no number gets the one past the last.
+        self._items = np.fromiter(map(numbers.get, index.item_ids, repeat(self._count)), np.int32)
 
     def meeting(self, where: Mapping[str, Condition]) -> Bools:
         """Return which items meet every condition. A missing attribute meets only `not`."""
-        met = np.ones(len(self._item_ids), bool)
+        met = np.ones(self._count, bool)
         for name, condition in where.items():
-            attribute = self._attribute(name)
             if not isinstance(condition, Bounds):
-                met &= _any_of(attribute, condition)
+                met &= self._any_of(name, condition)
                 continue
+            _, numbers, rows = self._postings(name)
             if condition.min is not None:
-                met &= attribute.numbers >= condition.min
+                met &= self._mask(self._items[rows[numbers >= condition.min]])
             if condition.max is not None:
-                met &= attribute.numbers <= condition.max
+                met &= self._mask(self._items[rows[numbers <= condition.max]])
             if condition.excluded is not None:
-                met &= ~_any_of(attribute, condition.excluded)
+                met &= ~self._any_of(name, condition.excluded)
         return met
 
     def caps(self, max_per: Mapping[str, int]) -> Caps:
         """Make a group of each value that more items have than a list may hold."""
         limits = [UNLIMITED]
-        of_items: list[tuple[int, ...]] = [()] * len(self._item_ids)
+        of_items: list[tuple[int, ...]] = [()] * self._count
         for name, limit in max_per.items():
-            for items in self._attribute(name).items.values():
-                if len(items) > limit:
-                    for item in items:
-                        of_items[item] += (len(limits),)
-                    limits.append(limit)
+            hashes, _, rows = self._postings(name)
+            numbered = (items := self._items[rows]) < self._count
+            _, starts, counts = np.unique(hashes[numbered], return_index=True, return_counts=True)
+            items, over = items[numbered], counts > limit
+            for start, count in zip(starts[over], counts[over], strict=True):
+                for item in items[start : start + count].tolist():
+                    of_items[item] += (len(limits),)
+                limits.append(limit)
         numbers: dict[tuple[int, ...], int] = {(): 0}
         classes = [numbers.setdefault(groups, len(numbers)) for groups in of_items]
         table = np.zeros((len(numbers), max(map(len, numbers))), np.int32)
@@ -65,32 +126,41 @@ class ItemIndex:
 
     def has(self, name: str) -> bool:
         """Whether any item has this attribute."""
-        if self._names is None:
-            self._names = {ITEM_ID}.union(*filter(None, self._attributes.values()))
-        return name in self._names
+        return name == ITEM_ID or name in self._index.names
 
-    def _attribute(self, name: str) -> _Attribute:
-        if name in self._built:
-            return self._built[name]
-        found = _Attribute({}, np.full(len(self._item_ids), np.nan))
-        if self.has(name):  # so that names which requests make up cost no time or memory
-            for item, item_id in enumerate(self._item_ids):
-                value = (
-                    item_id if name == ITEM_ID else (self._attributes.get(item_id) or {}).get(name)
-                )
-                if isinstance(value, int | float) and not isinstance(value, bool):
-                    found.numbers[item] = value
-                for text in _texts(value):
-                    found.items.setdefault(text, []).append(item)
-            self._built[name] = found
-        return found
+    def _postings(self, name: str) -> _Postings:
+        return _NO_POSTINGS if name == ITEM_ID else self._index.postings(name)
+
+    def _any_of(self, name: str, values: Value | list[Value]) -> Bools:
+        if name == ITEM_ID:
+            return self._mask([self._numbers.get(text, self._count) for text in _texts(values)])
+        hashes, _, rows = self._postings(name)
+        wanted = np.fromiter(map(hash, _texts(values)), np.int64)
+        starts, ends = hashes.searchsorted(wanted), hashes.searchsorted(wanted, "right")
+        runs = [rows[start:end] for start, end in zip(starts, ends, strict=True) if start < end]
+        return self._mask(self._items[np.concatenate(runs)] if runs else [])
+
+    def _mask(self, items: Ints | list[int]) -> Bools:
+        found = np.zeros(self._count + 1, bool)
+        found[items] = True
+        return found[:-1]
 
 
-def _any_of(attribute: _Attribute, values: Value | list[Value]) -> Bools:
-    found = np.zeros(len(attribute.numbers), bool)
-    for text in _texts(values):
-        found[attribute.items.get(text, [])] = True
-    return found
+def _merged(postings: _Postings, values: Sequence[tuple[int, AttributeValue]]) -> _Postings:
+    """Return the postings together with those of some rows' values."""
+    if not values:
+        return postings
+    hashes, numbers, rows = [], [], []
+    for row, value in values:
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        for text in _texts(value):
+            hashes.append(hash(text))
+            numbers.append(value if is_number else nan)
+            rows.append(row)
+    added = zip(postings, (hashes, numbers, rows), strict=True)
+    whole = [np.concatenate([old, np.array(new, old.dtype)]) for old, new in added]
+    order = np.argsort(whole[0], kind="stable")  # which is quick where most are in order
+    return _Postings(*(each[order] for each in whole))
 
 
 def _texts(value: AttributeValue | list[Value]) -> Iterable[str]:

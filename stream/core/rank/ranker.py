@@ -1,6 +1,6 @@
 """Puts carousels together: pins, a draw for each request, xQuAD, trials and the control share."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
 from itertools import chain
 from typing import Self
@@ -15,7 +15,7 @@ from stream.core.rank.batches import Ranked, RequestBatch
 from stream.core.rank.chunks import Chunk, Chunker
 from stream.core.rank.explaining import reasons
 from stream.core.rank.exploring import fill_at_random, reserve_trials, try_new_items
-from stream.core.rank.item_index import ItemIndex
+from stream.core.rank.item_index import ItemAttributes, ItemIndex
 from stream.core.rank.plans import Planner
 from stream.core.rank.pool import Pool, subset
 from stream.core.rank.random_lists import random_lists
@@ -23,7 +23,6 @@ from stream.core.rank.tiles import top_k_of_tiles
 from stream.core.rank.top_k import top_k
 from stream.diversity import Budget, xquad
 from stream.diversity.caps import Frame, close_up, complete
-from stream.events import Attributes
 from stream.policies.protocol import Scorer, Scores
 
 _CHUNK_SCORES = 256 * 1024  # scores made at a time, so that they are still in cache when drawn
@@ -50,7 +49,7 @@ class Ranker:
         rng: np.random.Generator,
         active: Collection[str] | None = None,
         budget: Budget | None = None,
-        attributes: Mapping[str, Attributes | None] | None = None,
+        attributes: ItemAttributes | None = None,
     ) -> None:
         self._model, self._rng = model, rng
         learned = list(model.item_ids) if model else []
@@ -60,7 +59,7 @@ class Ranker:
         self.active[[self.numbers[i] for i in (learned if active is None else active)]] = True
         self.scorer: Scorer | None = None
         self.tail: Bools = np.ones(len(self.item_ids), bool)
-        self._index = ItemIndex(self.item_ids, attributes or {})
+        self._index = ItemIndex(self.numbers, attributes or {})
         self._worth: Floats | None = None
         trial: Floats = np.zeros(0)
         if model:

@@ -4,7 +4,7 @@ The ranker service, `Recommender`, `simulate` and `replay` all rank through this
 """
 
 from array import array
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import NamedTuple, Self
@@ -22,6 +22,7 @@ from stream.core.observation import on_surface, pack
 from stream.core.profiles import Profiles
 from stream.core.rank.batches import Ranked, RequestBatch
 from stream.core.rank.explaining import Person, weigh
+from stream.core.rank.item_index import ItemAttributes
 from stream.core.rank.pool import subset
 from stream.core.rank.propensities import add_propensities
 from stream.core.rank.ranker import Ranker
@@ -56,7 +57,7 @@ class Responder:
         version: int = 0,
         features: FeatureSource | None = None,
         budget: Budget | None = None,
-        attributes: Mapping[str, Attributes | None] | None = None,
+        attributes: ItemAttributes | None = None,
     ) -> None:
         self.ranker = Ranker(model, settings, rng, active, budget, attributes)
         self._ids = np.array([*self.ranker.item_ids, None], object)  # the last is EMPTY's

@@ -13,10 +13,11 @@ from stream.core.features import FeatureSource
 from stream.core.model import Model
 from stream.core.profiles import Profiles
 from stream.core.rank.arms import assign
+from stream.core.rank.item_index import ItemAttributes
 from stream.core.rank.responder import Answers, Responder
 from stream.diversity import Budget
 from stream.errors import BadMessage
-from stream.events import Attributes, Request, Response
+from stream.events import Request, Response
 from stream.rules import Rules
 
 
@@ -58,7 +59,7 @@ class Router:
         settings: Settings,
         models: Mapping[str, Model],
         active: Collection[str],
-        attributes: Mapping[str, Attributes | None],
+        attributes: ItemAttributes,
         profiles: Profiles,
         rng: np.random.Generator,
         *,

@@ -8,6 +8,7 @@ import numpy as np
 from stream.core.catalogue import Listing
 from stream.core.profiles import Profiles
 from stream.core.rank import Router
+from stream.core.rank.item_index import AttributeIndex
 from stream.core.rank.router import Route
 from stream.diversity import Budget
 from stream.errors import CarouselError
@@ -24,9 +25,12 @@ from stream.wire import profiles, snapshots
 
 log = logging.getLogger(__name__)
 
+# A router costs by the whole catalogue, so changes gather for this many times what the last took.
+_REST = 5
+
 
 class ModelLoader:
-    """Follows those topics, and swaps in a new `router` at each change, never half of one."""
+    """Follows those topics, and swaps in a new `router` after changes, never half of one."""
 
     def __init__(self, context: Context, metrics: RankerMetrics) -> None:
         self._settings = settings = context.settings
@@ -42,6 +46,9 @@ class ModelLoader:
         self._rng = np.random.default_rng()
         self._features = feature_source(settings, metrics.bad_features)
         self._listing = Listing()
+        self._index, self._indexed = AttributeIndex({}), True
+        self._changed = False  # since the router was built
+        self._resting = (0.0, 0.0)  # from and until when no other is built
         self._edited: dict[str, Rules] = {}
         self._budgets: dict[Route, Budget] = {}
         self._assembler = snapshots.Assembler()
@@ -61,13 +68,17 @@ class ModelLoader:
         )
 
     def follow(self, timeout: float) -> None:
-        """Read what has come within the timeout, and swap the router if that changed anything."""
-        if self._read(self.reader.poll(timeout)):
+        """Read what has come within the timeout, and swap the router if that is due."""
+        self._changed |= self._read(self.reader.poll(timeout))
+        (since, until), started = self._resting, self._clock()
+        if self._changed and not since <= started < until:
             try:
                 self._swap(self._assembler.newest)
             except CarouselError as error:  # its policy is not installed here
                 self._pass_over("the newest snapshot", error)
                 self._swap(self._served)
+            now = self._clock()
+            self._changed, self._resting = False, (now, now + _REST * (now - started))
 
     def _read(self, records: Iterable[Record]) -> bool:
         """Apply records. Return whether the catalogue, the rules or the model changed."""
@@ -78,8 +89,10 @@ class ModelLoader:
                 if role == "items":
                     item = read_item(record)  # the updater dead-letters a bad one
                     changed |= item.active != (item.item_id in listing.active)
-                    changed |= item.attributes not in (None, listing.attributes.get(item.item_id))
-                    listing.set_active(item.item_id, item.active, item.attributes)
+                    same = item.attributes in (None, listing.attributes.get(item.item_id))
+                    self._indexed &= same and item.item_id in listing.attributes
+                    listing.set_active(item.item_id, item.active, None if same else item.attributes)
+                    changed |= not same
                 elif role == "rules":
                     rules.apply(record, self._edited)
                     changed = True
@@ -106,11 +119,13 @@ class ModelLoader:
 
     def _swap(self, snapshot: snapshots.Snapshot | None) -> None:
         listing = self._listing
+        if not self._indexed:
+            self._index, self._indexed = self._index.updated(listing.attributes), True
         self.router = Router(
             self._settings,
             snapshot.models if snapshot else {},
             listing.active,
-            dict(listing.attributes),  # which it reads later, on another thread
+            self._index,
             self.profiles,
             self._rng,
             version=snapshot.version if snapshot else 0,
