@@ -33,6 +33,10 @@ class HttpSettings(Section, frozen=True):
         float,
         Meta(ge=0.1, le=60, extra=DURATION, description="How long an event may wait for Kafka."),
     ] = 3
+    idle_timeout: Annotated[
+        float,
+        Meta(ge=1, extra=DURATION, description="How long an idle connection is kept open."),
+    ] = 75
 
     def __repr__(self) -> str:
         return f"HttpSettings(address={self.address!r}, origins={self.origins!r})"

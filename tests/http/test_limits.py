@@ -2,6 +2,8 @@
 
 import asyncio
 import select
+import shutil
+import subprocess
 import sys
 from contextlib import ExitStack
 
@@ -19,9 +21,27 @@ from stream.services.ranker.http.metrics import HttpMetrics
 from stream.services.ranker.http.route import Role, Route
 from stream.services.ranker.http.server import serving
 from tests.http.api import SECRET, Api, answer_on, head
+from tests.needs import missing
 from tests.waiting import free_ports, wait_for
 
 LIMIT = 100_000
+OFFER = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
+JAVA = """
+import java.net.URI;
+import java.net.http.*;
+
+class Post {
+    public static void main(String[] given) throws Exception {
+        var client = HttpClient.newHttpClient();
+        for (var body : new String[] {"first", "x".repeat(90_000)}) {
+            var request = HttpRequest.newBuilder(URI.create(given[0]))
+                .header("Authorization", given[1]).POST(HttpRequest.BodyPublishers.ofString(body));
+            var answer = client.send(request.build(), HttpResponse.BodyHandlers.ofString());
+            System.out.println(answer.body());
+        }
+    }
+}
+"""
 
 
 async def echo(call):
@@ -61,6 +81,51 @@ def test_body_past_the_limit_is_refused_before_it_has_all_been_sent(serve):
         with api.connect(sent) as connection:
             assert answer_on(connection).refusal == (413, "oversized")
     assert len(api.call("POST", "/v1/rank", b"x" * LIMIT).body) == LIMIT
+
+
+def output(program, *arguments):
+    if not shutil.which(program):
+        missing(program)
+    return subprocess.run([program, *arguments], capture_output=True, text=True, timeout=120).stdout
+
+
+def test_java_s_default_client_can_send_a_body(serve, tmp_path):
+    (source := tmp_path / "Post.java").write_text(JAVA)
+
+    printed = output("java", source, f"{serve().url}/v1/rank", f"Bearer {SECRET}")
+
+    assert printed.split() == ["first", "x" * 90_000]
+
+
+@pytest.mark.parametrize("header", ["A: b", "Transfer-Encoding: chunked", "Expect: 100-continue"])
+def test_curl_can_send_a_body_while_it_offers_http_2(serve, header):
+    url, headers = f"{serve().url}/v1/rank", ["-H", header, "-H", f"Authorization: Bearer {SECRET}"]
+
+    assert output("curl", "--noproxy", "*", "--http2", *headers, "-d", "ab", url, url) == "abab"
+
+
+def test_body_after_an_offer_to_upgrade_is_never_read_as_a_request(serve):
+    inner = b"GET /fail HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    offering = head(length=len(inner))[:-2] + OFFER
+    sent = offering + b"\r\n" + inner + offering + b"Connection: close\r\n\r\n" + inner
+
+    with serve().connect(sent) as connection:
+        answers = connection.makefile("rb").read()
+
+    assert (answers.count(b"HTTP/1.1 "), answers.count(b" 200 "), answers.count(inner)) == (2, 2, 2)
+
+
+def test_tunnel_is_refused(serve):
+    api = serve()
+    with api.connect(b"CONNECT 127.0.0.1:%d HTTP/1.1\r\n\r\n" % api.port) as connection:
+        assert answer_on(connection).refusal == (400, "malformed")
+
+
+def test_idle_connection_is_closed_after_its_setting(serve):
+    with serve(idle_timeout=1).connect(head(length=1) + b"a") as connection:
+        connection.settimeout(60)  # less than the default would take
+
+        assert (answer_on(connection).body, connection.recv(1)) == (b"a", b"")
 
 
 def test_endless_headers_are_refused(serve):

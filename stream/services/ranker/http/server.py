@@ -1,4 +1,7 @@
-"""Runs an ASGI application under uvicorn on a thread, with the limits that uvicorn lacks."""
+"""Runs an ASGI application under uvicorn on a thread, with the limits that uvicorn lacks.
+
+It extends a class that is internal to uvicorn, so pyproject.toml bounds that from above.
+"""
 
 import asyncio
 import logging
@@ -8,10 +11,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from http import HTTPStatus
+from math import ceil
 from threading import Thread
 from time import monotonic
 from typing import Any, cast
 
+import httptools
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -25,8 +30,8 @@ log = logging.getLogger(__name__)
 
 _HEAD_BYTES = 64 * 1024
 _MOST_PIPELINED = 64
-_IDLE_S = 75  # longer than a load balancer's usual minute, so that it is the one to hang up
 _LINGER_S = 0.5  # after a refusal; closing on unread bytes would reset the connection and lose it
+_ANSWER_S = 75  # more than any answer takes, with `http.kafka_timeout` at its most
 _STOP_S = 5
 # Another thread that computes, as in a snapshot swap, keeps Python's lock this long after each of
 # the server's system calls. The default is 5 ms.
@@ -60,7 +65,7 @@ def serving(
         access_log=False,  # an address may hold the public key
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=_IDLE_S,
+        timeout_keep_alive=ceil(settings.idle_timeout),
         timeout_graceful_shutdown=_STOP_S,
     )
     server = uvicorn.Server(config)
@@ -100,7 +105,9 @@ class _BoundedConnection(HttpToolsProtocol):
         if self._refused:
             return
         self._head_bytes += len(data)  # until a body or the end of a request sets it back
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        while data and len(self.pipeline) <= _MOST_PIPELINED:
+            data = self._parse(data)
         if self._head_bytes > _HEAD_BYTES:
             self._refuse(Refusal(431, "oversized", f"The headers are past {_HEAD_BYTES:,} bytes."))
         elif len(self.pipeline) > _MOST_PIPELINED:
@@ -111,25 +118,48 @@ class _BoundedConnection(HttpToolsProtocol):
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        self._in_body = True
-        super().on_headers_complete()
+        if not self.parser.should_upgrade():
+            self._in_body = True
+            super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
         super().on_body(body)
 
     def on_message_complete(self) -> None:
+        if not self._in_body:  # an offer to upgrade, which `_parse` reads again
+            return
         self._since, self._head_bytes = monotonic(), 0
         self._arriving, self._in_body, self._used = False, False, True
         super().on_message_complete()
 
-    def send_400_response(self, msg: str) -> None:
+    def _parse(self, data: bytes) -> bytes:
+        """Feed the parser, and return what must be fed again.
+
+        It stops before the body of a request that offers another protocol, as those of Java and
+        `curl --http2` do. The offer is declined by reading the request anew without it.
+        """
+        try:
+            self.parser.feed_data(data)
+            return b""
+        except httptools.HttpParserError:
+            pass
+        except httptools.HttpParserUpgrade as offer:
+            method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+            if method != b"CONNECT":
+                self.parser = httptools.HttpRequestParser(self)
+                self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's
+                first = b"%s %s HTTP/%s" % (method, self.url, version)
+                kept = (b"%s: %s" % header for header in self.headers if header[0] != b"upgrade")
+                return b"\r\n".join([first, *kept, b"", data[offer.args[0] :]])
         self._refuse(Refusal(400, "malformed", "This is not an HTTP/1.1 request."))
+        return b""
 
     def _check_time(self) -> None:
         timeout = self._settings.read_timeout
         # uvicorn closes an idle connection before this, unless its caller reads no answers.
-        allowed = 2 * _IDLE_S if self._used and not self._arriving else timeout
+        is_idle = self._used and not self._arriving
+        allowed = self._settings.idle_timeout + _ANSWER_S if is_idle else timeout
         if (left := self._since + allowed - monotonic()) > 0:
             self._timer = self.loop.call_later(min(left, timeout), self._check_time)
         elif self._arriving:
