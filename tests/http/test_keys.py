@@ -217,6 +217,24 @@ def test_only_pages_of_listed_origins_and_of_its_own_may_call(api, site):
             assert answer.headers["access-control-allow-origin"] == origin
 
 
+def test_own_page_may_call_through_a_proxy_that_changes_the_host_and_asks_for_a_login(api):
+    headers = {"Origin": "https://own.example", "Authorization": "Basic dTpw"}
+
+    statuses = [
+        api.call("POST", f"/v1/rank?key={PUBLIC}", {}, None, **headers, **{"Sec-Fetch-Site": site})
+        for site in ("same-origin", "same-site", "cross-site")
+    ]
+
+    assert [answer.status for answer in statuses] == [200, 403, 403]
+
+
+def test_only_the_script_may_be_cached_and_each_origin_has_its_own_copy(api):
+    script = api.call("GET", "/carousel.js", key=None).headers
+
+    assert (script["cache-control"], script["vary"]) == ("public, max-age=3600", "origin")
+    assert "cache-control" not in api.call("GET", "/readyz", key=None).headers
+
+
 def test_with_no_key_all_is_allowed_but_only_under_a_name_of_loopback():
     access = Access(HttpSettings(address="[::1]:8080"))
 

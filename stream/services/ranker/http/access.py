@@ -31,28 +31,34 @@ class Access:
         self._secret, self._public = settings.secret_key.encode(), settings.public_key.encode()
         self._origins = {_origin(origin).encode() for origin in settings.origins}
 
-    def check_origin(self, origin: bytes | None, host: bytes) -> None:
-        """Refuse a page of another site. A beacon has no preflight that would stop it."""
+    def check_origin(self, origin: bytes | None, host: bytes, site: bytes | None = None) -> None:
+        """Refuse a page of another site. A beacon has no preflight that would stop it.
+
+        `site` is the browser's `Sec-Fetch-Site`, which holds even where a proxy changes `Host`.
+        """
         if not self._secret and not _names_loopback(host):
             # Any site can point a name of its own at loopback, and so become the same origin.
             raise Refusal(403, "forbidden", "With no key set, call this ranker as localhost.")
         if origin is None or origin in self._origins or b"*" in self._origins:
             return
-        if origin.partition(b"://")[2] != host:
-            raise Refusal(403, "forbidden_origin", "http.origins does not list this page's origin.")
+        if site != b"same-origin" and origin.partition(b"://")[2] != host:
+            raise Refusal(
+                403,
+                "forbidden_origin",
+                "http.origins does not list this page's origin. If that is the API's own, make "
+                "your proxy pass the Host header on.",
+            )
 
     def role(self, needed: Role, authorization: bytes | None, query: bytes) -> Role:
         """Return the caller's role, or refuse one that is less than `needed`."""
         if not self._secret:
             return Role.SECRET
-        if authorization is not None:
-            scheme, _, key = authorization.partition(b" ")
-            key = key.strip() if scheme.lower() == b"bearer" else b""
-            if compare_digest(key, self._secret):
-                return Role.SECRET
-        else:  # proxies log addresses, so the secret key must not work in one
-            key = parse_qs(query.decode("latin-1")).get("key", [""])[0].encode()
-        if not (self._public and compare_digest(key, self._public)):
+        scheme, _, key = (authorization or b"").partition(b" ")
+        key = key.strip() if scheme.lower() == b"bearer" else b""
+        if compare_digest(key, self._secret):
+            return Role.SECRET
+        # The header may be a site's own login. Proxies log addresses, so no secret works in one.
+        if not self._is_public(key) and not self._is_public(_key_in(query)):
             raise Refusal(
                 401,
                 "unauthorized",
@@ -61,6 +67,13 @@ class Access:
         if needed > Role.PUBLIC:
             raise Refusal(403, "forbidden", "This route needs the secret key.")
         return Role.PUBLIC
+
+    def _is_public(self, key: bytes) -> bool:
+        return bool(self._public) and compare_digest(key, self._public)
+
+
+def _key_in(query: bytes) -> bytes:
+    return parse_qs(query.decode("latin-1")).get("key", [""])[0].encode()
 
 
 def _check_keys(settings: HttpSettings) -> None:

@@ -65,7 +65,14 @@ class Api:
             _storing("DELETE", _RULES, Role.SECRET, self.reset_rules),
             _storing("DELETE", "/v1/users/{id}", Role.SECRET, self.delete_user),
             Route("GET", "/openapi.json", Role.ANYONE, self.describe, gives=dict),
-            Route("GET", "/carousel.js", Role.ANYONE, self.script, media_type="text/javascript"),
+            Route(
+                "GET",
+                "/carousel.js",
+                Role.ANYONE,
+                self.script,
+                media_type="text/javascript",
+                cached=True,
+            ),
             Route("GET", "/healthz", Role.ANYONE, self.health, media_type="text/plain"),
             Route(
                 "GET",

@@ -22,6 +22,8 @@ Headers = list[tuple[bytes, bytes]]
 MOST_BODY_BYTES = 32 * 2**20  # of all requests in progress
 # Once those are taken, ordinary requests are still served: connections bound their memory.
 _SMALL_BODY = 16 * 1024
+_CACHED = [(b"cache-control", b"public, max-age=3600")]
+_BY_ORIGIN = (b"vary", b"origin")
 _PREFLIGHT = [
     (b"access-control-allow-headers", b"authorization, content-type"),
     (b"access-control-max-age", b"7200"),
@@ -58,7 +60,7 @@ class App:
         headers: Headers = []
         try:
             origin = given.get(b"origin")
-            self._access.check_origin(origin, given.get(b"host", b""))
+            self._access.check_origin(origin, given.get(b"host", b""), given.get(b"sec-fetch-site"))
             if origin is not None:
                 headers += _for_page(origin)
             methods, parameters = self._find(scope["raw_path"])
@@ -66,6 +68,8 @@ class App:
                 label = route.path
                 body = await self._call(route, parameters, scope, given, receive)
                 status, media_type = route.status, route.media_type
+                if route.cached:
+                    headers += _CACHED if origin is not None else [*_CACHED, _BY_ORIGIN]
             else:
                 headers.append((b"allow", ", ".join([*methods, "OPTIONS"]).encode()))
                 if scope["method"] != "OPTIONS":
@@ -143,7 +147,7 @@ def _for_page(origin: bytes) -> Headers:
     return [
         (b"access-control-allow-origin", origin),
         (b"access-control-expose-headers", b"retry-after"),
-        (b"vary", b"origin"),
+        _BY_ORIGIN,
     ]
 
 

@@ -41,6 +41,7 @@ class Route:
     gives: object = str  # that of the answer's
     status: int = 200
     media_type: str = JSON
+    cached: bool = False  # whether browsers and proxies may keep the answer for an hour
     most_bytes: int = limits.MESSAGE_BYTES
     refusals: tuple[int, ...] = ()  # statuses of its own, besides those for keys and bodies
 
