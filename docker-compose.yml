@@ -132,10 +132,10 @@ services:
 
   ranker:
     <<: *service
-    # A secret key in .env turns the HTTP API on. Each replica then takes a port of the range;
-    # without a key it takes any free one, on which nothing answers.
+    # A secret key in .env turns the HTTP API on. Without one, each replica takes any free port,
+    # on which nothing answers. Docker takes another port of a range at each start.
     command: ranker ${CAROUSEL_HTTP_SECRET_KEY:+--http 0.0.0.0:8080}
-    ports: ["127.0.0.1:${CAROUSEL_HTTP_SECRET_KEY:+8080-8089}:8080"]
+    ports: ["127.0.0.1:${CAROUSEL_HTTP_SECRET_KEY:+${RANKER_PORTS:-8080}}:8080"]
     env_file: [deploy/defaults.env, deploy/settings.env, deploy/http.env]
 
   prometheus:

@@ -156,7 +156,7 @@ def test_every_service_of_ours_can_be_scaled_and_is_looked_up_by_prometheus(ever
         assert settings(service).service.port == lookup["port"]
 
 
-def test_secret_key_turns_http_on_for_rankers_alone_on_a_range_of_loopback_ports(everything):
+def test_secret_key_turns_http_on_for_rankers_alone_on_a_fixed_loopback_port(everything):
     keys = {"CAROUSEL_HTTP_SECRET_KEY": "s" * 16, "CAROUSEL_HTTP_PUBLIC_KEY": "p" * 16}
 
     for files in ((), EXISTING):
@@ -166,10 +166,12 @@ def test_secret_key_turns_http_on_for_rankers_alone_on_a_range_of_loopback_ports
         assert ranker["command"] == ["ranker", "--http", "0.0.0.0:8080"]
         assert [
             (port["host_ip"], port["published"], port["target"]) for port in ranker["ports"]
-        ] == [("127.0.0.1", "8080-8089", 8080)]
+        ] == [("127.0.0.1", "8080", 8080)]
         assert keys.items() <= ranker["environment"].items()
         assert "s" * 16 not in str(found)
     assert everything["ranker"]["command"] == ["ranker"]
+    (port,) = services(**keys, RANKER_PORTS="8080-8089")["ranker"]["ports"]
+    assert port["published"] == "8080-8089"
 
 
 def test_override_points_every_service_at_an_existing_cluster(everything):
