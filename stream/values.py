@@ -25,6 +25,8 @@ def as_ids(values: Iterable[Id]) -> list[Any]:
         raise TypeError(f"expected a list of ids, not the one string {values!r}")
     if _is_frame(values):
         raise TypeError('expected a list of ids, such as frame["item_id"], not a whole table')
+    if str(getattr(values, "dtype", "")).startswith("bool"):
+        raise TypeError("expected a list of ids, not a mask of booleans")
     return [_as_id(value) for value in values]
 
 

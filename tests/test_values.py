@@ -68,6 +68,11 @@ def test_a_frame_is_not_read_as_the_names_of_its_columns(field):
         messages(Request, Frame(), "requests")
 
 
+def test_a_mask_is_not_read_as_the_ids_true_and_false():
+    with pytest.raises(CarouselError, match=r"exclude: .*not a mask"):
+        one(Request, request_id="r", exclude=np.arange(3) > 1)
+
+
 def test_settings_take_numpys_values_at_any_depth():
     home = {"size": np.int64(2), "rules": {"filter": {"price": {"max": np.float32(2.5)}}}}
     flat = {"policy.exploration": np.float64(0.25), "xquad.scale": np.False_}
