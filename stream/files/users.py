@@ -1,6 +1,6 @@
 """The files that describe users and items."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from sys import intern
@@ -17,6 +17,8 @@ from stream.files.cells import FEATURE, FLAG, ID, NUMBER, TEXT, Kind
 from stream.files.paths import Paths
 from stream.files.table import PLAIN, Batch, Reading, Table, check_columns
 from stream.values import message
+
+_TYPES: dict[type, str] = {str: "text", bool: "text", list: "list"}
 
 
 @dataclass(frozen=True)
@@ -147,7 +149,8 @@ def read_items(
     check_count(table, len(items.rows))
     table.warn_of_twins("items", items.rows)
     rows = [(name, row.active is not False, row.attributes) for name, row in items.rows.items()]
-    return ItemTable(rows, further.types, items.notes + _left_out(table, further, [*columns]))
+    types = further.types | (_types(items.rows.values()) if "attributes" in columns else {})
+    return ItemTable(rows, types, items.notes + _left_out(table, further, [*columns]))
 
 
 class _Row(NamedTuple):
@@ -217,6 +220,16 @@ def _with_own_attributes(
             raise CarouselError(f"{table.place(line)}: attributes: {error.detail}.") from None
         rows.append(others if read is None else (others or {}) | read)
     return rows
+
+
+def _types(rows: Iterable[_Row]) -> dict[str, str]:
+    """Name the types that each attribute has, since in a message "9.50" is text."""
+    found: dict[str, set[str]] = {}
+    for row in rows:
+        for name, value in (row.attributes or {}).items():
+            if value is not None:
+                found.setdefault(name, set()).add(_TYPES.get(type(value), "number"))
+    return {name: " and ".join(sorted(kinds)) for name, kinds in found.items()}
 
 
 def note_lines(table: Table, batch: Batch, noun: str, lines: dict[str, int]) -> None:

@@ -92,6 +92,15 @@ def test_item_messages_keep_their_attributes_and_types(saved):
         described(saved('{"item_id": "a", "attributes": {"size": {"eu": 38}}}'))
 
 
+def test_the_types_in_item_messages_are_named_so_that_a_quoted_number_shows(saved):
+    own = [{"price": 9.5, "year": 1999, "tags": ["a"]}, {"price": "4.50", "genre": "soul"}]
+    lines = (json.dumps({"item_id": f"i{n}", "attributes": each}) for n, each in enumerate(own))
+
+    types = read_items(saved("\n".join(lines))).types
+
+    assert types == {"price": "number and text", "year": "number", "tags": "list", "genre": "text"}
+
+
 @pytest.mark.parametrize(
     ("labels", "brand"), [('{"brand": "A"}', "A"), ('[{"brand": "A"}]', ["A"])]
 )
