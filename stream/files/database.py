@@ -60,14 +60,16 @@ def only(path: Path) -> str:
 
 
 @contextmanager
-def scratch(contents: Iterable[bytes]) -> Iterator[str]:
+def scratch(contents: Iterable[bytes], *subfolders: str) -> Iterator[str]:
     """Write a temporary file for DuckDB to read, and yield its name as an SQL constant."""
     with TemporaryDirectory(prefix="carousel-") as folder:
+        path = Path(folder, *subfolders, "part")
         try:
-            with Path(folder, "part").open("wb") as file:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
                 file.writelines(contents)
         except OSError as error:
             raise CarouselError(
                 f"Could not write in {folder}: {error.strerror}. Set TMPDIR to a folder with room."
             ) from None
-        yield only(Path(folder, "part"))
+        yield only(path)

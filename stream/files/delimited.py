@@ -148,7 +148,7 @@ def escape_stray_quotes(lines: list[str], tabs: int) -> list[str]:
 
     Every line must have just these `tabs`, or a quoted cell may truly hold a tab or a line end.
     """
-    if any(line.count("\t") != tabs for line in lines):
+    if any(line and line.count("\t") != tabs for line in lines):
         return lines
     if lines and re.search(r'\t"[^"\t]*$', lines[-1]):  # the file may have been cut off
         return lines

@@ -1,8 +1,10 @@
 """Parquet files, and the result of a user's own query, which is kept as one."""
 
+import re
 import shutil
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from itertools import accumulate, pairwise
 from pathlib import Path
 from tempfile import mkdtemp
@@ -10,12 +12,13 @@ from tempfile import mkdtemp
 import duckdb
 
 from stream.errors import CarouselError
-from stream.files.database import Database, database, literal, only
+from stream.files.database import Database, database, literal, only, scratch
 from stream.files.delimited import escape_stray_quotes
 from stream.files.records import is_json
-from stream.files.text import OnBad, OnRead, TextFile, ignore
+from stream.files.text import OnBad, OnRead, TextFile, ignore, refuse
 
 _CELLS = 4_000_000  # read at a time
+_SINGLE_QUOTED = re.compile(r"(^|[,;|\t])'[^'\n]*'([,;|\t]|$)", re.M)
 _JSON = "sample_size = -1, map_inference_threshold = -1, field_appearance_threshold = 0"
 
 
@@ -59,16 +62,18 @@ class ParquetFile:
 class QueryResult(ParquetFile):
     """The rows of a DuckDB query, in which the table `input` holds those of the files."""
 
-    def __init__(self, query: str, files: Sequence[Path]) -> None:
+    def __init__(
+        self, query: str, files: Sequence[Path], open_text: Callable[[Path], TextFile]
+    ) -> None:
         folder = Path(mkdtemp(prefix="carousel-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        with database("--query failed.", own=True) as db:
+        with ExitStack() as copies, database("--query failed.", own=True) as db:
             kinds = [statement.type for statement in db.extract_statements(query)]
             if kinds != [duckdb.StatementType.SELECT]:
                 raise CarouselError("--query takes one SELECT, such as SELECT * FROM input.")
             db.execute(f"SET temp_directory = {literal(str(folder))}")
             if files:
-                db.execute(f"CREATE VIEW input AS FROM {_reader(files)}")
+                db.execute(f"CREATE VIEW input AS FROM {_reader(files, open_text, copies)}")
             rows = db.sql(query)
             # Parquet has no 128-bit integers, and would round such ids.
             cells = (
@@ -80,19 +85,28 @@ class QueryResult(ParquetFile):
         self.path = Path("--query")
 
 
-def _reader(files: Sequence[Path]) -> str:
-    names = f"[{', '.join(map(only, files))}], union_by_name = true, hive_types_autocast = false"
+def _reader(files: Sequence[Path], open_text: Callable[[Path], TextFile], copies: ExitStack) -> str:
+    """Return the SQL that reads the files. CSV is read from copies, in folders of like names."""
+    names = [*map(only, files)]
     if is_parquet(files[0]):
-        return f"read_parquet({names})"
-    if is_json(TextFile(files[0], None, ignore)):
-        return f"read_json({names}, {_JSON})"
-    unquoted = ", quote = ''" if any(map(_has_stray_quotes, files)) else ""
-    return f"read_csv({names}, all_varchar = true{unquoted})"
+        function, options = "read_parquet", ""
+    elif is_json(first := open_text(files[0])):
+        function, options = "read_json", f", {_JSON}"
+    else:
+        function, options = "read_csv", ", all_varchar = true"
+        # If its first rows have no quote, DuckDB would keep those of later cells as text.
+        options += """, quote = '"'""" * (not _SINGLE_QUOTED.search(first.head))
+        for at, file in enumerate(files):
+            partitions = (part for part in file.parent.parts if "=" in part)
+            names[at] = copies.enter_context(scratch(_plain_csv(open_text(file)), *partitions))
+    listed = ", ".join(names)
+    return f"{function}([{listed}], union_by_name = true, hive_types_autocast = false{options})"
 
 
-def _has_stray_quotes(path: Path) -> bool:
-    """Whether tabs part its cells, and DuckDB might take a quote for the start of a long one."""
-    text = TextFile(path, None, ignore)
+def _plain_csv(text: TextFile) -> Iterator[bytes]:
+    """Yield CSV as DuckDB needs it: in UTF-8, with one kind of line end and blank rows empty."""
     tabs = text.head.partition("\n")[0].count("\t")
-    blocks = ([*filter(None, block.lines)] for block in text.blocks(ignore, ignore))
-    return tabs > 0 and any(escape_stray_quotes(lines, tabs) != lines for lines in blocks)
+    for block in text.blocks(refuse, ignore):
+        lines = [line if line.strip(",;\t ") else "" for line in block.lines]
+        lines = escape_stray_quotes(lines, tabs) if tabs else lines
+        yield "\n".join([*lines, ""]).encode()

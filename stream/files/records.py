@@ -20,9 +20,7 @@ Record = dict[str, Any]
 # An array, an indented record, or a second record on the first line.
 _NOT_LINES = re.compile(r'\s*(\[\s*[{\]]|\{\s*\n|\{[^\n]*?\} *\{ *")')
 _STARTS = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$')
-_AS_STRING = re.compile(
-    r'\s*"\{(\s|\\[nrt])*\\"'
-)  # a record, as Kafka Connect's strings are written
+_AS_STRING = re.compile(r'\s*"\{(\s|\\[nrt])*\\"')  # as Kafka Connect may write a record
 
 
 def is_json(text: TextFile) -> bool:

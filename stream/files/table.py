@@ -45,6 +45,9 @@ class Reading:
     query: str | None = None
     warn: Callable[[str], None] = field(default=logging.getLogger(__name__).warning)
 
+    def text(self, path: Path) -> TextFile:
+        return TextFile(path, self.encoding, self.warn)
+
 
 PLAIN = Reading()
 
@@ -69,7 +72,7 @@ class Table:
         self._nested: dict[tuple[int, str], bool] = {}  # whether a file has a dotted path
         files, expect = find_files(paths), list(expect)
         self._sources: Sequence[Source] = (
-            [QueryResult(reading.query, files)]
+            [QueryResult(reading.query, files, reading.text)]
             if reading.query
             else [self._open(file, expect, headless) for file in files]
         )
@@ -191,7 +194,7 @@ class Table:
     def _open(self, path: Path, expect: Sequence[str], headless: Sequence[str]) -> Source:
         if is_parquet(path):
             return ParquetFile(path)
-        text = TextFile(path, self._reading.encoding, self._reading.warn)
+        text = self._reading.text(path)
         if not text.head.strip():
             raise CarouselError(f"{path} is empty.")
         if is_json(text):

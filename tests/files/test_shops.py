@@ -54,7 +54,11 @@ def load(*arguments):
 
 
 @pytest.mark.parametrize("name", SHOPS)
-def test_the_command_of_the_docs_reads_a_shops_export(catalogue, name):
+@pytest.mark.parametrize("respelt", [False, True])
+def test_the_command_of_the_docs_reads_a_shops_export(catalogue, name, respelt):
+    if respelt:
+        text = SHOPS[name].replace(",active", ", Active").replace("in_stock", "in stock")
+        save(Path(name), text.replace("Mug,1,", "Mug,1.0,").replace("\n", "\r\n"))
     (words,) = (each.words for each in commands(ROOT / "docs/files.md") if name in each.words)
 
     done = load(*words[3:])

@@ -163,11 +163,12 @@ def test_a_cell_that_holds_what_looks_like_rows_is_named(saved):
 
 
 @pytest.mark.parametrize("query", [None, "FROM input"])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
 @pytest.mark.parametrize(
     "titles", [['"Oak" shelf', "bin", "mat"], ['"Oak” shelf', "bin", 'stone 12"'], ["a", "b", '"c']]
 )
-def test_quotes_between_tabs_need_no_escape(saved, titles, query):
-    path = saved("title\tn\n" + "".join(f"{title}\t{n}\n" for n, title in enumerate(titles)))
+def test_quotes_between_tabs_need_no_escape(saved, titles, end, query):
+    path = saved(f"title\tn{end}" + "".join(f"{title}\t{n}{end}" for n, title in enumerate(titles)))
     found = read(path, {"title": TEXT, "n": NUMBER}, reading=Reading(query=query))
     assert found == [(title, n) for n, title in enumerate(titles)]
 
@@ -187,6 +188,33 @@ def test_cells_between_tabs_may_still_be_quoted_as_spreadsheets_do_it(tmp_path, 
 )
 def test_quotes_may_be_escaped_as_spark_does_it_or_doubled(saved, cell, value):
     assert read(saved(f"a,b\n{cell},1\nx,2\n"), {"a": ID}) == [(value,), ("x",)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", "\r\n", 1),
+        CLEAN.replace("café", "'café'"),
+        CLEAN.replace("1.5\n", "1.5\n  \n,,\n"),
+    ],
+)
+def test_a_query_reads_csv_as_spreadsheets_save_it(saved, content):
+    assert read(saved(content), reading=Reading(query="FROM input")) == ROWS
+
+
+def test_a_query_takes_the_encoding_and_the_partitions_of_csv(saved, tmp_path):
+    (tmp_path / "shop=01").mkdir()
+    path = saved("a,b\nджаз,1\n".encode("cp1251"), "shop=01/table.csv")
+    reading = Reading(encoding="cp1251", query="FROM input")
+    assert read(path, {"a": ID, "shop": ID}, reading=reading) == [("джаз", "01")]
+
+
+def test_a_query_unquotes_a_cell_far_below_the_header(saved):
+    path = saved("a,b\n" + "x,y\n" * 30_000 + 'z,"12"" oak"\n')
+    reading = Reading(query="FROM input WHERE a = 'z'")
+    assert read(path, {"b": TEXT}, reading=reading) == [('12" oak',)]
 
 
 def test_another_script_than_the_western_needs_its_encoding(saved):
