@@ -33,6 +33,13 @@ class _Unavailable(CarouselError):
     """The API did not take a call now, but may later."""
 
 
+class _BadBody(CarouselError):
+    """The API refused a call for something in its body, or for its size."""
+
+
+_REFUSALS = {400: _BadBody, 413: _BadBody, 408: _Unavailable, 429: _Unavailable}
+
+
 class _ErrorBody(msgspec.Struct):
     """The body of the API's refusals."""
 
@@ -117,7 +124,7 @@ class HttpSession(Session):
     def _call(self, method: str, path: str, body: bytes | None) -> bytes:
         """Return the answer's body. Raise `_Unavailable` if a retry may help.
 
-        A call that is refused for good raises a plain `CarouselError`.
+        A call that is refused for good raises another `CarouselError`.
         """
         url = self._endpoint.url + path
         try:
@@ -134,9 +141,7 @@ class HttpSession(Session):
         why = answer.reason or ""
         with suppress(ValueError):  # a proxy may have answered
             why = msgspec.json.decode(answer.data, type=_ErrorBody).error.message
-        kind = (
-            _Unavailable if answer.status in (408, 429) or answer.status >= 500 else CarouselError
-        )
+        kind = _Unavailable if answer.status >= 500 else _REFUSALS.get(answer.status, CarouselError)
         raise kind(f"{url} answered {answer.status}: {why.removesuffix('.')}")
 
 
@@ -183,7 +188,8 @@ class _EventQueue:
             self._remove(len(self._queue), "the client was closed before the ranker took it")
 
     def _run(self) -> None:
-        while batch := self._next_batch():
+        most = _BATCH
+        while batch := self._next_batch(most):
             refusal = None
             try:
                 self._post("/v1/events", b"[%s]" % b",".join(batch))
@@ -192,11 +198,15 @@ class _EventQueue:
                     self._changed.wait_for(lambda: self._closed, _PAUSE_S)
                 continue
             except CarouselError as error:
+                if isinstance(error, _BadBody) and len(batch) > 1:
+                    most = len(batch) // 2  # until the event at fault is alone
+                    continue
                 refusal = str(error)
+            most = min(2 * most, _BATCH)
             with self._changed:
                 self._remove(0 if self._closed else len(batch), refusal)
 
-    def _next_batch(self) -> list[bytes]:
+    def _next_batch(self, most: int) -> list[bytes]:
         """Wait for events. Return none once closed."""
         batch: list[bytes] = []
         with self._changed:
@@ -204,7 +214,7 @@ class _EventQueue:
             room = limits.MESSAGE_BYTES - 1
             for event in self._queue:
                 room -= len(event.value) + 1
-                if batch and (room < 0 or len(batch) == _BATCH):
+                if batch and (room < 0 or len(batch) == most):
                     break
                 batch.append(event.value)
         return batch

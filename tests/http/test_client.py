@@ -4,11 +4,12 @@ import asyncio
 import socket
 import subprocess
 import sys
+from threading import Event
 
 import numpy as np
 import pytest
 
-from stream.client import CarouselError, Client
+from stream.client import CarouselError, Client, http
 from tests.deploy.compose import INHERITED
 from tests.docs.pages import ROOT, blocks
 from tests.http.api import ITEMS, PUBLIC, SECRET, click, stored
@@ -91,6 +92,28 @@ def test_more_events_than_one_body_holds_all_arrive_in_order(api, site):
         assert client.flush(120)
 
     assert [each["item_id"] for each in stored(site, "clicks", "r" * 250)] == items
+
+
+def test_event_that_is_refused_takes_no_other_with_it():
+    good, calls, stored, dropped = [b"%d" % n for n in range(700)], [], [], []
+    queued = Event()
+
+    def post(path, body):
+        queued.wait()
+        calls.append(sent := body[1:-1].split(b","))
+        if b"bad" in sent:
+            raise http._BadBody("No such surface.")
+        stored.extend(sent)
+
+    queue = http._EventQueue(1000, post, lambda role, why: dropped.append(why))
+    for value in [*good[:300], b"bad", b"bad", *good[300:], b"bad"]:
+        queue.add(http._Event("clicks", value))
+    queued.set()
+
+    assert queue.flush(60)
+    queue.close(0)
+    assert (stored, dropped) == (good, ["No such surface."] * 3)
+    assert len(calls) < 100
 
 
 def test_client_that_was_used_before_a_fork_works_on_both_sides_and_flushes_at_exit(api, site):
