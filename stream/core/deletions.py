@@ -19,16 +19,12 @@ class Deletion(Struct):
     time: float
 
 
-class Deletions:
-    """Says whether an event of some time is of a user who has been forgotten since."""
+class HashKey:
+    """Hashes user ids. Its `check` tells it from other keys, without giving it away."""
 
-    def __init__(self, key: str) -> None:
-        self.times: dict[int, float] = {}  # by hash: events up to then are covered
-        self._hasher = blake2b(key=blake2b(key.encode()).digest(), digest_size=8)
-        self.key_check = f"{self.hash(''):x}"  # no user has the empty id
-
-    def __bool__(self) -> bool:
-        return bool(self.times)
+    def __init__(self, secret: str) -> None:
+        self._hasher = blake2b(key=blake2b(secret.encode()).digest(), digest_size=8)
+        self.check = f"{self.hash(''):x}"  # no user has the empty id
 
     def hash(self, user_id: str) -> int:
         hasher = self._hasher.copy()
@@ -36,11 +32,27 @@ class Deletions:
         return int.from_bytes(hasher.digest()) >> 1
 
     def record(self, user_id: str, now: float) -> Deletion:
-        return Deletion(f"{self.hash(user_id):x}", self.key_check, now)
+        return Deletion(f"{self.hash(user_id):x}", self.check, now)
 
-    def add(self, deletion: Deletion) -> int:
-        """Take a record in, and return its hash."""
+
+class Deletions:
+    """Says whether an event of some time is of a user who has been forgotten since."""
+
+    def __init__(self, secret: str) -> None:
+        self.times: dict[int, float] = {}  # by hash: events up to then are covered
+        key = HashKey(secret)
+        self.keys = {key.check: key}  # the usual one, and any other that a deletion has had
+
+    def __bool__(self) -> bool:
+        return bool(self.times)
+
+    def hashes(self, user_id: str) -> list[int]:
+        return [key.hash(user_id) for key in self.keys.values()]
+
+    def add(self, deletion: Deletion, key: HashKey) -> int:
+        """Take in a record that was made with this key, and return its hash."""
         user = int(deletion.user, 16)
+        self.keys[key.check] = key
         self.times[user] = max(self.times.get(user, -inf), deletion.time + _GRACE_S)
         return user
 
@@ -48,11 +60,11 @@ class Deletions:
         """Return whether the user was deleted after an event of this time."""
         if not self.times or not user_id:
             return False
-        return time <= self.times.get(self.hash(user_id), -inf)
+        return any(time <= self.times.get(user, -inf) for user in self.hashes(user_id))
 
     def among(self, user_ids: Iterable[str], hashes: set[int]) -> list[str]:
         """Return the user ids that have one of these hashes."""
-        return [user_id for user_id in user_ids if self.hash(user_id) in hashes]
+        return [user_id for user_id in user_ids if not hashes.isdisjoint(self.hashes(user_id))]
 
 
 def strip(event: object) -> None:

@@ -24,6 +24,7 @@ from stream.kafka.writer import KafkaWriter
 
 _TIMEOUT_S = 5
 _REFUSED_CONFIG = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG)
+_OPTIONAL = ("segment.", "retention.bytes")
 
 
 class KafkaBroker:
@@ -69,9 +70,9 @@ class KafkaBroker:
         existing = self.describe(plans)
         missing = {name: plan for name, plan in plans.items() if name not in existing}
         for name, error in self._create(missing).items():
-            if error.code() in _REFUSED_CONFIG:  # a managed cluster may keep segments to itself
+            if error.code() in _REFUSED_CONFIG:  # a managed cluster may keep some to itself
                 plan = plans[name]
-                config = {k: v for k, v in plan.config.items() if not k.startswith("segment.")}
+                config = {k: v for k, v in plan.config.items() if not k.startswith(_OPTIONAL)}
                 if not (again := self._create({name: plan._replace(config=config)})):
                     continue
                 error = again[name]

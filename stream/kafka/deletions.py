@@ -7,17 +7,17 @@ import msgspec
 
 from stream import events
 from stream.config import Settings
-from stream.core.deletions import Deletion, Deletions
+from stream.core.deletions import Deletion, Deletions, HashKey
 from stream.kafka import topics
-from stream.kafka.transport import Broker, Record, Topic, deliver, partitions_of, read_to_end
+from stream.kafka.transport import NO_ID, Broker, Record, Topic, deliver, partitions_of, read_to_end
 from stream.log_throttle import LogThrottle
 
 log = logging.getLogger(__name__)
 
 
-def _keyed(settings: Settings, topic: Topic) -> Deletions:
-    """Return no deletions yet, under the key on which writers and readers must agree."""
-    return Deletions(settings.users.hash_key or topic.id)
+def _secret(settings: Settings, topic: Topic) -> str:
+    """Return the key on which writers and readers must agree."""
+    return settings.users.hash_key or topic.id
 
 
 class Deleter:
@@ -27,11 +27,11 @@ class Deleter:
         names = settings.topics
         topics.create_missing(broker, names, ["deletions"])
         topic = topics.require(broker, names, ["deletions", "profiles"])[names.name("deletions")]
-        self._deletions = _keyed(settings, topic)
+        self._key = HashKey(_secret(settings, topic))
 
     def records(self, user_id: str, now: float) -> list[tuple[str, str, bytes | None]]:
         """Return each one's topic role, key and value."""
-        deletion = self._deletions.record(user_id, now)
+        deletion = self._key.record(user_id, now)
         # With the tombstone, rankers drop the profile even while no updater runs.
         return [("deletions", deletion.user, events.encode(deletion)), ("profiles", user_id, None)]
 
@@ -46,12 +46,18 @@ def delete_user(broker: Broker, settings: Settings, user_id: str, now: float) ->
 
 
 class DeletionsReader:
-    """Reads the whole topic when it is made, and then follows it."""
+    """Reads the whole topic when it is made, and then follows it.
+
+    Where the topic's id is the key, that changes once an upgrade of the brokers gives it one. So
+    the key of a topic with no id stays valid, and a reader that began with it takes on the new one.
+    """
 
     def __init__(self, broker: Broker, settings: Settings) -> None:
         found = topics.require(broker, settings.topics, ["deletions"])
         (topic,) = found.values()
-        self.deletions = _keyed(settings, topic)
+        self._broker, self._secret = broker, _secret(settings, topic)
+        self.deletions = Deletions(self._secret)
+        self._keys = {key.check: key for key in map(HashKey, (self._secret, NO_ID))}
         self.unusable = 0  # records that are damaged, or were made with another key
         self._reader = broker.reader(settings.topics.group("deletions"), follower=True)
         self._throttle = LogThrottle()
@@ -68,13 +74,18 @@ class DeletionsReader:
         self._reader.close()
 
     def _read(self, records: Iterable[Record]) -> set[int]:
-        hashes = set()
+        hashes, may_have_new_id = set(), self._secret == NO_ID
         for record in records:
             try:
                 deletion = msgspec.json.decode(record.value or b"", type=Deletion)
-                if deletion.key != self.deletions.key_check:
+                if deletion.key not in self._keys and may_have_new_id:
+                    may_have_new_id = False
+                    for topic in self._broker.describe([record.topic]).values():
+                        key = HashKey(topic.id)
+                        self._keys[key.check] = key
+                if deletion.key not in self._keys:
                     raise ValueError("it was made with another users.hash_key")
-                hashes.add(self.deletions.add(deletion))
+                hashes.add(self.deletions.add(deletion, self._keys[deletion.key]))
             except ValueError as error:
                 self.unusable += 1
                 if self._throttle.due():

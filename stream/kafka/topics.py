@@ -23,6 +23,7 @@ ROLES = (
     "rules",
     "dead_letters",
 )
+_BATCH_BYTES = 1_000_000  # librdkafka's largest batch, to which a topic's limit applies
 
 
 def plan(topics: TopicSettings, horizon: float = 0) -> dict[str, TopicPlan]:
@@ -37,7 +38,7 @@ def plan(topics: TopicSettings, horizon: float = 0) -> dict[str, TopicPlan]:
     profiles = compacted | kept(topics.profile_retention) | {"cleanup.policy": "compact,delete"}
     state = max(1.5 * topics.retention, 2 * horizon)  # it must outlive the events that it is of
     layouts = dict.fromkeys(CO_PARTITIONED, (topics.partitions, events)) | {
-        "join_state": (topics.partitions, events | kept(state)),
+        "join_state": (topics.partitions, events | kept(state) | {"retention.bytes": "-1"}),
         "replies": (4 * topics.partitions, hourly),  # each process of an app reads just one
         "items": (1, compacted),
         "snapshots": (1, compacted),
@@ -75,6 +76,12 @@ def create_missing(
 def flaws(layouts: Mapping[str, TopicPlan], topics: TopicSettings, horizon: float) -> Iterator[str]:
     """Say which of these topics are set up to lose data, and what to do about each."""
     wanted = plan(topics, horizon)
+    limits = {n: int(t.config.get("max.message.bytes", _BATCH_BYTES)) for n, t in layouts.items()}
+    if small := sorted(name for name, most in limits.items() if most < _BATCH_BYTES):
+        yield (
+            f"Large records would be refused by {', '.join(small)}, which stops a service. "
+            f"Raise max.message.bytes to {_BATCH_BYTES}."
+        )
     for name, (_, _, config) in layouts.items():
         if not (policy := config.get("cleanup.policy")):
             continue
@@ -90,6 +97,10 @@ def flaws(layouts: Mapping[str, TopicPlan], topics: TopicSettings, horizon: floa
             yield f"{name} is compacted, which drops or refuses events. {mend}"
         elif name == topics.name("join_state") and expires and retention < 1000 * horizon:
             yield f"{name} keeps less than join.horizon. Raise its retention.ms."
+        # An event that is lost so is missed by its reader. State is missed only at a restart.
+        is_state = "compact" in right or name == topics.name("join_state")
+        if is_state and "delete" in policy and int(config.get("retention.bytes", -1)) >= 0:
+            yield f"{name} loses state once it reaches a size. Set its retention.bytes to -1."
 
 
 def warnings(

@@ -16,13 +16,22 @@ _PROPERTIES = PRODUCER | {
     "delivery.report.only.error": True,
     "retry.backoff.ms": 20,  # a transaction that follows another at once is asked to try again
 }
-_PERMANENT = {
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-    KafkaError.INVALID_TRANSACTION_TIMEOUT,
-    KafkaError.MSG_SIZE_TOO_LARGE,
-    KafkaError._UNSUPPORTED_FEATURE,
+_ACL = (
+    "This user must be allowed to write with the transactional id {name}, and to the joiner's "
+    "topics."
+)
+_ADVICE = {  # for what trying again cannot help
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED: _ACL,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: _ACL,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: _ACL,
+    KafkaError.INVALID_TRANSACTION_TIMEOUT: (
+        "Set kafka.transaction.timeout.ms to at most the brokers' transaction.max.timeout.ms."
+    ),
+    KafkaError.MSG_SIZE_TOO_LARGE: (
+        "Raise max.message.bytes of the joiner's topics, which `carousel status` checks, and "
+        "kafka.message.max.bytes if you have lowered it."
+    ),
+    KafkaError._UNSUPPORTED_FEATURE: "The joiner needs brokers that have transactions.",
 }
 
 
@@ -58,9 +67,8 @@ class KafkaTransactor:
     def _cause(self, failure: KafkaException) -> str:
         """Return what went wrong, or raise it if trying again cannot help."""
         error: KafkaError = failure.args[0]
-        if error.code() in _PERMANENT:
+        if advice := _ADVICE.get(error.code()):
             raise CarouselError(
-                f"Kafka refused a transaction: {error.str()}. This user must be allowed to write "
-                f"with the transactional id {self._name}, and to the joiner's topics."
+                f"Kafka refused a transaction: {error.str()}. {advice.format(name=self._name)}"
             ) from None
         return error.str()

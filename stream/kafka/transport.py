@@ -9,7 +9,7 @@ from stream.errors import CarouselError
 
 Headers = list[tuple[str, bytes | None]]
 
-_NO_ID = "A" * 22  # sixteen zero bytes in base64
+NO_ID = "A" * 22  # sixteen zero bytes in base64
 
 
 class Partition(NamedTuple):
@@ -27,7 +27,7 @@ class Topic(NamedTuple):
 
     def was_remade_since(self, before: "Topic") -> bool:
         """A broker before Kafka 2.8 gives all topics the id zero, until it is upgraded."""
-        return self.id != before.id and _NO_ID not in (self.id, before.id)
+        return self.id != before.id and NO_ID not in (self.id, before.id)
 
     def differs_from(self, before: "Topic") -> bool:
         return self.partitions != before.partitions or self.was_remade_since(before)

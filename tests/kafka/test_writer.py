@@ -1,12 +1,15 @@
 """What a writer says of records that real Kafka refuses."""
 
 import os
+from contextlib import suppress
 
 import pytest
 
 from stream.errors import CarouselError
-from stream.kafka.transport import TopicPlan, deliver
+from stream.kafka.transactor import KafkaTransactor
+from stream.kafka.transport import Outgoing, TopicPlan, Unreachable, deliver
 from tests.broker.deployment import Deployment
+from tests.waiting import wait_for
 
 
 @pytest.mark.parametrize(
@@ -30,3 +33,21 @@ def test_a_refused_record_is_an_error_that_names_the_topic_and_the_cause(
             deliver(deployment.writer)
         with pytest.raises(CarouselError, match=cause):  # so that no later flush passes for whole
             deliver(deployment.writer)
+
+
+def test_transaction_that_is_refused_for_its_size_or_its_timeout_names_that_setting(
+    kafka, tmp_path
+):
+    with Deployment(kafka, tmp_path) as deployment:
+        topic = deployment.topic("join_state")
+        deployment.broker.create({topic: TopicPlan(1, 0, {"max.message.bytes": "1000"})})
+        patient = {**deployment.settings.kafka, "transaction.timeout.ms": "3600000"}
+
+        def write(properties):
+            with suppress(Unreachable):  # a new broker is slow to start its first transaction
+                KafkaTransactor(properties, topic).write([Outgoing(topic, 0, os.urandom(5000))])
+
+        with pytest.raises(CarouselError, match=r"Raise max\.message\.bytes"):
+            wait_for(lambda: write(deployment.settings.kafka), "a refusal")
+        with pytest.raises(CarouselError, match=r"Set kafka\.transaction\.timeout\.ms"):
+            wait_for(lambda: write(patient), "a refusal")

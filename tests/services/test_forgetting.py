@@ -3,6 +3,7 @@
 import pytest
 
 from stream.kafka.deletions import delete_user
+from stream.kafka.transport import NO_ID
 from tests.memory.cluster import Connection
 from tests.memory.pipeline import WINDOW, rows
 
@@ -72,6 +73,28 @@ def test_the_user_does_not_come_back_with_a_start(pipeline, running, flags, tmp_
 
     assert holders(pipeline, running, GONE) == set()
     assert pipeline.learned() == rows(a="10", b="10")
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_deletions_hold_from_before_and_after_the_brokers_give_topics_an_id(pipeline, restarted):
+    topics, name = pipeline.cluster.topics, pipeline.topic("deletions")
+    upgraded = topics[name]
+    topics[name] = NO_ID, upgraded[1]
+    services = {name: pipeline.start(name) for name in ("joiner", "updater", "ranker")}
+    for request_id, user_id in (("a", GONE), ("b", STAYS), ("c", "later")):
+        visit(pipeline, request_id, user_id)
+    pipeline.settle()
+
+    delete(pipeline)
+    topics[name] = upgraded
+    if restarted:
+        restart(pipeline, services, fresh=True)
+    delete(pipeline, "later")
+    pipeline.run(60)
+
+    assert holders(pipeline, services, GONE) == holders(pipeline, services, "later") == set()
+    assert holders(pipeline, services, STAYS) == {"index", "checkpoint", "ranker"}
+    assert pipeline.learned() == rows(a="10", b="10", c="10")
 
 
 def test_events_in_flight_are_learned_without_the_user(pipeline, running):

@@ -13,7 +13,7 @@ HORIZON = 40
 @pytest.mark.parametrize("seed", range(3))
 def test_index_finds_and_expires_what_a_dictionary_does(seed):
     random, plain, names = Random(seed), {}, [f"r{n}" for n in range(2000)]
-    with closing(Index(HORIZON, hash)) as index:
+    with closing(Index(HORIZON, lambda user: [hash(user)])) as index:
         for now in range(400):
             put = [
                 Stored(name, random.random() < 0.2, random.randbytes(8))
@@ -37,7 +37,7 @@ def test_index_finds_and_expires_what_a_dictionary_does(seed):
 
 def test_file_stops_growing_once_entries_expire():
     sizes = []
-    with closing(Index(HORIZON, hash)) as index:
+    with closing(Index(HORIZON, lambda user: [hash(user)])) as index:
         for now in range(10 * HORIZON):
             index.put([Stored(f"{now}-{n}", False, bytes(200)) for n in range(50)], now)
             index.expire(now - HORIZON)

@@ -51,3 +51,48 @@ def test_lost_changelog_stops_the_joiner_until_resync(pipeline, joiner):
     pipeline.settle()
 
     assert pipeline.learned() == rows(a="000", b="000")
+
+
+def cut_changelog(pipeline):
+    """Have retention take all that it holds now."""
+    (log,) = pipeline.cluster.logs(pipeline.topic("join_state"))
+    log.beginning = len(log.entries)
+
+
+def test_changelog_that_lost_its_start_stops_the_joiner_and_nothing_is_learned_twice(
+    pipeline, joiner
+):
+    stamp = pipeline.cluster.now
+    pipeline.show("a", timestamp=stamp)
+    pipeline.settle()
+    cut_changelog(pipeline)
+    pipeline.show("b")
+    pipeline.settle()
+    joiner.end()
+
+    with pytest.raises(CarouselError, match=r"retention\.bytes.*--resync"):
+        pipeline.start("joiner")
+    pipeline.start("joiner", resync=True).end()
+    pipeline.start("joiner")
+    pipeline.show("a", timestamp=stamp)
+    pipeline.show("c")
+    pipeline.settle()
+
+    assert pipeline.learned() == rows(a="000", b="000", c="000")
+    assert pipeline.reasons() == ["late_impression"]
+
+
+@pytest.mark.parametrize("later", [[], ["b"]])
+def test_changelog_that_lost_only_expired_entries_is_whole(tmp_path, later):
+    pipeline = Pipeline(tmp_path, join__horizon=200)
+    joiner = pipeline.start("joiner")
+    pipeline.show("a")
+    pipeline.run(400, step=5)
+    cut_changelog(pipeline)
+    pipeline.run(100, step=5)
+    for name in later:
+        pipeline.show(name)
+    pipeline.settle()
+    joiner.end()
+
+    assert pipeline.start("joiner").service.ready

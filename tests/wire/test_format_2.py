@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from stream import Recommender, config
-from stream.core.deletions import Deletion, Deletions
+from stream.core.deletions import Deletion, Deletions, HashKey
 from stream.core.join.matching import match
 from stream.core.observation import Observation, Outcome, pack
 from stream.core.profiles import Profiles
@@ -118,7 +118,7 @@ def test_what_a_joiner_writes_for_other_joiners():
 def test_a_deletion_still_covers_its_user():
     deletions = Deletions("key")
     deletion = msgspec.json.decode((GOLDEN / "deletion.json").read_bytes(), type=Deletion)
-    deletions.add(deletion)
+    deletions.add(deletion, key := HashKey("key"))
 
-    assert deletion.key == deletions.key_check
+    assert deletion.key == key.check
     assert [deletions.covers(*e) for e in [("u", 200), ("u", 300), ("v", 200)]] == [1, 0, 0]

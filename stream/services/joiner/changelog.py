@@ -40,6 +40,7 @@ class Progress(Struct):
     forgotten: tuple[float, float] = (inf, -inf)
     clicks_lost: bool = False  # by retention, and the span does not cover them yet
     inheritance: Inheritance | None = None
+    oldest: float | None = None  # the time of the first entry that has not expired
 
     def forget(self, start: float, end: float) -> None:
         self.forgotten = min(self.forgotten[0], start), max(self.forgotten[1], end)

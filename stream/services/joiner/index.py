@@ -55,8 +55,8 @@ class _Generation(NamedTuple):
 class Index:
     """Finds the latest entry of each request id."""
 
-    def __init__(self, horizon: float, hash_user: Callable[[str], int]) -> None:
-        self._hash_user = hash_user
+    def __init__(self, horizon: float, hashes_of: Callable[[str], list[int]]) -> None:
+        self._hashes_of = hashes_of  # a user id
         self._span = horizon / 8
         self._filter = np.zeros(2**_CELL_BITS, np.uint16)
         self._generations: deque[_Generation] = deque()
@@ -75,6 +75,12 @@ class Index:
         """The file's bytes."""
         query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         return int(self._db.execute(query).fetchone()[0])
+
+    @property
+    def oldest(self) -> float | None:
+        """The time of the first entry."""
+        found = self._db.execute("SELECT time FROM entries ORDER BY row LIMIT 1").fetchone()
+        return float(found[0]) if found else None
 
     def put(self, entries: Sequence[Stored], time: float) -> None:
         if not entries:
@@ -95,9 +101,10 @@ class Index:
             self._db.executemany(
                 "INSERT OR IGNORE INTO users VALUES (?, ?)",
                 [
-                    (row, self._hash_user(user_id))
+                    (row, user)
                     for row, entry in zip(rows, entries, strict=True)
                     for user_id in entry.user_ids
+                    for user in self._hashes_of(user_id)
                 ],
             )
             pairs = zip((keys | number << _KEY_BITS).tolist(), rows, strict=True)

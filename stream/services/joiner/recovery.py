@@ -66,7 +66,8 @@ class Recovery:
             self.position = reader.offsets_at([log], self._expired_until - _CLOCK_SKEW_S)[log]
         else:
             self.position = reader.beginnings([log])[log]
-        self.index = Index(context.settings.join.horizon_s, deletions.hash)
+        self.index = Index(context.settings.join.horizon_s, deletions.hashes)
+        self._start, self._earliest = self.position, inf  # the first offset and time read
         self._progress: Progress | None = None
         self._damage: CarouselError | None = None
 
@@ -86,6 +87,7 @@ class Recovery:
                 )
                 continue
             self._progress = change.progress or self._progress
+            self._earliest = min(self._earliest, change.time)
             if change.time >= self._expired_until:
                 self.index.put(change.entries, change.time)
 
@@ -96,6 +98,7 @@ class Recovery:
         partitions = [self.partitions[role] for role in (*INPUTS, "observations")]
         beginnings, ends = self._reader.beginnings(partitions), self._reader.ends(partitions)
         progress = self._progress or self._first_progress(beginnings, ends, resync)
+        self._check_whole(progress, resync)
         for role, start in progress.settled.items():
             partition, now = self.partitions[role], topics[role]
             before, beginning = progress.topics.get(role, now), beginnings[partition]
@@ -117,6 +120,19 @@ class Recovery:
     def close(self) -> None:
         self.transactor.close()
         self.index.close()
+
+    def _check_whole(self, progress: Progress, resync: bool) -> None:
+        """Notice that retention has taken entries which had not expired, as a size limit does."""
+        oldest, join = progress.oldest, self._context.settings.join
+        if self._start and oldest is not None and self._expired_until <= oldest < self._earliest:
+            problem = CarouselError(
+                f"Retention has deleted part of the joiner's state from {self.changelog.topic}, so "
+                "a late click might not find its carousel. Set the topic's retention.bytes to -1 "
+                "and its retention.ms above join.horizon. Then start once with --resync."
+            )
+            go_on_or_stop(problem, resync)
+            # Or an impression that is sent again would be learned twice.
+            progress.forget(oldest - join.wait_s - join.horizon_s, nextafter(self._earliest, inf))
 
     def _first_progress(
         self, beginnings: Mapping[Partition, int], ends: Mapping[Partition, int], resync: bool

@@ -74,9 +74,8 @@ class Joiner(Service):
         if self._numbers is None:
             return
         if abs(now - self._forgot_at) >= _FORGET_EVERY_S:
-            self._forgot_at, users = now, self._deletions.poll()
-            for task in self._tasks.values():
-                task.forget(users)
+            self._forgot_at = now
+            self._forget()
         self._read(records, now)
         if abs(now - self._checked_at) >= self._check_interval:
             self._check(now)
@@ -108,6 +107,15 @@ class Joiner(Service):
             self._drop(number)
         self.reader.close()
         self._deletions.close()
+
+    def _forget(self) -> None:
+        keys = self._deletions.deletions.keys
+        before, users = len(keys), self._deletions.poll()
+        if len(keys) > before:  # the indexes cannot find users by the new key until built again
+            for number in [*self._recoveries, *self._tasks]:
+                self._drop(number)
+        for task in self._tasks.values():
+            task.forget(users)
 
     def _read(self, records: Sequence[Record], now: float) -> None:
         by_partition = defaultdict(list)

@@ -88,7 +88,7 @@ class Task:
         # Even an idle partition writes now and then, or retention would take its progress.
         stale = abs(now - self._written_at) >= min(3600, self._matching.horizon / 4)
         if self._outbox or settled != progress.settled or stale:
-            progress.settled = settled
+            progress.settled, progress.oldest = settled, self.index.oldest
             progress.read = {r: max(at, progress.read.get(r, 0)) for r, at in positions.items()}
             emissions, fence = self._outbox.emissions, self._written_at == -inf
             self._transactor.write(self._outbox.take(progress, now, fence))
