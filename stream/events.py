@@ -2,10 +2,12 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache
+from difflib import get_close_matches
+from functools import cache, lru_cache
+from itertools import islice
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -157,7 +159,9 @@ M = TypeVar("M", bound=Message)
 OnIgnored = Callable[[str, str], None]  # takes a field's name, and what is wrong with it
 
 encode = msgspec.json.Encoder().encode
+_decode_names = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
+_MOST_SPELT = 50  # fields of a message that are checked for typos
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138, as milliseconds 1973
 _REGISTRY_HEADER = 5  # Schema Registry puts a zero byte and a four-byte id before the JSON
 ID_FIELDS = ("request_id", "user_id", "item_id", "segment", "variant", "event_id")
@@ -270,6 +274,28 @@ def salvage(data: bytes) -> tuple[str | None, ReplyTo | None]:
         if isinstance(fields.get("reply_to"), dict):
             reply_to = convert(fields["reply_to"], ReplyTo)
     return request_id, reply_to
+
+
+def misspelling(data: bytes, kind: type[Message]) -> str | None:
+    """Say if a field that is ignored, such as `userId`, looks like one that the message lacks."""
+    with suppress(ValueError, RecursionError):
+        given = _decode_names(data)
+        for name in islice(given, _MOST_SPELT):
+            if (meant := _field_like(name[: limits.ID_LENGTH], kind)) and meant not in given:
+                return f"{name[: limits.ID_LENGTH]!a} is no field, but {meant} is"
+    return None
+
+
+def undeclared_kind(click: Click, kinds: Collection[str]) -> str | None:
+    """Say if a click's kind is none of the rewards. With no reward, it may be the app's own."""
+    if kinds and click.kind and click.kind != rules.CLICK and click.kind not in kinds:
+        return f"the kind {click.kind!a} is a plain click, as the rewards are {', '.join(kinds)}"
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _field_like(name: str, kind: type[Message]) -> str | None:
+    return next(iter(get_close_matches(name.lower(), kind.__struct_fields__, 1, 0.8)), None)
 
 
 def _readable(name: str, value: object, kind: Any, on_ignored: OnIgnored | None) -> object:

@@ -2,7 +2,6 @@
 
 import json
 import tomllib
-from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -10,7 +9,6 @@ import msgspec
 
 from stream.cli.options import FILE, brokers_option, json_option, report, with_settings
 from stream.config import Settings
-from stream.core.rank.item_index import ItemIndex
 from stream.errors import BadMessage, CarouselError
 from stream.kafka.broker import KafkaBroker
 from stream.rules import Rules
@@ -83,35 +81,19 @@ def _report(
     broker: KafkaBroker, settings: Settings, surface: str, edited: Rules | None, as_json: bool
 ) -> None:
     followed = settings.surface(surface).rules if edited is None else edited
-    listing = read_catalogue(broker, settings.topics)
-    item_ids = {item_id: number for number, item_id in enumerate(listing.active)}
-    index = ItemIndex(item_ids, listing.attributes)
-    passing = {i for i, met in zip(item_ids, index.meeting(followed.filter), strict=True) if met}
-    warnings = list(_warnings(followed, index, passing))
+    index, active = topic.index_of(read_catalogue(broker, settings.topics))
+    passing = int((active & index.meeting(followed.filter)).sum())
+    warnings = topic.warnings(followed, surface, settings, index, active)
     report(
         {
             "rules": followed,
             "edited": edited is not None,
-            "items": len(passing),
+            "items": passing,
             "warnings": warnings,
         },
         as_json,
         f"{surface} follows the rules {'of its settings' if edited is None else 'of an editor'}:",
         msgspec.json.encode(followed).decode(),
-        f"It chooses from {len(passing):,} of the {len(item_ids):,} active items.",
+        f"It chooses from {passing:,} of the {active.sum():,} active items.",
         *(f"Warning: {warning}" for warning in warnings),
     )
-
-
-def _warnings(followed: Rules, index: ItemIndex, passing: set[str]) -> Iterator[str]:
-    """Name the rules that affect no item. They are no error, as the items may be yet to come."""
-    for name in dict.fromkeys([*followed.filter, *followed.max_per]):
-        if not index.has(name):
-            yield f"no item has the attribute {name!r}."
-    for boost in followed.boost:
-        if not index.meeting(boost.where).any():
-            where = msgspec.json.encode(boost.where).decode()
-            yield f"no active item meets the boost where {where}."
-    for item_id in followed.pin.values():
-        if item_id not in passing:
-            yield f"the pinned {item_id!r} is not active, or does not pass the filter."

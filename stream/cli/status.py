@@ -11,6 +11,7 @@ from stream.config import Settings
 from stream.files.writing import printable
 from stream.kafka.broker import KafkaBroker
 from stream.offline.status import Inspection
+from stream.services import rules
 from stream.services.items import read_catalogue
 from stream.services.updater.publisher import read_snapshots
 
@@ -20,17 +21,20 @@ from stream.services.updater.publisher import read_snapshots
 @json_option
 @with_settings()
 def status(settings: Settings, as_json: bool) -> None:
-    """Check the topics, the services' lag, the model's age, and the latest messages."""
+    """Check the topics, the services' lag, the model's age, the rules and the latest messages."""
     broker, names = KafkaBroker(settings), settings.topics
     inspection = Inspection(broker, settings, time.time())
     found, facts = inspection.status, []
     if inspection.check_topics():
-        active = read_catalogue(broker, names).active
+        active = (listing := read_catalogue(broker, names)).active
         with closing(broker.reader(names.group("command"))) as reader:
             snapshot = read_snapshots(reader, names.name("snapshots")).newest
         inspection.check_lag()
         inspection.check_model(snapshot, active)
         inspection.check_traffic(snapshot, active)
+        if active:
+            edited = rules.read_edited(broker, settings)
+            found.problems += rules.all_warnings(edited, settings, *rules.index_of(listing))
         facts = [
             "{}: {records:,} records to go, the oldest {seconds:,.0f} s old".format(name, **lag)
             for name, lag in found.lag.items()

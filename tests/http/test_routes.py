@@ -84,6 +84,18 @@ def test_bad_input_is_refused_with_its_cause(api, path, body, refusal):
     assert api.call("POST", path, body).refusal == refusal
 
 
+def test_misspelt_field_is_logged_and_counted_but_an_app_s_own_is_not(api):
+    def count():
+        return api.process.metric("carousel_ignored_fields_total", field="misspelt")
+
+    before, served = count(), api.rank(userId="u7")
+    assert api.report(click(served, eventId="e"), click(served, page="home")).status == 202
+    api.call("PUT", "/v1/items", [{"item_id": "i1", "atributes": {}}])
+
+    assert count() == before + 3
+    assert "'userId' is no field, but user_id is" in api.process.log
+
+
 def test_items_are_added_and_removed_whatever_their_ids_hold(api, site):
     name = "ü/ber ?#%41"
     item = {"item_id": name, "attributes": {"category": "jazz"}}
@@ -124,7 +136,10 @@ def own_api(kafka, tmp_path):
 def test_rules_are_stored_and_wrong_rules_and_surfaces_refused(own_api):
     api, rules = own_api, "/v1/surfaces/home/rules"
 
-    assert api.call("PUT", rules, {"pin": {"2": "i1"}}).status == 202
+    assert api.call("PUT", rules, {"pin": {"2": "I1"}}).json["warnings"] == [
+        "the pinned 'I1' is not active, or does not pass the filter."
+    ]
+    assert api.call("PUT", rules, {"pin": {"2": "i1"}}).json == {"accepted": 1}
     wait_for(lambda: b'"i1"' in api.call("GET", rules).body, "the rules to be read back")
     assert api.rank(surface="home")["items"][1] == "i1"
 

@@ -62,6 +62,18 @@ def test_status_names_each_problem_and_dead_letters_shows_the_messages(deploymen
     assert deployment.json("dead-letters", "--reason", "invalid")["counts"] == {}
 
 
+def test_status_names_typos(deployment):
+    deployment.flags |= {
+        "surfaces": '{"gifts": {"rules": {"filter": {"tag": "Christmas"}}}}',
+        "rewards": '{"purchase": {}}',
+    }
+    deployment.send("items", {"item_id": "a", "active": True, "attributes": {"tag": "christmas"}})
+
+    problems = " ".join(deployment.json("status")["problems"])
+
+    assert "'gifts', no item has 'Christmas' as its 'tag'" in problems
+
+
 def test_status_before_init_says_to_run_it(kafka, tmp_path):
     with Deployment(kafka, tmp_path) as deployment:
         (problem,) = deployment.json("status")["problems"]

@@ -160,3 +160,32 @@ def test_items_that_keep_coming_gather_for_five_times_what_a_router_takes(tmp_pa
 
     assert min(later - earlier for earlier, later in pairwise(built)) == 1 + 5
     assert len(answer(pipeline, surface="jazz", size=50)["items"]) == 2 + 40
+
+
+def test_typos_in_rules_and_kinds_are_logged(tmp_path, caplog):
+    pipeline, running = start(tmp_path)
+
+    edit(pipeline, "jazz", {"filter": {"genre": "Jazz"}})
+    edit(pipeline, "home", {"pin": {4: "a"}})
+    assert served(pipeline, rules={"filter": {"genre": "soul"}}) == "cd"
+    assert served(pipeline, rules={"filter": {"genre": "Soul"}}) == ""
+    for kind in ("Purchase", "purchase", "click"):
+        pipeline.click("r0", 1, kind=kind)
+    pipeline.run(5)
+
+    assert caplog.text.count("In the rules of 'jazz', no item has 'Jazz' as its 'genre'.") == 1
+    assert "In a request's rules, no item has 'Soul'" in caplog.text
+    assert "'Purchase' is a plain click" in caplog.text and "'home'" not in caplog.text
+    assert running["joiner"].metric("carousel_ignored_fields_total", field="kind") == 1
+
+
+def test_edited_rules_are_checked_again_under_new_settings_and_still_hold(tmp_path, caplog):
+    pipeline, running = start(tmp_path)
+    edit(pipeline, "home", {"pin": {4: "a"}, "filter": {"genre": "jazz"}})
+    running["ranker"].end()
+
+    pipeline.set(surfaces__home={"size": 3})
+    pipeline.start("ranker")
+
+    assert "In the rules of 'home', pin names slot 4, but the carousel has 3." in caplog.text
+    assert served(pipeline, surface="home") == "ab"

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import repeat
+from itertools import compress, repeat
 from math import nan
 from typing import NamedTuple
 
@@ -84,7 +84,7 @@ class ItemIndex:
 
     def __init__(self, numbers: Mapping[str, int], attributes: ItemAttributes) -> None:
         index = attributes if isinstance(attributes, AttributeIndex) else AttributeIndex(attributes)
-        self._numbers, self._index, self._count = numbers, index, len(numbers)
+        self.numbers, self._index, self._count = numbers, index, len(numbers)
         # By row of the catalogue. An item with no number gets the one past the last.
         self._items = np.fromiter(map(numbers.get, index.item_ids, repeat(self._count)), np.int32)
 
@@ -128,15 +128,22 @@ class ItemIndex:
         """Whether any item has this attribute."""
         return name == ITEM_ID or name in self._index.names
 
+    def unknown(self, name: str, values: Value | list[Value]) -> list[str]:
+        """Return those of an attribute's values that no item has."""
+        texts = list(_texts(values))
+        if name == ITEM_ID:
+            return [text for text in texts if text not in self.numbers]
+        starts, ends = _runs(self._postings(name), texts)
+        return list(compress(texts, starts == ends))
+
     def _postings(self, name: str) -> _Postings:
         return _NO_POSTINGS if name == ITEM_ID else self._index.postings(name)
 
     def _any_of(self, name: str, values: Value | list[Value]) -> Bools:
         if name == ITEM_ID:
-            return self._mask([self._numbers.get(text, self._count) for text in _texts(values)])
-        hashes, _, rows = self._postings(name)
-        wanted = np.fromiter(map(hash, _texts(values)), np.int64)
-        starts, ends = hashes.searchsorted(wanted), hashes.searchsorted(wanted, "right")
+            return self._mask([self.numbers.get(text, self._count) for text in _texts(values)])
+        postings = self._postings(name)
+        (starts, ends), rows = _runs(postings, _texts(values)), postings.rows
         runs = [rows[start:end] for start, end in zip(starts, ends, strict=True) if start < end]
         return self._mask(self._items[np.concatenate(runs)] if runs else [])
 
@@ -144,6 +151,12 @@ class ItemIndex:
         found = np.zeros(self._count + 1, bool)
         found[items] = True
         return found[:-1]
+
+
+def _runs(postings: _Postings, texts: Iterable[str]) -> tuple[Ints, Ints]:
+    """Return where each value's entries start and end."""
+    wanted = np.fromiter(map(hash, texts), np.int64)
+    return postings.hashes.searchsorted(wanted), postings.hashes.searchsorted(wanted, "right")
 
 
 def _merged(postings: _Postings, values: Sequence[tuple[int, AttributeValue]]) -> _Postings:

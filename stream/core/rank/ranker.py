@@ -59,7 +59,7 @@ class Ranker:
         self.active[[self.numbers[i] for i in (learned if active is None else active)]] = True
         self.scorer: Scorer | None = None
         self.tail: Bools = np.ones(len(self.item_ids), bool)
-        self._index = ItemIndex(self.numbers, attributes or {})
+        self.index = ItemIndex(self.numbers, attributes or {})
         self._worth: Floats | None = None
         trial: Floats = np.zeros(0)
         if model:
@@ -87,8 +87,8 @@ class Ranker:
         model, self._settings = self._model, settings
         self.budget, self._measured = budget or Budget(settings.xquad), False
         self._attention = model.attention_on(settings.surface) if model else None
-        self._planner = Planner(settings.rules, self._index, self.numbers, self._worth)
-        offered = self.active & self._index.meeting(settings.rules.filter)
+        self._planner = Planner(settings.rules, self.index, self.numbers, self._worth)
+        offered = self.active & self.index.meeting(settings.rules.filter)
         if (key := offered.tobytes()) not in self._pools:
             pool = self._everything.narrowed(np.flatnonzero(offered))
             self._pools[key] = pool, pool.tiles(model.width if model else 0)

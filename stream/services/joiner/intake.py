@@ -84,6 +84,8 @@ class Intake:
                 event.surface = None
         elif role == "clicks":
             data = data if len(data) <= _ORIGINAL_BYTES else events.encode(event)
+            if flaw := events.undeclared_kind(event, self._settings.rewards):
+                self._metrics.ignore("kind", flaw)
             if self._progress.clicks_lost:  # those before this one
                 self.found_clicks(record.time)
         return hold(

@@ -50,6 +50,7 @@ class ModelLoader:
         self._changed = False  # since the router was built
         self._resting = (0.0, 0.0)  # from and until when no other is built
         self._edited: dict[str, Rules] = {}
+        self._warned: set[str] = set()
         self._budgets: dict[Route, Budget] = {}
         self._assembler = snapshots.Assembler()
         self._throttle = LogThrottle()
@@ -134,7 +135,18 @@ class ModelLoader:
             rules=self._edited,
         )
         self._served = snapshot
+        self._warn_of_rules()
         self._metrics.items.set(len(listing.active))
         self._metrics.version.set(self.router.default.version)
         if snapshot:
             self._metrics.created.set(snapshot.created)
+
+    def _warn_of_rules(self) -> None:
+        """Log each rule that has come to do nothing."""
+        ranker = self.router.default.ranker
+        if ranker.active.any():
+            found = [*rules.all_warnings(self._edited, self._settings, ranker.index, ranker.active)]
+            for warning in found:
+                if warning not in self._warned:
+                    log.warning("%s", warning)
+            self._warned = set(found)

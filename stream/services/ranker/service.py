@@ -10,11 +10,15 @@ import msgspec
 
 from stream import events
 from stream.core.rank import warm_up
+from stream.core.rank.idle_rules import idle_rules
+from stream.core.rank.ranker import Ranker
 from stream.core.rank.router import check
 from stream.errors import BadMessage
 from stream.events import Failure, ReplyTo, Request, Response
 from stream.kafka import topics
 from stream.kafka.transport import Commit, Partition, Record
+from stream.log_throttle import LogThrottle
+from stream.rules import Rules
 from stream.services.dead_letters import DeadLetters
 from stream.services.loop import Context, Service
 from stream.services.metrics import RankerMetrics
@@ -52,6 +56,11 @@ def _as_written(features: list[float], request: bytes) -> Any:
     return text if fits and b"\n" not in plain and b"\r" not in plain else features
 
 
+def _warn_of(rules: Rules, ranker: Ranker) -> None:
+    if warning := next(idle_rules(rules, ranker.index, ranker.active), None):
+        log.warning("In a request's rules, %s", warning)
+
+
 class RankerService(Service):
     """Answers the requests of the partitions that its consumer group gives it."""
 
@@ -76,6 +85,7 @@ class RankerService(Service):
         self._answered: dict[int, int] = {}  # the next offset, by partition
         self._parked: list[Record] = []  # until the topic that `reply_to` names has been looked up
         self._ranking = Lock()  # the HTTP server ranks on a thread of its own
+        self._sampling = LogThrottle()  # of the requests whose rules are checked for typos
         self._threaded = threaded
         self._following: Future[None] | None = None
         self._closing = Event()
@@ -121,6 +131,9 @@ class RankerService(Service):
             router = self.loader.router
             responses, parts = router.respond(requests, now)
             self._monitor.count(router, parts, now)
+            for request, response in zip(requests, responses, strict=True):
+                if request.rules and self._sampling.due("served" if response.items else "empty"):
+                    _warn_of(request.rules, router.default.ranker)
         return responses
 
     def admit(self, request: Request) -> None:

@@ -3,10 +3,12 @@
 import tracemalloc
 from random import Random
 
+import numpy as np
 import pytest
 
 from stream import rules
 from stream.core.rank import item_index
+from stream.core.rank.idle_rules import idle_rules
 from stream.core.rank.item_index import AttributeIndex, ItemIndex
 from stream.core.rank.plans import Planner
 from tests.core.rank.test_rules import random_items, random_rules
@@ -54,3 +56,25 @@ def test_large_filters_leave_little_in_memory():
     tracemalloc.stop()
 
     assert kept < 100_000
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"filter": {"tags": "christmas", "price": {"max": 5}}, "pin": {1: "a"}}, []),
+        ({"filter": {"tags": "Christmas"}}, ["'Christmas' as its 'tags'", "carousels are empty"]),
+        ({"filter": {"tags": ["gift", "xmas"]}}, ["'xmas' as its 'tags'"]),
+        ({"filter": {"item_id": {"not": "A"}}}, ["'A' as its 'item_id'"]),
+        ({"filter": {"price": {"min": 6}}}, ["carousels are empty"]),
+        ({"max_per": {"tag": 1}}, ["the attribute 'tag'"]),
+        ({"boost": [{"where": {"price": 9}, "by": 2}]}, ["meets the boost"]),
+        ({"pin": {1: "A", 2: "sold"}}, ["pinned 'A'", "pinned 'sold'"]),
+    ],
+)
+def test_rules_that_do_nothing_are_named(given, expected):
+    items = {"a": {"tags": ["christmas", "gift"], "price": 5}, "sold": {"price": 9}}
+    index = ItemIndex({"a": 0, "sold": 1}, items)
+
+    found = idle_rules(rules.read(given), index, np.array([True, False]))
+
+    assert all(part in warning for part, warning in zip(expected, found, strict=True))

@@ -36,6 +36,7 @@ class Api:
         settings = context.settings
         self._context, self._ranker = context, ranker
         self._recorder, self._metrics = recorder, metrics
+        self._warn = ranker.metrics.ignore
         self._ids = RequestIds(settings.http.secret_key, settings.join.horizon_s)
         self._deleter = Deleter(context.broker, settings)
         self._batcher = Batcher(self._respond)
@@ -90,7 +91,7 @@ class Api:
         is_public = call.role is Role.PUBLIC
         if is_public:
             public.check_request(bodies.field_names(call.body))
-        request = bodies.read_request(call.body)
+        request = bodies.read_request(call.body, self._warn)
         if request.surface is not None or request.rules:
             with _refusing(400, "The request"):
                 self._ranker.admit(request)
@@ -104,7 +105,7 @@ class Api:
     async def report_events(self, call: HttpRequest) -> bytes:
         """Report impressions and clicks. If one of a list is refused, none is stored."""
         is_public, settings = call.role is Role.PUBLIC, self._context.settings
-        read = bodies.read_events(call.body, public.EVENT_FIELDS if is_public else None)
+        read = bodies.read_events(call.body, self._warn, public.EVENT_FIELDS if is_public else None)
         kept = public.events(read, self._ids, self._context.clock()) if is_public else read
         for at, event in enumerate(kept if settings.surfaces else ()):
             if isinstance(event, Impression) and event.surface is not None:
@@ -115,7 +116,8 @@ class Api:
 
     async def put_items(self, call: HttpRequest) -> bytes:
         """Add items to the catalogue, or change them. Other items stay."""
-        items, served = bodies.read_items(call.body), self._ranker.loader.router.default.ranker
+        items = bodies.read_items(call.body, self._warn)
+        served = self._ranker.loader.router.default.ranker
         count = int(served.active.sum())
         for item_id, active in {item.item_id: item.active for item in items}.items():
             number = served.numbers.get(item_id)
@@ -179,12 +181,14 @@ class Api:
 
     async def _store_rules(self, name: str, value: bytes | None, expected: Rules) -> bytes:
         """Store rules, and wait a moment for this ranker to follow them, so an editor sees it."""
-        accepted = await self._store([("rules", name, value)])
+        await self._store([("rules", name, value)])
         for _ in range(round(_RULES_WAIT_S / _RULES_LOOK_S)):
             if self._ranker.loader.router.rules[name] == expected:
                 break
             await asyncio.sleep(_RULES_LOOK_S)
-        return accepted
+        ranker, settings = self._ranker.loader.router.default.ranker, self._context.settings
+        warnings = rules.warnings(expected, name, settings, ranker.index, ranker.active)
+        return events.encode(Accepted(1, warnings or None))
 
     def _respond(self, requests: Sequence[Request]) -> Sequence[Response]:
         self._metrics.batch.observe(len(requests))

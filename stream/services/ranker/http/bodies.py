@@ -9,7 +9,7 @@ from msgspec import Meta, Raw
 
 from stream import events, limits
 from stream.errors import BadMessage
-from stream.events import Click, Id, Impression, Item, Message, Request
+from stream.events import Click, Id, Impression, Item, Message, OnIgnored, Request
 from stream.services.ranker.http.route import Refusal
 from stream.values import refuse_field
 
@@ -42,6 +42,7 @@ class Accepted(Message):
     """Says how many of the call's events, items or changes Kafka has."""
 
     accepted: int
+    warnings: list[str] | None = None  # of rules that do nothing
 
 
 Event = ImpressionEvent | ClickEvent
@@ -68,7 +69,7 @@ def field_names(body: bytes) -> list[str]:
     return [name for name, value in fields.items() if value != _NULL]
 
 
-def read_request(body: bytes) -> Request:
+def read_request(body: bytes, warn: OnIgnored) -> Request:
     # Attributes are checked one by one, which for a whole body of them would take a second.
     if len(body) > (most := limits.ATTRIBUTE_BYTES):
         given = _split(_OBJECT, body, "The request").get("attributes", _NULL)
@@ -76,13 +77,15 @@ def read_request(body: bytes) -> Request:
             raise Refusal(
                 400, "invalid", f"The request: attributes: past the limit of {most:,} bytes."
             )
-    request = _read(body, RankRequest, "The request")
+    request = _read(body, RankRequest, "The request", warn)
     if request.reply_to:
         raise Refusal(400, "invalid", "The request: reply_to is for requests on Kafka.")
     return request
 
 
-def read_events(body: bytes, only: Collection[str] | None = None) -> list[Impression | Click]:
+def read_events(
+    body: bytes, warn: OnIgnored, only: Collection[str] | None = None
+) -> list[Impression | Click]:
     """Read one event or a list of them, with all of their fields or `only` some."""
     is_list = body.removeprefix(BOM_UTF8).lstrip().startswith(b"[")
     found = []
@@ -93,13 +96,13 @@ def read_events(body: bytes, only: Collection[str] | None = None) -> list[Impres
             raise Refusal(400, "invalid", f'{place}: type must be "impression" or "click".')
         if only:
             each = events.encode({name: fields[name] for name in fields.keys() & only})
-        found.append(_read(each, kind, place))
+        found.append(_read(each, kind, place, warn))
     return found
 
 
-def read_items(body: bytes) -> list[Item]:
+def read_items(body: bytes, warn: OnIgnored) -> list[Item]:
     elements = enumerate(_elements(body, MOST_ITEMS))
-    read = (_read(each, CatalogueItem, f"Item {at}") for at, each in elements)
+    read = (_read(each, CatalogueItem, f"Item {at}", warn) for at, each in elements)
     return [Item(*msgspec.structs.astuple(item)) for item in read]
 
 
@@ -132,7 +135,9 @@ def _split(decoder: msgspec.json.Decoder[Any], data: bytes, place: str) -> Any:
         raise Refusal(400, code, f"{place}: {ascii(str(error))[1:-1]}.") from None
 
 
-def _read(data: bytes, kind: type[events.M], place: str) -> events.M:
+def _read(data: bytes, kind: type[events.M], place: str, warn: OnIgnored) -> events.M:
+    if flaw := events.misspelling(data, kind):  # no refusal, as unknown fields are allowed
+        warn("misspelt", flaw)
     try:
         try:
             return events.decode(data, kind, refuse_field)
