@@ -85,6 +85,12 @@ class Carousels:
     def __len__(self) -> int:
         return len(self.items)
 
+    @property
+    def in_view(self) -> Bools:
+        """Mark the visible slots."""
+        in_view: Bools = np.arange(self.items.shape[1]) < self.visible[:, None]
+        return in_view
+
     def __getitem__(self, rows: slice | Ints) -> Self:
         def some(values: Sequence[str | None]) -> Sequence[str | None]:
             if isinstance(rows, slice):

@@ -11,4 +11,5 @@ for batch in range(3):
     requests = [user | {"request_id": f"r{batch}-{n}"} for n, user in enumerate(users)]
     shown = [{"request_id": r.request_id, "items": r.items} for r in recommender.rank(requests)]
     clicks = [{"request_id": s["request_id"], "item_id": s["items"][1]} for s in shown[::3]]
-    recommender.learn(shown, clicks)
+    recommender.learn(shown, clicks[1:])
+    recommender.learn([], clicks[:1])

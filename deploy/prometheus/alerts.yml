@@ -29,6 +29,16 @@ groups:
             If it rises and the served one does not, read the rankers' logs: they may be older
             than the updater. Serving goes on meanwhile.
 
+      - alert: CarouselBatchRefused
+        expr: sum by (stack, model) (increase(carousel_refused_batches_total[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A batch would have ruined the model {{ $labels.model }} of {{ $labels.stack }}.
+          description: >-
+            The updater has left it out, and rankers serve the last good model. Its log and
+            `carousel status` say why. If this lasts, look for a change in the events, and start
+            the updater once with `--restore VERSION` or `--fresh`.
+
       - alert: CarouselLagGrowing
         # A busy joiner leaves impressions in Kafka until they are due, so its lag is told in time.
         expr: |

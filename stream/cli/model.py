@@ -76,6 +76,7 @@ def show(settings: Settings, checkpoint: Path | None, top: int, name: str, as_js
 
 
 def _summary(snapshot: Snapshot, learned: Model) -> dict[str, object]:
+    rows, clicks = learned.totals or (snapshot.rows, snapshot.clicks)
     facts: dict[str, object] = {
         "model_version": snapshot.version,
         "policy": learned.policy,
@@ -83,8 +84,8 @@ def _summary(snapshot: Snapshot, learned: Model) -> dict[str, object]:
         "features": learned.user_columns.features,
         "items": len(learned.item_ids),
         "tail_items": int(learned.tail.sum()),
-        "rows": snapshot.rows,
-        "clicks": snapshot.clicks,
+        "rows": rows,
+        "clicks": clicks,
     }
     facts |= {"models": [*snapshot.models]} if snapshot.challengers else {}
     return facts | {f"{state}_items": count for state, count in learned.item_states().items()}

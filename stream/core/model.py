@@ -27,6 +27,8 @@ class Model:
     attention: Floats | None = None  # (slots,): how much each is looked at, relative to the first
     attention_by_surface: Mapping[str, Floats] = field(default_factory=dict)
     worth: Floats | None = None  # (items,): of a click on each, relative to the usual one
+    totals: tuple[int, int] | None = None  # the rows and the clicks that were learned
+    refusal: str | None = None  # why the last batch was not
 
     def attention_on(self, surface: str | None) -> Floats | None:
         return self.attention if surface is None else self.attention_by_surface.get(surface)

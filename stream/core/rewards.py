@@ -14,10 +14,14 @@ def click_weight(rewards: Rewards) -> float:
 
 
 def outcome_worth(outcome: Outcome, rewards: Rewards) -> float:
-    """Return its kind's weight, times its value if the kind uses one and the event gave one."""
+    """Return its kind's weight, times its value if the kind uses one and the event gave one.
+
+    It is a loss if either is negative, or both: shops give a refund's value with either sign.
+    """
     if (reward := rewards.get(outcome.kind)) is None:
         return 0
-    return reward.weight * (outcome.value if reward.use_value and outcome.value is not None else 1)
+    value = outcome.value if reward.use_value and outcome.value is not None else 1
+    return reward.weight * (abs(value) if reward.weight < 0 else value)
 
 
 def worth(seen: Observation, rewards: Rewards) -> float:

@@ -39,6 +39,16 @@ class Attention:
         self.usual = np.median([carousels.visible, shown.sum(axis=1)], axis=1).astype(int)
         return self._seen(carousels, chances, cells)
 
+    def correct(self, before: Carousels, after: Carousels, chances: Floats) -> None:
+        """Refit with these lists as they are now, in place of what they were."""
+        clicks, expected = self.clicks, self.expected
+        for sign, lists in ((-1, before), (1, after)):
+            shown, cells = whole_list(lists), _cells(lists)
+            clicks = clicks + sign * _totals(cells, lists.clicks & shown)
+            expected = expected + sign * _totals(cells, chances * shown)
+        keep = np.exp(-max(clicks[0, 0, 0] - self.clicks[0, 0, 0], 0) / _MEMORY)
+        self.clicks, self.expected = keep * np.maximum(clicks, 0), keep * np.maximum(expected, 0)
+
     def seen(self, carousels: Carousels, chances: Floats) -> Floats:
         """Return P(looked at | the clicks up to it) for each slot, by the fit as it stands."""
         return self._seen(carousels, chances, _cells(carousels))

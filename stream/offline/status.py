@@ -98,6 +98,13 @@ class Inspection:
         if snapshot:
             status.model_version = snapshot.version
             status.model_age_seconds = round(self._now - snapshot.created, 1)
+            status.problems += (
+                f"The model {name!r} did not learn its last batch, as {model.refusal}. Rankers "
+                "serve it as it was before. If this lasts, look for a change in the events, and "
+                "start the updater once with --restore VERSION or --fresh."
+                for name, model in snapshot.models.items()
+                if model.refusal
+            )
         if not active:
             status.problems.append("No item is active. Run `carousel items load FILE`.")
         newest = max((record.time for record in self._latest("impressions")), default=0)

@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from stream.batch import Arrays, Bools, Floats, Users
+from stream.batch import Arrays, Bools, Floats, Ints, Users
 from stream.compiling import compiled_sums
+from stream.policies import sentinels
 
 _SAMPLE = 512  # users by whom each column's usual range is judged
 _TRUSTED = 20  # values off the sample's median, after which no single one can set that range
@@ -16,6 +17,7 @@ _DOUBTFUL_REACH = 100  # standard deviations, while the sample cannot be trusted
 _MEMORY = 1_000_000  # users; the sample follows about this many of the latest
 _LEAST_COUNT = 1_000
 _LEAST_SPREAD = 1e-18
+_BY_COLUMN = ("count", "origin", "mean", "variance", "median", "typical", "reach")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,22 +27,25 @@ class Units:
     centre: Floats  # (width,), float32
     gain: Floats  # (width,), float32
     bounds: Floats  # (2, width), float32: the least and the greatest z
+    sentinels: Floats  # (pairs, 2): a column, and a value that stands for a missing one there
 
     def standardise(self, users: Users) -> Floats:
         """(users, width + 1), float32, with a last column of ones for the bias."""
-        return _standardise(users.features, users.known, self.centre, self.gain, self.bounds)
+        features = sentinels.as_missing(users.features, self.sentinels)
+        return _standardise(features, users.known, self.centre, self.gain, self.bounds)
 
     def is_near(self, other: Self) -> bool:
         moved = np.abs(self.centre - other.centre) * self.gain
         return bool((moved < 0.1).all()) and np.allclose(self.gain, other.gain, rtol=0.1, atol=0)
 
     def arrays(self) -> Arrays:
-        return {"centre": self.centre, "gain": self.gain, "bounds": self.bounds}
+        return {name: getattr(self, name) for name in ("centre", "gain", "bounds", "sentinels")}
 
     @classmethod
     def of(cls, arrays: Arrays) -> Self:
         wide = np.outer([-1, 1], np.full(len(arrays["gain"]), _DOUBTFUL_REACH)).astype(np.float32)
-        return cls(arrays["centre"], arrays["gain"], arrays.get("bounds", wide))
+        bounds, codes = arrays.get("bounds", wide), arrays.get("sentinels", np.zeros((0, 2)))
+        return cls(arrays["centre"], arrays["gain"], bounds, codes)
 
 
 class Moments:
@@ -61,16 +66,22 @@ class Moments:
         self.reach = np.full(width, np.inf)  # from the median, at which values are clipped
         self.sample = np.zeros((0, width), np.float32)
         self.offered = 0.0  # users who could have entered the sample
+        self.sentinels: Floats = np.zeros((0, 2))  # as in `Units`
 
     def widen(self, indicators: Bools) -> None:
         added = len(indicators)
-        for name in ("count", "origin", "mean", "variance", "median", "typical", "reach"):
+        for name in _BY_COLUMN:
             setattr(self, name, np.append(getattr(self, name), np.zeros(added)))
         self.indicators = np.append(self.indicators, indicators)
         self.typical[self.indicators] = self.reach[self.indicators] = 1
         self.sample = np.pad(self.sample, ((0, 0), (0, added)), constant_values=np.nan)
         if not indicators.all():  # so that the new columns soon fill the sample
             self.offered = min(self.offered, _SAMPLE)
+
+    def keep(self, kept: Ints) -> None:
+        for name in (*_BY_COLUMN, "indicators", "sample"):
+            setattr(self, name, getattr(self, name).take(kept, -1))
+        self.sentinels = sentinels.find(self.sample)
 
     def observe(self, users: Users) -> tuple[Floats, Bools]:
         """Count these users. Return their `rows`, and the columns that have started afresh.
@@ -79,7 +90,8 @@ class Moments:
         """
         features = users.features[users.known]
         self._add_to_sample(features)
-        restarted = self._judge_ranges(features)
+        self.sentinels = sentinels.find(self.sample)
+        restarted = self._judge_ranges(sentinels.as_missing(features, self.sentinels))
         rows, count, total, squares = self._about_origin(users)
         before, self.count = self.count, self.count + count
         shift = total / np.maximum(self.count, 1)
@@ -103,7 +115,8 @@ class Moments:
         gain = (spread > _LEAST_SPREAD) / np.maximum(spread, _LEAST_SPREAD)
         ends = self.median - self.mean + np.outer([-1, 1], np.minimum(self.reach, 1e30))
         bounds = np.clip(ends * gain, -_DOUBTFUL_REACH, _DOUBTFUL_REACH)
-        return Units(*(a.astype(np.float32) for a in (self.origin + self.mean, gain, bounds)))
+        arrays = self.origin + self.mean, gain, bounds, self.sentinels
+        return Units(*(array.astype(np.float32) for array in arrays))
 
     def state(self) -> Arrays:
         state = {name: np.array(value) for name, value in vars(self).items()}
@@ -119,7 +132,8 @@ class Moments:
         self.count, self.offered = np.full(len(self.mean), self.count), float(self.offered)
 
     def _about_origin(self, users: Users) -> tuple[Floats, Floats, Floats, Floats]:
-        features = np.require(users.features, np.float32, ["C", "W"])
+        features = sentinels.as_missing(users.features, self.sentinels)
+        features = np.require(features, np.float32, ["C", "W"])
         known = users.known.copy()
         return _about_origin(features, known, self.origin, self.mean, self.median, self.reach)
 
@@ -135,10 +149,11 @@ class Moments:
 
     def _judge_ranges(self, features: Floats) -> Bools:
         columns = np.flatnonzero(~self.indicators)
-        median, typical, varied = _ranges(self.sample[:, columns])
+        sample = sentinels.as_missing(self.sample, self.sentinels)
+        median, typical, varied = _ranges(sample[:, columns])
         # A rare value may be missing from the sample, so this batch speaks for such a column too.
         if (few := varied < _TRUSTED).any():
-            more = np.vstack([self.sample[:, columns[few]], features[:, columns[few]]])
+            more = np.vstack([sample[:, columns[few]], features[:, columns[few]]])
             median[few], typical[few], varied[few] = _ranges(more)
         spread = np.sqrt(self.variance[columns])
         extent = np.abs(self.origin[columns] + self.mean[columns] - median) + spread

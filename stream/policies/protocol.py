@@ -46,7 +46,7 @@ class Policy(Protocol):
     """A policy as it learns. It starts with no items and no features."""
 
     def grow(self, items: int, width: int) -> None:
-        """Make room for this many items. The width changes once, from 0, or by `widen`."""
+        """Make room for this many items. The width changes once, from 0, or by an ability."""
 
     def expect(self, users: Users, items: Ints) -> Floats:
         """The click probability of each slot's item once seen: (lists, slots)."""
@@ -97,6 +97,14 @@ class Widenable(Protocol):
         True marks a column of 0 and 1, which is not standardised by its own spread. `grow` is
         then called with the new width.
         """
+
+
+@runtime_checkable
+class Narrowable(Protocol):
+    """A `Widenable` policy that can give up user columns, so that others may have their room."""
+
+    def keep_columns(self, kept: Ints) -> None:
+        """Keep just these user columns, which are in rising order, and what they have taught."""
 
 
 @runtime_checkable

@@ -146,6 +146,9 @@ class UpdaterMetrics(ServiceMetrics):
         self.columns = self.gauge("model_columns", "Columns of the model.", "source")
         self.capped = self.gauge("capped_attributes", "Attributes with too many values.")
         self.fit = self.histogram("fit_duration_seconds", "Time to learn one batch.", _FITS_S)
+        self.refused = self.counter(
+            "refused_batches", "Batches that would have ruined a model.", "model"
+        )
         self.version = self.gauge("published_version", "The last snapshot published.")
         self.served = self.gauge("model_served", "1 once a named model is trained.", "model")
         self.skipped = self.counter("unreadable_records", "Records passed over in a rollback.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Self
 
@@ -136,10 +137,13 @@ class Checkpoint:
         return learner
 
     def challenger(self, name: str, settings: Settings) -> tuple[Learner, Progress] | None:
-        """Return a named model as it was saved, unless it is new or its policy has changed."""
+        """Return a named model as it was saved or else, if its policy allows, as the default."""
         if saved := self.challengers.get(name):
             with suppress(_OtherPolicy):
                 return saved.learner(settings.learner_of(name)), saved.progress
+        with suppress(_OtherPolicy):
+            progress = replace(deepcopy(self.progress), relearn_until=[])
+            return self.learner(settings.learner_of(name)), progress
         return None
 
 

@@ -84,6 +84,8 @@ class _StoredModel(Struct):
     attention: Array | None = None
     attention_by_surface: dict[str, Array] = field(default_factory=dict)
     worth: Array | None = None
+    totals: tuple[int, int] | None = None
+    refusal: str | None = None
 
 
 class _Stored(_StoredModel, kw_only=True):
@@ -178,6 +180,8 @@ def _stored(model: Model) -> _StoredModel:
         attention=None if model.attention is None else Array.of(model.attention),
         attention_by_surface=pack_arrays(dict(model.attention_by_surface)),
         worth=None if model.worth is None else Array.of(model.worth),
+        totals=model.totals,
+        refusal=model.refusal,
     )
 
 
@@ -212,6 +216,8 @@ def _model(stored: _StoredModel) -> Model:
         attention=attention,
         attention_by_surface=unpack_arrays(stored.attention_by_surface),
         worth=worth,
+        totals=stored.totals,
+        refusal=stored.refusal,
     )
 
 

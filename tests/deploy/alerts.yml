@@ -41,6 +41,18 @@ tests:
         eval_time: 25m
         exp_samples: [{ labels: '{alertname="CarouselModelStale", stack="stuck"}', value: 1 }]
 
+  - name: one refused batch alerts for half an hour
+    interval: 1m
+    input_series:
+      - { series: 'carousel_refused_batches_total{stack="hit", model="default"}', values: 0x5 1x40 }
+      - { series: 'carousel_refused_batches_total{stack="well", model="default"}', values: 0x45 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - { labels: '{alertname="CarouselBatchRefused", stack="hit", model="default"}', value: 1 }
+      - { expr: *firing, eval_time: 40m, exp_samples: [] }
+
   - name: lag alerts when it grows, and a joiner's by its delay
     interval: 1m
     input_series:

@@ -4,7 +4,7 @@ import pytest
 from stream.batch import EMPTY
 from stream.feedback import Attention
 from stream.world import browse
-from tests.policies.lists import carousels, expected, learner
+from tests.policies.lists import carousels, expected, learner, nobody
 
 
 def fitted(kind, error=1.0):
@@ -43,3 +43,27 @@ def test_equal_items_in_unequal_slots_come_out_equal():
         taught.learn(batch)
     np.testing.assert_allclose(expected(taught.policy, batch.users[:1]), 0.1, rtol=0.1)
     np.testing.assert_allclose(taught.model().attention, [1, 0.7, 0.5], rtol=0.1)
+
+
+@pytest.mark.parametrize("rule", ["attention", "examination"])
+@pytest.mark.parametrize("batches", [1, 10])
+def test_skips_beside_an_item_that_is_always_clicked_are_not_explained_away(batches, rule):
+    rng, taught = np.random.default_rng(0), learner(20, feedback=rule)
+    for _ in range(batches):
+        lists = np.column_stack([np.zeros(300, int), rng.integers(1, 20, (300, 2))])
+        taught.learn(carousels(lists, lists == 0))
+
+    first, *others = expected(taught.policy, nobody(1))[0]
+    assert first > 0.9 and max(others) < 0.15
+
+
+def test_late_clicks_give_the_fit_that_punctual_ones_do():
+    punctual, batch, _ = fitted("fading")
+    late, chances = Attention(), np.full(batch.items.shape, 0.11)
+    silent = carousels(batch.items, np.zeros_like(batch.clicks))
+    late.weights(batch[-300:], chances[-300:])
+    late.weights(silent[:20_000], chances[:20_000])
+
+    late.correct(silent[:20_000], batch[:20_000], chances[:20_000])
+
+    np.testing.assert_allclose(late.by_slot(), punctual.by_slot(), atol=0.05)

@@ -109,3 +109,17 @@ def test_a_new_item_starts_from_its_kind(name):
     taught.grow(42, 0)
     taught.describe_items(np.eye(2)[kinds])
     np.testing.assert_allclose(expected(taught, nobody(1))[0, 40:], [0.3, 0.05], atol=0.03)
+
+
+@pytest.mark.parametrize("name", sorted(policies.POLICIES.keys() - COUNTING))
+def test_giving_up_a_column_that_taught_nothing_changes_no_chance(name):
+    rng, wide = np.random.default_rng(0), policy(name, 2, 3)
+    who = users(rng.normal(size=(2000, 3)) * [1, 0, 1])
+    teach(
+        wide, who, [[0, 1]] * 2000, rng.random((2000, 2)) < 0.3 + 0.2 * (who.features[:, ::2] > 0)
+    )
+    before = expected(wide, who[:5])
+
+    wide.keep_columns(np.array([0, 2]))
+
+    np.testing.assert_allclose(expected(wide, users(who.features[:5, ::2])), before, atol=2e-3)

@@ -20,7 +20,7 @@ LOGITS = np.linspace(-14, 4, 4001)
 def taught_alone(batches):
     """One item under the prior N(−5, 1), after batches of (views, clicks)."""
     taught = policy("logistic-ts", 1)
-    taught.refit = lambda: None
+    taught.refit = taught._end_silence = lambda *_: None
     taught.prior.mean[:], taught.prior.covariance[:], taught.rows = -5, 1, 1
     taught.forget(1)
     for views, clicks in batches:
@@ -95,7 +95,7 @@ def test_the_effects_are_those_of_generalised_least_squares():
     effects.describe(z)
     variances = effects.variances(1, 1)
     measured = Measurements(posteriors, items, np.eye(2), np.zeros(2), covariance)
-    mean, _ = effects.refit(measured, np.zeros(2), 1, 1)
+    mean, *_ = effects.refit(measured, np.zeros(2), 1, 1)
 
     precision, pull = np.diag(1 / variances.ravel()), np.zeros(6)
     for item in items:

@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.memory.pipeline import Pipeline, rows
+from tests.services.steps import command
 
 ARMS = {"surfaces.home.arms": {"default": 1, "new": 1}}
 NEW = {"models.new.name": "bernoulli-ts"}
@@ -121,3 +122,36 @@ def test_a_model_added_among_crashes_learns_each_row_once(tmp_path, seed):
     pipeline.settle()
 
     assert learned(pipeline) == pipeline.learned() == rows(**expected)
+
+
+def test_a_model_of_the_defaults_policy_starts_from_all_that_the_default_knows(running):
+    pipeline, updater = running
+    updater.end()
+    for log in pipeline.cluster.logs(pipeline.topic("observations")):
+        log.beginning = len(log.entries)
+    pipeline.set(**{"models.copy.exploration": 0.5})
+
+    pipeline.start("updater")
+    pipeline.show("b", [1])
+    pipeline.settle()
+
+    assert learned(pipeline, "copy") == pipeline.learned() == rows(a="010", b="100")
+    assert learned(pipeline, "new") == rows(b="100")
+
+
+def test_a_model_that_knows_less_than_the_default_says_so(running, caplog):
+    pipeline, updater = running
+    pipeline.show("old", [1, 2], size=50, visible=50)
+    pipeline.settle()
+    updater.end()
+    for log in pipeline.cluster.logs(pipeline.topic("observations")):
+        log.beginning = len(log.entries)
+
+    pipeline.start("updater")
+    for n in range(100):
+        pipeline.show(f"r{n}", [1], size=1)
+    pipeline.settle()
+
+    assert caplog.text.count("The model new has learned 100 rows, and the default 153") == 1
+    shown = command("model", "show", pipeline.store.folder, "--model", "new")
+    assert (shown["rows"], shown["clicks"]) == (100, 100)

@@ -1,4 +1,4 @@
-"""Decides which features, attributes and values get a column. A column is never taken back."""
+"""Decides which features, attributes and values get a column, and which lose theirs."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -11,10 +11,13 @@ from stream.batch import Floats, sound_features
 from stream.config.attributes import AttributeSettings
 from stream.core.columns import Column, Encoder, Source, UserColumns, categories
 from stream.events import Attributes
+from stream.policies import sentinels
 
 # What it takes to earn a column: so many recent carousels, and this share of them.
 _VALUE_CAROUSELS, _VALUE_SHARE = 10, 0.002
 _LENGTH_CAROUSELS, _LENGTH_SHARE = 20, 0.2
+_LENGTH_TRIAL = 10_000  # carousels, after which a length with under `_VALUE_SHARE` is given up
+_TAKEOVER, _TAKEOVER_MARGIN = 4, 20  # a value takes a column that is this much rarer
 _VALUE_ITEMS = 2  # what one item alone has, no other can learn from
 _RECENT_VALUES, _RECENT_LENGTHS = 50_000, 500  # carousels that are remembered
 _WAITING = 2_000  # values that are counted while they have no column
@@ -23,21 +26,29 @@ _REACH = 3  # spreads from the median, at which an item's number is clipped
 
 
 class Recent(Struct):
-    """How often each thing that has no column came in recent carousels."""
+    """How often each thing came in recent carousels."""
 
     carousels: float = 0
     counts: dict[Column, float] = field(default_factory=dict)
 
     def frequent(
-        self, found: Counter[Column], carousels: int, least: int, share: float, memory: int
+        self,
+        found: Counter[Column],
+        carousels: int,
+        least: int,
+        share: float,
+        memory: int,
+        held: Collection[Column] = (),
     ) -> list[Column]:
-        """Count a batch, and return what is frequent now, the most frequent first."""
+        """Count a batch, and return what is frequent and not `held`, the most frequent first."""
         keep = memory / max(self.carousels, memory)
         found.update({column: keep * count for column, count in self.counts.items()})
         self.carousels = keep * self.carousels + carousels
-        self.counts = dict(found.most_common(_WAITING))
+        self.counts = {column: found.pop(column, 0) for column in held}
+        waiting = found.most_common(_WAITING)
+        self.counts.update(waiting)
         enough = max(least, share * self.carousels)
-        return [column for column, count in self.counts.items() if count >= enough]
+        return [column for column, count in waiting if count >= enough]
 
 
 class Dictionary(Struct):
@@ -48,16 +59,18 @@ class Dictionary(Struct):
     lengths: list[int] = field(default_factory=list)  # of the `features` that are accepted
     scales: dict[str, tuple[float, float]] = field(default_factory=dict)  # median and spread
     capped: list[tuple[Source, str]] = field(default_factory=list)  # what wants more columns
-    recent_values: Recent = field(default_factory=Recent)
+    usage: Recent = field(default_factory=Recent)  # of users' values, with a column or without
     recent_lengths: Recent = field(default_factory=Recent)
+    # Since each length was accepted: the carousels that had it, and all carousels.
+    length_usage: dict[int, tuple[int, int]] = field(default_factory=dict)
 
     @classmethod
     def of_features(cls, count: int) -> "Dictionary":
         given = UserColumns.of_features(count)
         return cls(users=list(given.columns), lengths=list(given.lengths))
 
-    def add_features(self, features: Sequence[bytes | None], room: int) -> None:
-        """Accept the commonest length of the first features, and later any that is frequent."""
+    def add_features(self, features: Sequence[bytes | None], room: int, at_once: int) -> None:
+        """Accept a length that is frequent. A first one of up to `at_once` needs one carousel."""
         sound = sound_features(features, 0).tolist()
         lengths = Counter(
             len(row or b"") // 4 for row, ok in zip(features, sound, strict=True) if ok
@@ -69,7 +82,8 @@ class Dictionary(Struct):
                 if length not in self.lengths and length <= limits.FEATURES
             }
         )
-        least = _LENGTH_CAROUSELS if self.lengths else 1
+        small = not self.lengths and all(int(column.name) <= at_once for column in found)
+        least = 1 if small and found else _LENGTH_CAROUSELS
         frequent = self.recent_lengths.frequent(
             found, lengths.total(), least, _LENGTH_SHARE, _RECENT_LENGTHS
         )
@@ -85,30 +99,48 @@ class Dictionary(Struct):
         self.users += UserColumns.of_features(length).columns[max(self.lengths, default=0) :]
         self.lengths.append(length)
 
+    def drop_unused_lengths(self, features: Sequence[bytes | None]) -> None:
+        """Count a batch, and give up each length that has hardly come since it was accepted."""
+        sizes = Counter(len(row) // 4 for row in features if row)
+        for length in list(self.lengths):
+            had, carousels = self.length_usage.pop(length, (0, 0))
+            had += sum(count for size, count in sizes.items() if size >= length)
+            carousels += len(features)
+            if carousels < _LENGTH_TRIAL or had >= _VALUE_SHARE * carousels:
+                self.length_usage[length] = had, carousels
+                continue
+            self.lengths.remove(length)
+            most = max(self.lengths, default=0)
+            self.users = [c for c in self.users if c.source != "feature" or int(c.name) < most]
+
     def add_user_values(
         self,
         attributes: Sequence[Attributes | None],
         context: Sequence[Sequence[Attributes]],
         settings: AttributeSettings,
         room: int,
+        evict: bool,
     ) -> None:
-        """Count a batch's attributes and those of its context items, and add what is frequent."""
+        """Count a batch's attributes and those of its context items, and add what is frequent.
+
+        With `evict`, a value that finds no room may take that of a much rarer one.
+        """
         found = _count("user", attributes)
         of_items = {Column("context", *column[1:]) for column in self.items}
         seen = _count("context", (each for items in context for each in items))
         found.update({column: seen[column] for column in seen if column in of_items})
         if not found:
             return
-        for column in self.users:
-            del found[column]
-        frequent = self.recent_values.frequent(
-            found, len(attributes), _VALUE_CAROUSELS, _VALUE_SHARE, _RECENT_VALUES
+        held = [column for column in self.users if column.source != "feature"]
+        frequent = self.usage.frequent(
+            found, len(attributes), _VALUE_CAROUSELS, _VALUE_SHARE, _RECENT_VALUES, held
         )
-        taken = len(self.users) - max(self.lengths, default=0)
-        room = min(room, settings.user_columns - taken)
-        for column in self._add(self.users, frequent, settings.user_values, room):
-            del self.recent_values.counts[column]
-        self._report_many(self.users, self.recent_values.counts, settings.user_values)
+        room = min(room, settings.user_columns - len(held))
+        refused = self._add(self.users, frequent, settings.user_values, room)
+        for column in refused:
+            if not (evict and self._take_over(column, settings.user_values)):
+                self._cap(column.source, column.name)
+        self._report_many(self.users, self.usage.counts.keys() - self.users, settings.user_values)
 
     def describe_items(
         self, attributes: Sequence[Attributes | None], settings: AttributeSettings
@@ -122,32 +154,49 @@ class Dictionary(Struct):
             del found[column]
         shared = [column for column, count in found.most_common() if count >= _VALUE_ITEMS]
         room = settings.item_columns - len(self.items)
-        self._add(self.items, shared, settings.item_values, room)
+        for column in self._add(self.items, shared, settings.item_values, room):
+            self._cap(column.source, column.name)
         self._report_many(self.items, found.keys() - self.items, settings.item_values)
         matrix = Encoder(self.items).encode(attributes)
         for place, column in enumerate(self.items):
             if column.value is None:
-                median, spread = self._scale(column.name, matrix[:, place])
-                standard = (matrix[:, place].astype(float) - median) / spread
+                given = matrix[:, place, None]
+                values = sentinels.as_missing(given, sentinels.find(given))[:, 0]
+                median, spread = self._scale(column.name, values)
+                standard = (values.astype(float) - median) / spread
                 matrix[:, place] = np.clip(standard, -_REACH, _REACH) / 2  # as wide as a 0 or 1
         return np.nan_to_num(matrix, copy=False)
 
     def _add(
         self, columns: list[Column], wanted: Iterable[Column], most: int, room: int
     ) -> list[Column]:
-        """Append as many as fit, with at most `most` for one attribute. Return those."""
+        """Append as many as fit, with at most `most` for one attribute. Return the rest."""
         sizes, before = Counter(column[:2] for column in columns), len(columns)
         # Each attribute gets a column in turn, so that one with many values cannot take them all.
         turns: list[tuple[int, int, Column]] = []
         for column in wanted:
             sizes[column[:2]] += 1
             turns.append((sizes[column[:2]], len(turns), column))
+        refused = []
         for turn, _, column in sorted(turns):
             if turn <= most and len(columns) - before < room:
                 columns.append(column)
             else:
-                self._cap(column.source, column.name)
-        return columns[before:]
+                refused.append(column)
+        return refused
+
+    def _take_over(self, column: Column, most: int) -> bool:
+        """Replace the rarest column, which is of the same attribute if that has `most` already."""
+        counts, rivals = self.usage.counts, [c for c in self.users if c.source != "feature"]
+        if len(own := [rival for rival in rivals if rival[:2] == column[:2]]) >= most:
+            rivals = own
+        rarest = min(rivals, key=counts.__getitem__, default=None)
+        if rarest is None or counts[column] < _TAKEOVER * counts[rarest] + _TAKEOVER_MARGIN:
+            return False
+        self.users.remove(rarest)
+        self.users.append(column)
+        self.capped = [each for each in self.capped if each != column[:2]]
+        return True
 
     def _report_many(self, columns: list[Column], others: Collection[Column], most: int) -> None:
         """Note the attributes with more values than could ever get a column."""

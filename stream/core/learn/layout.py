@@ -17,11 +17,13 @@ from stream.core.observation import Observation
 from stream.events import Attributes
 from stream.policies.arrays import grown
 from stream.policies.gaussian import Gaussian
-from stream.policies.protocol import Policy, Retirable, SharesEvidence, Widenable
+from stream.policies.protocol import Narrowable, Policy, Retirable, SharesEvidence, Widenable
 
 # Budgets in cells, of which an item has (columns + 1)² if it has a covariance. A cell is 8 bytes.
 _MODEL_CELLS = 10**8  # past this, attributes and ids outside the catalogue get no more room
 _INACTIVE_CELLS = 2 * 10**7
+_NEW_ROWS = 2_000  # under which a model is new
+_FEW_FEATURES = 128  # as many as one carousel may give a new model
 
 
 class Layout:
@@ -32,12 +34,13 @@ class Layout:
         self.ledger = Ledger()
         self.dictionary = Dictionary.of_features(settings.policy.features)
         self._settings = settings
-        self._policy = policy
+        self.policy = policy
         self._widens = isinstance(policy, Widenable)
+        self._narrows = self._widens and isinstance(policy, Narrowable)
         self._retires = isinstance(policy, Retirable)
         # These two are as the policy has them.
         self.item_columns: Floats = np.zeros((0, 0), np.float32)  # (items, columns)
-        self._policy_width = 0
+        self._policy_columns: list[Column] = []
         self._set_capacity()
 
     @property
@@ -52,11 +55,16 @@ class Layout:
     def restore(self, catalogue: Catalogue, dictionary: Dictionary, state: Arrays) -> None:
         self.ledger.restore(state)
         self.item_columns = np.zeros((len(self.ledger), 0), np.float32)
-        self._policy_width = len(dictionary.users)
+        self._policy_columns = list(dictionary.users)
         if not dictionary.lengths and (pinned := self._settings.policy.features):
             dictionary.accept_length(pinned)
         self.catalogue, self.dictionary, catalogue.changed = catalogue, dictionary, True
         self._set_capacity()
+
+    def start_again(self, policy: Policy, now: float) -> None:
+        """Replace the policy with one that knows nothing, and give that every item and column."""
+        self.policy, self._policy_columns, self.catalogue.changed = policy, [], True
+        self.sync(now)
 
     def active(self) -> Bools:
         active = self.catalogue.active
@@ -80,16 +88,16 @@ class Layout:
         self.ledger.grow(len(catalogue))
         if self._retires and (excess := len(catalogue) - catalogue.capacity) > 0:
             self._retire(self.ledger.weakest(~self.active(), now)[0][:excess], now)
-        self._widen_policy()
-        self._policy.grow(len(catalogue), self.width)
+        self._match_columns()
+        self.policy.grow(len(catalogue), self.width)
         if catalogue.changed:
             attributes = [catalogue.attributes.get(item_id) for item_id in catalogue.ids]
             columns = self.dictionary.describe_items(attributes, self._settings.attributes)
         else:
             columns = grown(self.item_columns, len(catalogue))
         differs = columns is not self.item_columns and columns.size
-        if differs and isinstance(self._policy, SharesEvidence):
-            self._policy.describe_items(columns)
+        if differs and isinstance(self.policy, SharesEvidence):
+            self.policy.describe_items(columns)
         self.item_columns, catalogue.changed = columns, False
 
     def add_columns(
@@ -101,19 +109,23 @@ class Layout:
     ) -> None:
         """Give a column to whatever a batch of users has made frequent."""
         self.sync(now)
-        dictionary, described, before = self.dictionary, self.catalogue.attributes, self.width
+        dictionary, described, before = (
+            self.dictionary,
+            self.catalogue.attributes,
+            self._policy_columns,
+        )
         staying = len(self.catalogue.active if self._retires else self.catalogue)
-        if not self._is_fixed() and any(features):
-            dictionary.add_features(features, self._room(staying, limits.COVARIANCE_CELLS))
+        if not self._is_fixed():
+            self._add_features(features, staying)
         if any(attributes) or any(context_items):
             context = [
                 [described[i] for i in ids if i in described] for ids in context_items if ids
             ]
             room = self._room(staying or len(self.catalogue), _MODEL_CELLS)
             dictionary.add_user_values(
-                attributes, context, self._settings.attributes, room * self._widens
+                attributes, context, self._settings.attributes, room * self._widens, self._narrows
             )
-        if self.width == before:
+        if dictionary.users == before:
             return
         self._set_capacity()
         if self._retires and (excess := self._inactive() - self._inactive_budget()) > 0:
@@ -141,23 +153,47 @@ class Layout:
         for item_id in list(dict.fromkeys(new))[: self._free()]:
             self.catalogue.number(item_id)
 
-    def _widen_policy(self) -> None:
-        added = self.dictionary.users[self._policy_width :]
-        if added and not self._policy_width:  # the first features come by `grow`, as in any policy
+    def _add_features(self, features: Sequence[bytes | None], items: int) -> None:
+        """Any page can send features, so only those that a site has from the start get all room."""
+        if self._narrows:
+            self.dictionary.drop_unused_lengths(features)
+        if not any(features):
+            return
+        is_new = self.ledger.counts[:, 0].sum() < _NEW_ROWS
+        usual = is_new and 2 * sum(map(bool, features)) >= len(features)
+        room = self._room(items, _MODEL_CELLS)
+        at_once = min(_FEW_FEATURES, room) if usual else 0
+        if usual or room < 0:
+            room = self._room(items, limits.COVARIANCE_CELLS)
+        self.dictionary.add_features(features, room, at_once)
+
+    def _match_columns(self) -> None:
+        """Take from the policy the columns that the dictionary has lost, and add its new ones."""
+        columns, had = self.dictionary.users, self._policy_columns
+        if columns == had:
+            return
+        kept: list[int] = []
+        for place, column in enumerate(had):  # one that was lost and won again is new
+            if column in columns[len(kept) : len(kept) + 1]:
+                kept.append(place)
+        if len(kept) < len(had) and isinstance(self.policy, Narrowable):
+            self.policy.keep_columns(np.array(kept, int))
+        added = columns[len(kept) :]
+        if not had:  # the first features come by `grow`, as in any policy
             features = len([*takewhile(lambda column: column.source == "feature", added)])
-            self._policy.grow(len(self.catalogue), features)
+            self.policy.grow(len(self.catalogue), features)
             added = added[features:]
-        if added and isinstance(self._policy, Widenable):
-            self._policy.widen(np.array([column.value is not None for column in added]))
-        self._policy_width = self.width
+        if added and isinstance(self.policy, Widenable):
+            self.policy.widen(np.array([column.value is not None for column in added]))
+        self._policy_columns = list(columns)
 
     def _retire(self, leaving: Ints, now: float) -> None:
-        if not len(leaving) or not isinstance(self._policy, Retirable):
+        if not len(leaving) or not isinstance(self.policy, Retirable):
             return
         kept = self.ledger.retire(leaving, now)
         self.catalogue.keep(kept.tolist())
         kept = kept[kept < len(self.item_columns)]  # later ones have not reached the policy yet
-        self._policy.keep_items(kept)
+        self.policy.keep_items(kept)
         self.item_columns = self.item_columns[kept]
 
     def _spare(self, shown: Iterable[str]) -> Bools:
@@ -180,12 +216,12 @@ class Layout:
         return max(min(self._inactive_budget() - self._inactive(), unused), 0)
 
     def _cells(self, width: int) -> int:
-        return (width + 1) ** 2 if isinstance(self._policy, Gaussian) else width + 1
+        return (width + 1) ** 2 if isinstance(self.policy, Gaussian) else width + 1
 
     def _room(self, items: int, cells: int) -> int:
         """Return how many columns may be added if so many items are to fit in so many cells."""
         each = cells // max(items, 1)
-        return int(each**0.5 if isinstance(self._policy, Gaussian) else each) - 1 - self.width
+        return int(each**0.5 if isinstance(self.policy, Gaussian) else each) - 1 - self.width
 
     def _set_capacity(self) -> None:
         self.catalogue.evicts = self._retires

@@ -1,6 +1,8 @@
 """From observed carousels to a model: what the updater, `simulate` and `replay` all drive."""
 
+import logging
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 
 import numpy as np
@@ -14,8 +16,10 @@ from stream.core.columns import UserColumns
 from stream.core.learn import clock
 from stream.core.learn.dictionary import Dictionary
 from stream.core.learn.feedback import Feedback
+from stream.core.learn.guard import NUMERICAL_ERRORS, Guard
 from stream.core.learn.histories import Histories
 from stream.core.learn.layout import Layout
+from stream.core.learn.visitors import Visitors
 from stream.core.learn.worth import Worth
 from stream.core.model import Model
 from stream.core.observation import Correction, Observation, on_surface, slot_arrays
@@ -24,7 +28,11 @@ from stream.diversity import long_tail
 from stream.events import Attributes
 from stream.feedback import observed_prefix
 from stream.policies.arrays import grown, nested, part
-from stream.policies.protocol import Correctable
+from stream.policies.protocol import Correctable, Policy
+
+log = logging.getLogger(__name__)
+
+Catching = Callable[[], AbstractContextManager[None]]
 
 
 class Learner:
@@ -37,12 +45,18 @@ class Learner:
     def __init__(self, settings: LearnerSettings, seed: int | None = None) -> None:
         self.settings = settings
         self.profiles = Profiles(settings.xquad.profiles, settings.users.history_mb)
-        self.policy = policies.create(settings.policy, np.random.default_rng(seed))
         self.feedback = Feedback(settings.policy)
-        self.layout = Layout(settings, self.policy)
+        self.refusal: str | None = None  # why the policy did not learn the last batch
+        self._rng = np.random.default_rng(seed)
+        self.layout = Layout(settings, self._new_policy())
+        self._visitors = Visitors()
         self._ledger = self.layout.ledger
         self._worth, self._histories = Worth(settings.rewards), Histories(settings.rules)
         self._time = -np.inf  # the event time up to which evidence has been decayed
+
+    @property
+    def policy(self) -> Policy:
+        return self.layout.policy
 
     @property
     def catalogue(self) -> Catalogue:
@@ -105,7 +119,7 @@ class Learner:
         both = self._as_carousels([*befores, *afters])
         return both[: len(befores)], both[len(befores) :]
 
-    def learn(self, carousels: Carousels) -> list[str]:
+    def learn(self, carousels: Carousels, catching: Catching = nullcontext) -> list[str]:
         """Learn from a batch. Returns the users whose profile changed."""
         self._grow()
         if not (carousels.items != EMPTY).any():
@@ -113,25 +127,38 @@ class Learner:
         active = self.layout.active()
         if not any(self.totals):
             self._ledger.initial = active
-        items, prefix = carousels.items, observed_prefix(carousels)
-        clicked = carousels.clicks & prefix
-        self._advance(carousels, active)
-        self.policy.update(carousels.users, items, *self.feedback.observe(carousels, self.policy))
-        return self._count(carousels, items, prefix.astype(int), clicked.astype(int), np.ones(1))
+        keep = self._advance(carousels, active)
+        self._visitors.observe(carousels)
+        items, trust = carousels.items, self._visitors.trust(carousels)
+        with catching():
+            if keep < 1:
+                self.policy.forget(keep)
+            rows = self.feedback.observe(carousels, trust, self.policy)
+            self.policy.update(carousels.users, items, *rows)
+        prefix = observed_prefix(carousels)
+        clicks = (carousels.clicks & prefix).astype(int)
+        return self._count(carousels, items, prefix.astype(int), clicks, trust[:, None] * clicks)
 
-    def correct(self, before: Carousels, after: Carousels) -> list[str]:
+    def correct(
+        self, before: Carousels, after: Carousels, catching: Catching = nullcontext
+    ) -> list[str]:
         """Revise carousels that were learned. Return the users whose profile changed."""
         self._grow()
         items = np.where(after.items == EMPTY, before.items, after.items)
         if not (items != EMPTY).any():
             return []
-        old, new = (self.feedback.rows(each, self.policy) for each in (before, after))
+        self._visitors.correct(before, after)
+        trust = [self._visitors.trust(each) for each in (before, after)]
         kept = self._kept_since(after.times)[:, None]
-        if isinstance(self.policy, Correctable):
-            decayed = (rows._replace(weights=kept * rows.weights) for rows in (old, new))
-            self.policy.correct(after.users, items, *decayed)
-        rows = observed_prefix(after).astype(int) - observed_prefix(before)
-        return self._count(after, items, rows, new.clicks.astype(int) - old.clicks, kept)
+        with catching():
+            both = self.feedback.correct(before, after, trust, self.policy)
+            if isinstance(self.policy, Correctable):
+                decayed = (rows._replace(weights=kept * rows.weights) for rows in both)
+                self.policy.correct(after.users, items, *decayed)
+        old, new = (observed_prefix(each).astype(int) for each in (before, after))
+        gained, lost = new * after.clicks, old * before.clicks
+        popularity = kept * (trust[1][:, None] * gained - trust[0][:, None] * lost)
+        return self._count(after, items, new - old, gained - lost, popularity)
 
     def take(
         self,
@@ -141,12 +168,22 @@ class Learner:
     ) -> list[str]:
         """Learn all that a batch holds. Return the users whose profile changed.
 
-        `inspect` sees the new carousels before they are learned.
+        `inspect` sees the new carousels before they are learned. A batch that would ruin the policy
+        is counted all the same, but the policy stays as it was, and `refusal` says why.
         """
         inspect(carousels := self.batch(new))
-        changed = self.learn(carousels)
-        if corrections:
-            changed += self.correct(*self.correction_batch(corrections))
+        if not new and not corrections:
+            return []
+        before, after = self.correction_batch(corrections)
+        guard, feedback = Guard(self.policy, [carousels, after]), deepcopy(self.feedback)
+        changed = self.learn(carousels, guard.catching)
+        changed += self.correct(before, after, guard.catching)
+        rows, clicks = self.totals
+        self.refusal = guard.fault((clicks + 0.5) / (rows + 1))
+        if self.refusal:
+            log.error("Keeping the model as it was before a batch, as %s.", self.refusal)
+            self.layout.policy, self.feedback = self._new_policy(), feedback
+            self.policy.restore(guard.saved)
         return list(dict.fromkeys(changed + self.learn_outcomes(new, corrections)))
 
     def learn_outcomes(
@@ -158,8 +195,9 @@ class Learner:
         """
         changes = [*(Correction(None, seen) for seen in new), *corrections]
         if self.settings.rewards:
-            times = [seen.time for each in changes if (seen := each.after or each.before)]
-            self._worth.add(changes, self._kept_since(np.array(times)))
+            shown = [seen for each in changes if (seen := each.after or each.before)]
+            trust = self._visitors.trust_by_load([seen.user_id for seen in shown])
+            self._worth.add(changes, trust * self._kept_since(np.array([s.time for s in shown])))
         return (
             self._histories.add(changes, self.profiles, self._time)
             if self.profiles.capacity
@@ -185,6 +223,8 @@ class Learner:
             attention=attention.get(None),
             attention_by_surface={name: own for name, own in attention.items() if name},
             worth=self._worth.by_item(self.catalogue.numbers, self._likeness, hope),
+            totals=self.totals,
+            refusal=self.refusal,
         )
 
     def state(self) -> Arrays:
@@ -196,6 +236,7 @@ class Learner:
             **self._ledger.state(),
             **nested("policy", self.policy.state()),
             **self.feedback.state(),
+            **nested("visitors", self._visitors.state()),
             **nested("worth", self._worth.state(self.catalogue.numbers)),
             **nested("remembered", self._histories.state()),
         }
@@ -207,10 +248,28 @@ class Learner:
         dictionary = deepcopy(dictionary) or Dictionary.of_features(int(state["width"]))
         self.layout.restore(catalogue, dictionary, state)
         self._time = float(state["time"])
-        self.policy.restore(part("policy", state))
-        self.feedback.restore(state)
+        try:
+            self.policy.restore(part("policy", state))
+            self.feedback.restore(state)
+        except NUMERICAL_ERRORS as error:
+            log.warning("Rebuilding the saved model from its items' counts, as %s.", error)
+            self._rebuild()
+        self._visitors.restore(part("visitors", state))
         self._worth.restore(part("worth", state), catalogue.ids)
         self._histories.restore(part("remembered", state))
+
+    def _new_policy(self) -> Policy:
+        return policies.create(self.settings.policy, self._rng)
+
+    def _rebuild(self) -> None:
+        """Start a new policy on each item's clicks and skips, as if all were the average user's."""
+        self.layout.start_again(self._new_policy(), self._time)
+        rows, clicks = self._ledger.counts.T
+        items = np.tile(np.arange(len(rows)), (2, 1))
+        clicked = np.repeat([[True], [False]], len(rows), axis=1)
+        weights = np.array([clicks, np.maximum(rows - clicks, 0)], float)
+        users = Users.unpack([None] * 2, [None] * 2, self.width)
+        self.policy.update(users, items, clicked, weights, np.zeros_like(clicked))
 
     def _grow(self) -> None:
         self.layout.sync(self._time)
@@ -250,17 +309,18 @@ class Learner:
         kept: Floats = 0.5 ** (np.maximum(self._time - times, 0) / half_life)
         return kept
 
-    def _advance(self, carousels: Carousels, active: Bools) -> None:
-        """Move the clock to a batch: decay the evidence, and note which items are in use."""
+    def _advance(self, carousels: Carousels, active: Bools) -> float:
+        """Move the clock to a batch, and note the items in use. Return the share to keep."""
         before, (self._time, elapsed) = self._time, clock.advance(self._time, carousels.times)
+        keep = 1.0
         if elapsed and (half_life := self.settings.policy.half_life):
             keep = 0.5 ** (elapsed / half_life)
-            self.policy.forget(keep)
             self._worth.forget(keep)
             self._ledger.popularity *= keep
         shift = self._time - before - elapsed if before > -np.inf else 0
         shown = carousels.items[carousels.items != EMPTY]
         self._ledger.note_use(active, shown, self._time, shift)
+        return keep
 
     def _tail(self, active: Bools) -> Bools:
         """The head of the active items is chosen among them, or items that left would fill it."""
@@ -277,9 +337,9 @@ class Learner:
         return trial
 
     def _count(
-        self, carousels: Carousels, items: Ints, rows: Ints, clicks: Ints, kept: Floats
+        self, carousels: Carousels, items: Ints, rows: Ints, clicks: Ints, popularity: Floats
     ) -> list[str]:
-        """Add each slot's change in rows and clicks. Return the users whose profile changed."""
+        """Add each slot's change in these three. Return the users whose profile changed."""
 
         def by_item(changes: Ints | Floats) -> Ints | Floats:
             return np.bincount(items[changes != 0], changes[changes != 0], len(self.catalogue))
@@ -287,7 +347,7 @@ class Learner:
         ledger, counts = self._ledger, np.column_stack([by_item(rows), by_item(clicks)])
         # A correction may take back rows from before its item retired and was numbered again.
         ledger.counts = np.maximum(ledger.counts + counts.astype(np.int64), 0)
-        ledger.popularity = np.maximum(ledger.popularity + by_item(kept * clicks), 0)
+        ledger.popularity = np.maximum(ledger.popularity + by_item(popularity), 0)
         lists = np.flatnonzero(clicks.any(axis=1))
         clicks = clicks[lists]
         in_tail = clicks * self._tail(self.layout.active())[items[lists]]

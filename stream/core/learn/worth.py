@@ -113,22 +113,16 @@ def _added(
     """Return what the events of one kind add to a click on each item."""
     items, powers, counts, sums = events[:, 0].astype(int), *events[:, 1:].T
     values = rates.clipped(items, powers, counts, sums) if reward.use_value else np.ones(len(items))
+    values = -np.abs(values) if reward.weight < 0 else values  # as in `outcome_worth`
     added = np.zeros(len(clicks))
     for sign in (1, -1):  # a refund may be a purchase of negative value
         if (rows := sign * values > 0).any():
             by_item = np.bincount(items[rows], counts[rows], len(clicks)).astype(float)
             mean, variance = rates.per_click(by_item, clicks, columns)
             if reward.use_value:
-                totals = np.bincount(
-                    items[rows], np.abs(counts * values)[rows], len(clicks)
-                ).astype(float)
-                value, own = rates.per_event(by_item, totals, columns)
+                totals = np.bincount(items[rows], np.abs(counts * values)[rows], len(clicks))
+                value, own = rates.per_event(by_item, totals.astype(float), columns)
                 mean, variance = mean * value, variance + own
-            is_gain = sign * reward.weight > 0
-            added += (
-                sign
-                * reward.weight
-                * mean
-                * np.exp(is_gain * min(hope, _MOST_HOPE) * np.sqrt(variance))
-            )
+            optimism = min(hope, _MOST_HOPE) * np.sqrt(variance) if sign > 0 else 0
+            added += sign * abs(reward.weight) * mean * np.exp(optimism)
     return added

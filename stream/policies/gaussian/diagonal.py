@@ -97,6 +97,11 @@ class Diagonal:
         self.shift = before_bias(self.shift, len(indicators))
         self.curvature = before_bias(self.curvature, len(indicators))
 
+    def keep_columns(self, kept: Ints) -> None:
+        self.moments.keep(kept)
+        weights = np.append(kept, -1)
+        self.shift, self.curvature = self.shift.take(weights, 1), self.curvature.take(weights, 1)
+
     def keep_items(self, kept: Ints) -> None:
         self.shift, self.curvature = self.shift[kept], self.curvature[kept]
 

@@ -19,6 +19,7 @@ _USERS_VARIANCE = 0.5  # how readily a user clicks anything
 _WORTH_VARIANCE = 0.15  # how well a kind of item does with anyone
 _TASTES_VARIANCE = 0.05  # how well it does with a kind of user
 _PSEUDO_CELLS = 4
+_LONGEST_STEP = 2.0  # in logits, of any item's prior mean
 _STEPS = 15
 _TOLERANCE = 1e-3  # in squared standard deviations
 _STORED = ("weights", "uncertainty", "scales", "by_row", "by_column", "retired", "retired_pull")
@@ -63,6 +64,10 @@ class Effects:
             setattr(self, name, before_bias(getattr(self, name), added))
         self.by_column = np.insert(self.by_column, -1, np.ones(added))
 
+    def keep(self, weights: Ints) -> None:
+        for name in ("weights", "uncertainty", "retired", "retired_pull", "by_column"):
+            setattr(self, name, getattr(self, name).take(weights, -1))
+
     def drop(self, columns: Ints) -> None:
         for array in (self.weights, self.retired, self.retired_pull):
             array[:, columns] = 0
@@ -80,9 +85,10 @@ class Effects:
 
     def refit(
         self, measured: Measurements, mean: Floats, unit: float, spread: float
-    ) -> tuple[Floats, Floats]:
-        """Fit m₀ and W, and then W's variances. Return m₀, and how far each item's prior moved.
+    ) -> tuple[Floats, Floats, bool]:
+        """Step m₀ and W toward their fit. If they arrive, fit W's variances too.
 
+        Return m₀, how far each item's prior moved, and whether they arrived.
         `unit` is the variance of scores, and `spread` the users' total variance in standard units.
         """
         design, current = self._design(measured.items), np.vstack([mean, self.weights])
@@ -95,13 +101,13 @@ class Effects:
         diagonal = design.power(2).T @ measured.diagonals + ridge
         step = _conjugate_gradients(measured, design, ridge, diagonal, slope)
         moves = design @ step
-        # An expansion of a rare event's likelihood holds only so far.
-        length = 1 / max(1, np.abs(moves[:, -1]).max(initial=0) / np.sqrt(unit) / 2)
+        farthest = float(np.linalg.norm(moves, axis=1).max() / np.sqrt(unit))
+        length = _LONGEST_STEP / max(farthest, _LONGEST_STEP)
         current += length * step
         self.weights, self.uncertainty = current[1:], 1 / diagonal[1:]
-        if len(self.weights):
+        if length == 1 and len(self.weights):
             self._refit_variances(variances[1:])
-        return current[0], length * moves
+        return current[0], length * moves, length == 1
 
     def variances(self, unit: float, spread: float) -> Floats:
         """The prior variances of m₀, in row 0, and of W."""

@@ -54,7 +54,8 @@ def level_step(evidence: Evidence, item: int, level: Level, push: float) -> floa
         return 0.0
     clicks = evidence.pull[item, -1] - curvature * evidence.anchor[item]
     clicks += max(evidence.expected[item], curvature)
-    step, limit = 0.0, 1.0
+    # The search starts at the anchor, as a poor expansion can put the level anywhere.
+    step, limit = float(evidence.anchor[item] - level.value), 1.0
     for _ in range(30):
         expected, bend = binomial(evidence, item, level.value + step)
         slope = clicks - expected - level.slope + push - level.precision * step

@@ -29,6 +29,9 @@ _REFIT_SHARE = 0.1
 _REFIT_ROWS = 300
 _REFIT_STEPS = 5  # at most, while the prior means are still moving far
 _SETTLING_STEPS = 3
+# A surge is this many times the expected clicks, among at least so many.
+_SURGE, _SURGE_CLICKS = 3, 10
+_DIVERGED = 1_000  # a prior's variance, far past what a refit can reach
 _LEAST_LATER = 0.02  # so that a click counts for something even in the last slot
 
 
@@ -59,6 +62,7 @@ class Gaussian:
         self.optimistic = optimistic  # rank by an upper bound, and not by a draw
         self.fixed = fixed  # plain Laplace steps under N(0, λI), over the features as given
         self.rows = self.clicks = self.fresh_rows = 0.0  # the last: since the prior's refit
+        self.recent = np.zeros(3)  # clicks, expected clicks and rows, toward the test for a surge
         self.posteriors = Posteriors(1)
         self.moments = Moments(0)
         self.units = self.moments.units()
@@ -90,6 +94,14 @@ class Gaussian:
         self.prior.widen(len(indicators), self._unit(), self._spread())
         self._solve()
 
+    def keep_columns(self, kept: Ints) -> None:
+        self.moments.keep(kept)
+        self.units = self.moments.units()
+        weights = np.append(kept, self.posteriors.size - 1)
+        self.posteriors = self.posteriors.narrowed(weights)
+        self.prior.keep(weights)
+        self._solve()
+
     def describe_items(self, columns: Floats) -> None:
         self.grow(len(columns), self.posteriors.size - 1)
         if not self.fixed:
@@ -115,9 +127,11 @@ class Gaussian:
         """Take the Laplace step of each item that was seen, and refit the prior when it is due."""
         if not weights.any():
             return
-        first = not self.rows
+        first, silent = not self.rows, self.clicks < 2 * _SURGE_CLICKS
         self._count(weights, weights * clicks, selected)
         features = self._observe(users, first)
+        if silent and not first and self.logistic and not self.fixed:
+            self._end_silence(users, items, clicks, weights * ~selected)
         offsets = self._offsets(users, items, weights, selected)
         if not self.fixed:
             weights = merged_skips(items, clicks, weights)
@@ -169,13 +183,20 @@ class Gaussian:
         return {
             **self.posteriors.state(),
             "totals": np.array([self.rows, self.clicks, self.fresh_rows]),
+            "recent": self.recent.copy(),
             **self.prior.state(),
             **nested("units", self.units.arrays()),
             **nested("moments", self.moments.state()),
         }
 
     def restore(self, state: Arrays) -> None:
-        self.posteriors = Posteriors.restored(state)
+        finite = all(np.isfinite(state[name]).all() for name in ("pull", "curvature", "prior.mean"))
+        if not (finite and np.abs(state["prior.covariance"]).max() < _DIVERGED):
+            raise FloatingPointError("its fit had diverged")
+        self.posteriors, self.recent = (
+            Posteriors.restored(state),
+            np.zeros(3) + state.get("recent", 0),
+        )
         self.rows, self.clicks, self.fresh_rows = state["totals"].tolist()
         self.prior, self.units = Prior(self.posteriors.size), Units.of(part("units", state))
         self.prior.restore(state)
@@ -225,6 +246,23 @@ class Gaussian:
             self.units = self.moments.units()
             self._settle(np.arange(len(self.posteriors)))
         return features
+
+    def _end_silence(self, users: Users, items: Ints, clicks: Bools, weights: Floats) -> None:
+        """Raise all items alike if the first clicks come far faster than the rows before allow.
+
+        A site often reports impressions before it reports clicks. The items that happen to be
+        shown when those begin would get the credit, and keep the slots.
+        """
+        chances = self.expect(users, items)
+        self.recent += np.vdot(weights, clicks), np.vdot(weights, chances), weights.sum()
+        got, expected, rows = self.recent
+        if not 0 < got < _SURGE_CLICKS:
+            self.recent[:] = 0
+        if got >= max(_SURGE_CLICKS, _SURGE * expected):
+            logits = float(logit(got / (rows + 1)) - logit(max(expected, 1e-6) / (rows + 1)))
+            self.posteriors.shift(logits)
+            self.prior.shift(logits)
+            self._solve()
 
     def _item_rows(self, items: Ints, weights: Floats, clicks: Floats, offsets: Floats) -> ItemRows:
         noise = 1.0 if self.logistic else self._rate() * (1 - self._rate())

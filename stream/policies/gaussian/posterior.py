@@ -56,6 +56,11 @@ class Posteriors:
         for array in (self.evidence.curvature, self.evidence.pull, self.evidence.expected):
             np.multiply(array.T, keep, out=array.T)
 
+    def shift(self, logits: float) -> None:
+        """Take all rows so far to have had logits this much too low. `solve` must follow."""
+        self.evidence.pull[:] += logits * self.evidence.curvature[:, self._last_column()]
+        self.evidence.anchor[:] += logits
+
     def drop(self, columns: Bools) -> None:
         """Take all rows so far to have been at the origin in these user columns."""
         dropped = np.append(columns, False)
@@ -71,6 +76,15 @@ class Posteriors:
         wider.evidence.anchor[:], wider.evidence.expected[:] = self.evidence[2:]
         wider.lift = self.lift
         return wider
+
+    def narrowed(self, kept: Ints) -> Self:
+        """With just these weights, in rising order. The others are taken to be 0."""
+        narrower, stays = type(self)(len(kept), len(self)), np.isin(np.arange(self.size), kept)
+        cells = (stays & stays[:, None]).take(self.triangle)
+        curvature, pull, *levels = self.evidence
+        narrower.evidence = Evidence(curvature.compress(cells, 1), pull.take(kept, 1), *levels)
+        narrower.lift = self.lift
+        return narrower
 
     def solve(self, items: Ints, means: Floats, precision: Floats) -> None:
         """Bring these items up to date under their priors N(mean, precision⁻¹)."""
@@ -103,10 +117,13 @@ class Posteriors:
     def anchor_at_means(self) -> None:
         """Take each item's rows to have been expanded about its mean as it is now."""
         seen, curvature = np.flatnonzero(self.seen()), self.evidence.curvature
-        last = np.flatnonzero(self.triangle % self.size == self.size - 1)
+        last = self._last_column()
         levels = np.vecdot(curvature[seen[:, None], last], self.mean[seen]) / curvature[seen, -1]
         self.evidence.anchor[seen] = levels
         self.evidence.expected[seen] = curvature[seen, -1] / np.maximum(expit(-levels), 1e-3)
+
+    def _last_column(self) -> Ints:
+        return np.flatnonzero(self.triangle % self.size == self.size - 1)
 
 
 def _solve_large(

@@ -3,6 +3,10 @@
 It is stated in standard units (`features.py`), with the bias last. S₀ is shrunk toward a diagonal
 of two fitted scales, one for the bias and one for all user weights. So with few clicks two numbers
 are learned, and with many the whole matrix is.
+
+Each refit is a step within a trust region. The items' evidence is a quadratic, which holds only
+near where it stands: at a rate of 0.01%, one click reads as a logit 1,000 higher. An unbounded step
+takes that for variance, the wider prior lets the items fly further, and the fit runs away.
 """
 
 import numpy as np
@@ -15,6 +19,8 @@ from stream.policies.gaussian.measurements import Measurements
 _WEIGHTS_VARIANCE = 0.1  # of all user weights together at the start, where the bias has 1
 _SCALE_PSEUDO_ITEMS = 5  # at the starting scales, or a few rows would shrink them to nothing
 _PSEUDO_ITEMS = 20  # at the fitted scales, for the whole matrix
+_MOST_GROWTH = 2.0  # of any variance in one step
+_MOST_VARIANCE = 25.0  # in logits. Items that are always or never clicked would ask for infinity.
 _MOST_RETIRED = 200  # items' worth, so that S₀ can still follow a catalogue that changes
 
 
@@ -26,7 +32,7 @@ class Prior:
 
     def __init__(self, size: int) -> None:
         self.mean: Floats = np.zeros(size)  # m₀
-        self.covariance = np.eye(size)  # S₀
+        self.covariance: Floats = np.eye(size)  # S₀
         self.effects = Effects(size)
         self.scales = np.ones(2)  # of the user weights and the bias, over their starting values
         self.retired = 0.0  # items' worth of evidence that S₀ is as it was when they left
@@ -50,6 +56,12 @@ class Prior:
         self.retired_covariance = before_bias(self.retired_covariance, added, axes=2)
         self.drop(np.arange(added) + len(self.mean) - 1 - added, unit, spread)
 
+    def keep(self, weights: Ints) -> None:
+        self.mean, cells = self.mean[weights], np.ix_(weights, weights)
+        self.covariance = self.covariance[cells]
+        self.retired_covariance = self.retired_covariance[cells]
+        self.effects.keep(weights)
+
     def drop(self, columns: Ints, unit: float, spread: float) -> None:
         """Unlearn these user columns."""
         self.mean[columns] = 0
@@ -57,6 +69,11 @@ class Prior:
         for matrix in (self.covariance, self.retired_covariance):
             matrix[columns] = matrix[:, columns] = 0
             matrix[columns, columns] = self._target(unit, spread)[columns]
+
+    def shift(self, logits: float) -> None:
+        """Raise the mean bias, and with it what retired items said of it."""
+        self.mean[-1] += logits
+        self.effects.retired_pull[0, -1] += logits * self.effects.retired[0, -1]
 
     def forget(self, keep: float) -> None:
         self.retired *= keep
@@ -78,7 +95,10 @@ class Prior:
         by all items, and so crawls while most are barely known. This divides by how much of them
         has been measured, as MacKay (1992) does for a single variance.
         """
-        self.mean, moves = self.effects.refit(measured, self.mean, unit, spread)
+        self.mean, moves, arrived = self.effects.refit(measured, self.mean, unit, spread)
+        moved = float(np.abs(moves[:, -1]).mean())
+        if not arrived:  # what still parts the items from their means is no variance
+            return moved
         # From here on the units are those in which S₀ is the identity.
         colour = np.linalg.cholesky(self.covariance)
         whiten = np.linalg.inv(colour)
@@ -87,9 +107,11 @@ class Prior:
         squares, counts = (
             np.array([np.trace(matrix[:-1, :-1]), matrix[-1, -1]]) for matrix in (scatter, known)
         )
-        self.scales = (self.scales * squares + _SCALE_PSEUDO_ITEMS) / (
+        wanted = (self.scales * squares + _SCALE_PSEUDO_ITEMS) / (
             np.maximum(counts, 0) + _SCALE_PSEUDO_ITEMS
         )
+        ceiling = _MOST_VARIANCE / unit / np.array([_WEIGHTS_VARIANCE, 1])
+        self.scales = np.minimum(wanted, np.minimum(_MOST_GROWTH * self.scales, ceiling))
         pseudo = (
             _PSEUDO_ITEMS * np.diag(self._target(unit, spread))
             + self.retired * self.retired_covariance
@@ -98,10 +120,9 @@ class Prior:
         shrink = (
             vectors / np.sqrt(np.maximum(values, 0) + _PSEUDO_ITEMS + self.retired)
         ) @ vectors.T
-        step = colour @ shrink
-        covariance = step @ (scatter + whiten @ pseudo @ whiten.T) @ step.T
-        self.covariance = (covariance + covariance.T) / 2
-        return float(np.abs(moves[:, -1]).mean())
+        growth = _at_most(shrink @ (scatter + whiten @ pseudo @ whiten.T) @ shrink, _MOST_GROWTH)
+        self.covariance = _at_most(colour @ growth @ colour.T, _MOST_VARIANCE)
+        return moved
 
     def state(self) -> Arrays:
         fitting = {
@@ -128,3 +149,10 @@ class Prior:
         weights, bias = self.scales * [_WEIGHTS_VARIANCE / spread, 1]
         target: Floats = unit * np.append(np.full(len(self.mean) - 1, weights), bias)
         return target
+
+
+def _at_most(covariance: Floats, most: float) -> Floats:
+    """Return the nearest covariance whose variance is at most this in every direction."""
+    values, vectors = np.linalg.eigh(covariance)
+    bounded: Floats = (vectors * np.minimum(values, most)) @ vectors.T
+    return (bounded + bounded.T) / 2

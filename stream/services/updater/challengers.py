@@ -35,6 +35,7 @@ class Challenger:
         checkpoint: Checkpoint | None,
         features: FeatureSource,
         strip: Callable[[Sequence[Observation]], None],
+        on_refusal: Callable[[], None],
     ) -> None:
         settings = context.settings
         saved = checkpoint.challenger(name, settings) if checkpoint else None
@@ -42,6 +43,7 @@ class Challenger:
         self.buffer = Buffer(self.progress)
         self._is_new = saved is None
         self._name, self._context, self._features, self._strip = name, context, features, strip
+        self._on_refusal = on_refusal
         self._reader: Reader | None = None
 
     @property
@@ -99,6 +101,8 @@ class Challenger:
         self._strip(every)
         self._features.complete_observations(every, self.learner.columns)
         self.learner.take(new, corrections)
+        if every and self.learner.refusal:
+            self._on_refusal()
 
     def close(self) -> None:
         if self._reader:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from stream.services.metrics import UpdaterMetrics
 log = logging.getLogger(__name__)
 
 _CALIBRATION_SAMPLE = 1000  # carousels of a batch
+_FAIR_SHARE = 0.9
 
 
 class Monitor:
@@ -28,6 +29,7 @@ class Monitor:
         self._metrics = metrics
         self._throttle = LogThrottle()
         self._capped: set[tuple[Source, str]] = set()
+        self._behind: set[str] = set()
 
     def calibrate(
         self, served: Model | None, observations: Sequence[Observation], carousels: Carousels
@@ -67,6 +69,20 @@ class Monitor:
                 next((f" (the catalogue has {item_id!r})" for item_id in alike), ""),
                 len(unnumbered),
             )
+
+    def compare(self, default: Model, challengers: Mapping[str, Model]) -> None:
+        """Warn once of each model that has learned from much less than the default."""
+        for name, model in challengers.items():
+            rows, more = (each.totals[0] if each.totals else 0 for each in (model, default))
+            if rows < _FAIR_SHARE * more and name not in self._behind:
+                self._behind.add(name)
+                log.warning(
+                    "The model %s has learned %d rows, and the default %d: it began with only "
+                    "the kept observations. A test between them favours the default.",
+                    name,
+                    rows,
+                    more,
+                )
 
     def describe(self, model: Model, retired: int) -> None:
         metrics = self._metrics

@@ -11,7 +11,7 @@ import numpy as np
 from stream.config.named import DEFAULT
 from stream.config.schema import LearnerSettings
 from stream.core.learn import Learner
-from stream.core.observation import Observation, pack
+from stream.core.observation import Correction, Observation, pack
 from stream.errors import BadMessage
 from stream.files.checkpoints import CheckpointStore
 from stream.kafka import topics
@@ -47,6 +47,7 @@ class Updater(Service):
         roles = ["observations", "items", "snapshots", "profiles", "dead_letters"]
         self.topics = topics.require(context.broker, settings.topics, roles)
         self.metrics = UpdaterMetrics()
+        self.metrics.refused.labels(DEFAULT)  # from 0, so that the first shows as an increase
         self.commit_interval = 1.0
         self.ready = False
         self.learner = Learner(settings.learner)
@@ -154,7 +155,10 @@ class Updater(Service):
             progress.skip_newer_until = ends
         features, strip = self._features.quiet(), self._forgetting.strip
         for name in settings.models:
-            self.challengers[name] = Challenger(name, self._context, checkpoint, features, strip)
+            refused = self.metrics.refused.labels(name).inc
+            self.challengers[name] = Challenger(
+                name, self._context, checkpoint, features, strip, refused
+            )
             self.challengers[name].start(progress, self.reader)
 
     def _finish_relearning(self) -> None:
@@ -200,6 +204,8 @@ class Updater(Service):
             self._features.complete_observations(new + corrected, learner.columns)
             calibrate = partial(self._monitor.calibrate, self._publisher.model, new)
             changed_users = learner.take(new, corrections, calibrate)
+        if learner.refusal and (new or corrections):
+            self.metrics.refused.labels(DEFAULT).inc()
         learner.profiles.touch(changed_users, self._context.clock())
         self._monitor.count_outside(learner, new)
         self.metrics.rows.inc(rows)
@@ -245,6 +251,7 @@ class Updater(Service):
             self.metrics.served.labels(name).set(name in snapshot.challengers)
         self._catalogue_due = np.inf
         self._monitor.describe(snapshot.model, int(self.learner.layout.ledger.retired[0]))
+        self._monitor.compare(snapshot.model, snapshot.challengers)
         self.metrics.version.set(self._publisher.version)
         log.debug("Published version %d.", self._publisher.version)
 
@@ -254,5 +261,6 @@ def _rehearse(settings: LearnerSettings) -> None:
     learner = Learner(settings)
     width = settings.policy.features or 1
     made_up = [Observation("", 0, ["a"], [0][:n], 1, features=pack([n] * width)) for n in (0, 1)]
-    learner.learn(learner.batch(made_up))
+    learner.take(made_up)
+    learner.take([], [Correction(*made_up)])
     learner.model()

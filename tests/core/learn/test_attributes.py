@@ -130,7 +130,7 @@ def test_an_attribute_with_endless_values_is_capped_and_leaves_room_for_others()
     names = [column.name for column in taught.columns.columns]
     assert names == ["city"] * 8 + ["os"]
     assert set(taught.model().capped) == {("user", "city"), ("user", "session")}
-    assert len(taught.layout.dictionary.recent_values.counts) <= 2_000
+    assert len(taught.layout.dictionary.usage.counts) <= 2_000 + taught.width
 
 
 def test_items_reach_the_policy_as_shared_values_and_robustly_scaled_numbers(monkeypatch):

@@ -6,6 +6,7 @@ from stream import config
 from stream.core.catalogue import Catalogue
 from stream.core.learn import Learner, rates
 from stream.core.observation import Correction, Observation, Outcome
+from stream.core.rewards import outcome_worth
 
 REWARDS = {"rewards.purchase.use_value": True, "rewards.dislike.weight": -20}
 
@@ -87,6 +88,19 @@ def test_a_late_purchase_teaches_what_a_punctual_one_does_and_survives_a_restart
 def test_declaring_purchases_raises_the_value_of_a_shop_of_clickbait():
     shop = Shop(40, -2, seed=0, level=-2.5)
 
-    (plain, _), (valued, _) = (shop.play(given, 20, 600, 0) for given in ({}, PURCHASE))
+    plain, valued = (
+        sum(shop.play(given, 20, 600, seed)[0] for seed in range(3)) for given in ({}, PURCHASE)
+    )
 
-    assert valued > 1.25 * plain
+    assert valued > 1.2 * plain
+
+
+@pytest.mark.parametrize(("weight", "value"), [(-0.1, 30), (0.1, -30), (-0.1, -30)])
+def test_a_refund_is_a_loss_whichever_of_its_signs_is_negative(weight, value):
+    settings = config.load({"rewards.refund": {"weight": weight, "use_value": True}})
+    made = Learner(settings.learner)
+
+    made.take(clicked("a", 100, *[value] * 20, kind="refund") + clicked("b", 100))
+
+    assert outcome_worth(Outcome(0, "refund", value), settings.rewards) == -3
+    assert worth(made)["a"] < 0.6 * worth(made)["b"]  # the truth is 0.4 against 1

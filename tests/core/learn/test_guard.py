@@ -1,0 +1,40 @@
+"""A batch that would ruin a policy leaves it as it was."""
+
+import numpy as np
+import pytest
+
+from stream.core.observation import Correction, Observation
+from tests.policies.lists import expected, learner, nobody
+from tests.policies.ruin import RUINS, ruin_once
+
+
+def shown(count, every=10):
+    return [Observation("r", 0, ["0", "1"], [0] * (n % every == 0), 2) for n in range(count)]
+
+
+@pytest.mark.parametrize("step", ["update", "correct"])
+@pytest.mark.parametrize("ruin", RUINS)
+def test_the_policy_is_kept_and_the_counts_go_on(monkeypatch, ruin, step):
+    taught = learner(2)
+    taught.take(shown(200))
+    before, attention = expected(taught.policy, nobody(1)), taught.model().attention
+    ruin_once(monkeypatch, ruin, step)
+
+    taught.take(shown(100, every=2), [Correction(*shown(2)[::-1])])
+
+    assert ruin in taught.model().refusal
+    np.testing.assert_allclose(expected(taught.policy, nobody(1)), before, rtol=1e-3)
+    np.testing.assert_array_equal(taught.model().attention, attention)
+    assert taught.totals == (600, 20 + 50 + 1)
+
+    taught.take(shown(800, every=2))
+    assert taught.model().refusal is None
+    assert expected(taught.policy, nobody(1))[0, 0] == pytest.approx(420 / 1000, rel=0.15)
+
+
+@pytest.mark.parametrize("name", ["random", "ts-lin-naive", "ts-seg-naive", "logistic-ts"])
+def test_a_policy_that_is_only_surprised_goes_on(name):
+    taught = learner(2, name=name)
+    for batch in (shown(1), shown(5000, every=5000), shown(50, every=1), shown(3000, every=999)):
+        taught.take(batch)
+        assert taught.refusal is None
