@@ -12,6 +12,7 @@ import click
 import numpy as np
 
 from benchmarks.preferences import late, vowpal
+from benchmarks.preferences.ablation import WITHOUT
 from benchmarks.preferences.worlds import Site, with_useless_attributes
 from stream import config
 from stream.files.writing import new_file
@@ -82,6 +83,16 @@ def rules(store: Store, site: Site) -> Targets:
     return {}
 
 
+def ablation(store: Store, site: Site) -> Targets:
+    """Without each adjustment of exploration in turn."""
+    whole = store.ours(site)
+    for name, removed in WITHOUT.items():
+        with removed():
+            change = (store.ours(site, f"without {name}") - whole) / whole.mean()
+        click.echo(f"{'':80}{change.mean():+.1%} ± {change.std() / len(change) ** 0.5:.1%}")
+    return {}
+
+
 def useless(store: Store, site: Site) -> Targets:
     """With a category and a number, drawn at random, for each user and each item."""
     kept = store.ours(with_useless_attributes(site)).mean() / store.ours(site).mean()
@@ -128,5 +139,5 @@ def vw(store: Store, site: Site) -> Targets:
 
 
 EXPERIMENTS: dict[str, Callable[[Store, Site], Targets]] = {
-    each.__name__: each for each in (default, rules, useless, xquad, corrections, vw)
+    each.__name__: each for each in (default, rules, ablation, useless, xquad, corrections, vw)
 }

@@ -29,9 +29,8 @@ def spreads(
     diagonal = kernels.variances(posteriors.root, average) * basis.diagonal() ** 2
     added = np.zeros_like(diagonal)
     rise: Floats = np.zeros(len(diagonal))
-    if len(prior.effects.weights):  # what W leaves open counts while an item rests on its prior
-        unsettled = prior.effects.columns.power(2) @ prior.effects.uncertainty
-        added += unsettled * (diagonal / prior.covariance.diagonal()) ** 2
+    if len(prior.effects.weights):
+        added += _attribute_variances(prior, diagonal)
     if logistic:
         known = posteriors.evidence, posteriors.mean, posteriors.root, posteriors.lift
         rise, widening = levels.allow_for_hits(*known, average, _HITS, _HIT_VARIANCE)
@@ -54,6 +53,13 @@ def triangles(posteriors: Posteriors, basis: Floats) -> Floats:
     cells = (roots.mT @ roots) * (2 - np.eye(posteriors.size, dtype=np.float32))
     packed: Floats = cells.reshape(-1, basis.size).take(posteriors.triangle, axis=1)
     return packed
+
+
+def _attribute_variances(prior: Prior, diagonal: Floats) -> Floats:
+    """The variance of the attributes' effects, which counts while an item rests on its prior."""
+    unsettled = prior.effects.columns.power(2) @ prior.effects.uncertainty
+    variances: Floats = unsettled * (diagonal / prior.covariance.diagonal()) ** 2
+    return variances
 
 
 def _diagonal_scales(posteriors: Posteriors, basis: Floats, diagonal: Floats) -> Floats:

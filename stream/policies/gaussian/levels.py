@@ -21,7 +21,7 @@ from stream.policies.gaussian.evidence import (
 from stream.policies.gaussian.kernels import dot, variance_along
 
 _TOLERANCE = 0.04  # in logits, within which an expansion or a lift is left as it is
-_MOST_LIFT = 1.0
+MOST_LIFT = 1.0
 _LEAST_PRECISION = 0.02
 _WELL_KNOWN = 100.0  # curvature, past which the prior's shape no longer matters
 _GRID = np.linspace(-4.5, 4.5, 25)  # in standard deviations
@@ -68,14 +68,20 @@ def level_step(evidence: Evidence, item: int, level: Level, push: float) -> floa
 
 @compiled_sums
 def settle(
-    evidence: Evidence, items: Ints, means: Floats, roots: Floats, lifts: Floats, average: Floats
+    evidence: Evidence,
+    items: Ints,
+    means: Floats,
+    roots: Floats,
+    lifts: Floats,
+    average: Floats,
+    most_lift: float,
 ) -> Bools:
     """Move these items' anchors and lifts to where they belong. Return which have changed."""
     changed = np.zeros(len(items), np.bool_)
     for place, item in enumerate(items):
         level = level_of(evidence, item, means[item], roots[item], average)
         variance = min(level.variance, variance_along(roots[item], average))
-        lift = min(max(-variance / 2 * np.tanh(level.value / 2), 0.0), _MOST_LIFT)
+        lift = min(max(-variance / 2 * np.tanh(level.value / 2), 0.0), most_lift)
         step = level_step(evidence, item, level, level.precision * (lift - lifts[item]))
         seen = evidence.curvature[item, -1] > NO_CURVATURE
         astray = seen and abs(level.value + step - evidence.anchor[item]) > _TOLERANCE

@@ -307,7 +307,7 @@ class Gaussian:
         self._solve(items)
         for _ in range(_SETTLING_STEPS if self.logistic and not self.fixed else 0):
             moved = levels.settle(
-                known.evidence, items, known.mean, known.root, known.lift, average
+                known.evidence, items, known.mean, known.root, known.lift, average, levels.MOST_LIFT
             )
             if not len(items := items[moved]):
                 return
