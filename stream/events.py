@@ -164,10 +164,25 @@ _decode_names = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _MOST_SPELT = 50  # fields of a message that are checked for typos
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138, as milliseconds 1973
 _REGISTRY_HEADER = 5  # Schema Registry puts a zero byte and a four-byte id before the JSON
-ID_FIELDS = ("request_id", "user_id", "item_id", "segment", "variant", "event_id")
-ID_LISTS = ("items", "candidates", "exclude", "context_items")
-# The fields that name or describe a user, in any message or observation that has one.
-OF_THE_USER = ("user_id", "features", "segment", "attributes", "context_items")
+
+# The fields that name or describe a user, in any message that has one, and what each holds.
+OF_THE_USER = {
+    "user_id": "id",
+    "features": "numbers",
+    "segment": "id",
+    "attributes": "attributes",
+    "context_items": "ids",
+}
+# Every reader of messages, tables or Python values coerces a field by what it holds.
+_HOLDS = {
+    **OF_THE_USER,
+    **dict.fromkeys(("request_id", "item_id", "variant", "event_id"), "id"),
+    **dict.fromkeys(("items", "candidates", "exclude"), "ids"),
+    "propensities": "numbers",
+}
+ID_FIELDS = tuple(name for name, holds in _HOLDS.items() if holds == "id")
+ID_LISTS = tuple(name for name, holds in _HOLDS.items() if holds == "ids")
+NUMBER_LISTS = tuple(name for name, holds in _HOLDS.items() if holds == "numbers")
 
 # The first release ignored these names, so an app may be sending them with a meaning of its own.
 _CONTEXT = {"attributes": Attributes, "context_items": ContextItems, "surface": Label}
@@ -193,6 +208,11 @@ IGNORABLE: dict[type[Message], dict[str, Any]] = {
     Click: {"kind": Label, "value": Amount, "event_id": Id},
     Item: {"attributes": Attributes},
 }
+
+
+def user_fields(source: object) -> dict[str, Any]:
+    """Return the user's fields of a message or a carousel, by name."""
+    return {name: getattr(source, name) for name in OF_THE_USER}
 
 
 def seconds(timestamp: datetime | float) -> float:

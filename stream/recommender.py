@@ -23,9 +23,10 @@ from stream.core.join import MatchSettings
 from stream.core.join.batches import BatchJoin
 from stream.core.learn import Learner
 from stream.core.learn.challengers import trained
-from stream.core.observation import Observation, pack
+from stream.core.observation import Observation
 from stream.core.rank import Router
 from stream.core.rank.router import Route, check
+from stream.core.user_context import pack
 from stream.diversity import Budget
 from stream.errors import BadMessage, CarouselError
 from stream.events import Click, Impression, Item, Request, Response
@@ -142,7 +143,7 @@ class Recommender:
         )
         befores = [each.before for each in corrections if each.before]
         afters = new + [each.after for each in corrections if each.after]
-        self._features.complete_observations(afters + befores, UserColumns())
+        self._features.complete(afters + befores, UserColumns())
         _check_observed(new, self._fixed_length())
         if afters:
             for learner in (self._learner, *self._challengers.values()):

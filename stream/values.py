@@ -43,9 +43,9 @@ def message(
                 continue
             if _is_gap(value):
                 fields[name] = None
-            elif name in ("features", "propensities"):
+            elif name in events.NUMBER_LISTS:
                 fields[name] = _as_numbers(value)
-            elif name in ("items", "candidates", "exclude", "context_items"):
+            elif name in events.ID_LISTS:
                 fields[name] = as_ids(value)
             elif name == "attributes" and isinstance(value, Mapping):
                 fields[name] = {key: _as_attribute(each) for key, each in value.items()}

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.speed.timing import Trial, interleave, per_cpu_second, spread
 from stream import config, rules
 from stream.core.rank import Ranker, RequestBatch, warm_up
+from stream.core.user_context import UserContext
 from stream.offline.simulation import Scenario, Simulation
 from stream.world.generated import reference_world, shop_world
 
@@ -52,7 +53,8 @@ def _trial(played: Simulation, surface: dict[str, object], added: dict[str, obje
     }
     users = world.users[: 8 * _BATCH]
     if world.user_attributes:
-        users = learner.columns.extend(users, world.user_attributes[: len(users)])
+        described = [UserContext(attributes=each) for each in world.user_attributes[: len(users)]]
+        users = learner.columns.extend(users, described, {})
     settings = config.load({"surfaces.home": surface}).ranker_of("home")
     ranker = Ranker(learner.model(), settings, rng, attributes=attributes)
     own = {row: rules.read(added) for row in range(_BATCH) if added}

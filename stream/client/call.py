@@ -8,7 +8,7 @@ from uuid import uuid4
 from stream.client.carousel import Carousel, FallbackReason
 from stream.client.session import Answer, Session
 from stream.errors import BadMessage
-from stream.events import Request
+from stream.events import Request, user_fields
 from stream.rules import Rules
 from stream.values import Id, as_ids, encode, message
 
@@ -112,11 +112,7 @@ class Call:
         return Carousel(
             items[:size] if isinstance(size, Integral) and size >= 0 else items,
             request_id=request.request_id,
-            user_id=request.user_id,
-            features=request.features,
-            segment=request.segment,
-            attributes=request.attributes,
-            context_items=request.context_items,
+            **user_fields(request),
             visible=request.visible,
             surface=request.surface,
             fallback_reason=reason,

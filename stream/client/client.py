@@ -126,14 +126,10 @@ class Client:
                 Impression,
                 request_id=carousel.request_id,
                 items=carousel.items,
-                user_id=carousel.user_id,
-                features=carousel.features,
-                segment=carousel.segment,
                 variant=carousel.variant if variant is None else variant,
                 surface=carousel.surface,
                 visible=carousel.visible if visible is None else visible,
-                attributes=carousel.attributes,
-                context_items=carousel.context_items,
+                **events.user_fields(carousel),
             )
 
     def click(

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import repeat
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from stream.batch import Floats, Users, sound_features
+from stream.core.user_context import User, attributes_on, packed_features
 from stream.events import Attributes, AttributeValue
 
 Source = Literal["feature", "user", "context", "item"]
@@ -93,7 +95,15 @@ class UserColumns:
     def of(self, source: str) -> list[Column]:
         return [column for column in self.columns if column.source == source]
 
-    def unpack(self, features: Sequence[bytes | None], segments: Sequence[str | None]) -> Users:
+    def encode(
+        self, users: Sequence[User], numbers: Mapping[str, int], surfaces: Sequence[str | None] = ()
+    ) -> Users:
+        """Return users as arrays. `numbers` are the items', and `surfaces` each user's, if any."""
+        features = [*map(packed_features, users)]
+        plain = self._unpack(features, [user.segment for user in users])
+        return self.extend(plain, users, numbers, surfaces)
+
+    def _unpack(self, features: Sequence[bytes | None], segments: Sequence[str | None]) -> Users:
         """Return users with just their features.
 
         Features only ever grow at the end. So a known shorter list lacks its last ones, and of a
@@ -115,27 +125,27 @@ class UserColumns:
 
     def extend(
         self,
-        users: Users,
-        attributes: Sequence[Attributes | None],
-        context_items: Sequence[Sequence[str] | None] = (),
-        numbers: Mapping[str, int] | None = None,
+        plain: Users,
+        users: Sequence[User],
+        numbers: Mapping[str, int],
+        surfaces: Sequence[str | None] = (),
     ) -> Users:
-        """Return users of just their features with every column. `numbers` are the items'."""
+        """Do as `encode`, for users whose features and segments are arrays already."""
         places = self._places
         if len(self) == self.features:
-            return users
-        matrix = np.full((len(users), len(self)), np.nan, np.float32)
+            return plain
+        matrix = np.full((len(plain), len(self)), np.nan, np.float32)
         if self.features:
-            matrix[:, places["feature"]] = np.where(users.known[:, None], users.features, np.nan)
+            matrix[:, places["feature"]] = np.where(plain.known[:, None], plain.features, np.nan)
+        attributes = [*map(attributes_on, surfaces or repeat(None), users)]
         matrix[:, places["user"]] = self._encoder.encode(attributes)
-        if places["context"] and numbers:
-            for row, item_ids in enumerate(context_items):
-                items = [numbers[item_id] for item_id in item_ids or () if item_id in numbers]
-                if items := [item for item in items if item < len(self.context)]:
-                    matrix[row, places["context"]] = self.context[items].mean(axis=0)
+        for row, user in enumerate(users if places["context"] else ()):
+            items = [numbers[item] for item in user.context_items or () if item in numbers]
+            if items := [item for item in items if item < len(self.context)]:
+                matrix[row, places["context"]] = self.context[items].mean(axis=0)
         known = np.count_nonzero(~np.isnan(matrix), axis=1) > 0
         matrix[~known] = 0
-        return Users(matrix, known, users.segments)
+        return Users(matrix, known, plain.segments)
 
     @cached_property
     def _places(self) -> dict[Source, list[int]]:

@@ -6,8 +6,6 @@ from math import inf
 
 from msgspec import Struct
 
-from stream.events import OF_THE_USER, Response
-
 _GRACE_S = 10  # for requests and events that were on their way, and for clocks that differ
 
 
@@ -65,12 +63,3 @@ class Deletions:
     def among(self, user_ids: Iterable[str], hashes: set[int]) -> list[str]:
         """Return the user ids that have one of these hashes."""
         return [user_id for user_id in user_ids if not hashes.isdisjoint(self.hashes(user_id))]
-
-
-def strip(event: object) -> None:
-    """Take all that names or describes the user out of an impression, response or observation."""
-    for name in OF_THE_USER:
-        setattr(event, name, None)
-    if isinstance(event, Response) and (event.candidates or event.exclude or event.rules):
-        # These may tell what the user bought, and the propensities mean nothing without them.
-        event.candidates = event.exclude = event.rules = event.propensities = event.draws = None

@@ -1,24 +1,13 @@
 """Chooses what describes a user: their own message, else the users file, else nothing."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from stream import limits
 from stream.batch import sound_features
 from stream.core.columns import UserColumns
-from stream.core.observation import Observation
-from stream.events import Attributes
+from stream.core.user_context import UserContext
 
-# A user's packed features, segment and attributes.
-LookUp = Callable[[str | None], tuple[bytes | None, str | None, Attributes | None]]
-
-
-class Described(NamedTuple):
-    """What describes each user of a batch."""
-
-    features: Sequence[bytes | None]
-    segments: Sequence[str | None]
-    attributes: Sequence[Attributes | None]
+LookUp = Callable[[str | None], UserContext | None]  # by user id
 
 
 class FeatureSource:
@@ -37,46 +26,33 @@ class FeatureSource:
         """Return the same source, for a second use of messages that have been checked."""
         return FeatureSource(self._look_up)
 
-    def complete(
-        self, user_ids: Sequence[str | None], given: Described, columns: UserColumns
-    ) -> Described:
-        """Return what to use. A length that the model may yet accept is kept, to be counted."""
-        features, segments, attributes = [*given.features], [*given.segments], [*given.attributes]
+    def complete(self, users: Sequence[UserContext], columns: UserColumns) -> None:
+        """Set each user's fields to those to use.
+
+        Features of a length that the model may yet accept are kept, to be counted.
+        """
         width, short = columns.features, set()
-        for row in (~sound_features(features, width)).nonzero()[0].tolist():
-            if not (packed := features[row]):
+        sound = sound_features([user.features for user in users], width)
+        for row in (~sound).nonzero()[0].tolist():
+            if not (packed := users[row].features):
                 continue
             if not sound_features([packed], 0)[0]:
                 self._on_bad(flaw(packed, 0))
-                features[row] = None
+                users[row].features = None
             elif len(packed) // 4 not in columns.lengths:
                 self._on_bad(flaw(packed, width))
                 if columns.fixed:
-                    features[row] = None
+                    users[row].features = None
                 elif len(packed) < 4 * width:
                     short.add(row)
-        if self._look_up:
-            for row, (filed, segment, described) in enumerate(map(self._look_up, user_ids)):
-                if filed and (not features[row] or row in short):
-                    features[row] = filed
-                segments[row] = segment if segments[row] is None else segments[row]
-                if described:
-                    own = (attributes[row] or {}).items()
-                    attributes[row] = described | {k: v for k, v in own if v is not None}
-        return Described(features, segments, attributes)
-
-    def complete_observations(
-        self, observations: Sequence[Observation], columns: UserColumns
-    ) -> None:
-        """Set each observation's features, segment and attributes to those to use."""
-        given = Described(
-            [seen.features for seen in observations],
-            [seen.segment for seen in observations],
-            [seen.attributes for seen in observations],
-        )
-        used = self.complete([seen.user_id for seen in observations], given, columns)
-        for seen, *described in zip(observations, *used, strict=True):
-            seen.features, seen.segment, seen.attributes = described  # type: ignore[assignment]
+        if self._look_up is None:
+            return
+        for row, user in enumerate(users):
+            if filed := self._look_up(user.user_id):
+                if row in short and filed.features:
+                    user.features = None
+                user.merge(filed)
+                user.merge_attributes(filed)
 
 
 def flaw(features: bytes, width: int) -> str:

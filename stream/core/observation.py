@@ -1,13 +1,13 @@
 """A carousel joined with its clicks: what the joiner makes and the updater learns from."""
 
-import struct
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct
 
 from stream.batch import EMPTY, Bools, Ints
-from stream.events import OF_THE_USER, Attributes
+from stream.core.user_context import UserContext
+from stream.events import OF_THE_USER
 
 
 class Outcome(Struct, array_like=True, frozen=True, gc=False):
@@ -18,23 +18,18 @@ class Outcome(Struct, array_like=True, frozen=True, gc=False):
     value: float | None = None
 
 
-class Observation(Struct, omit_defaults=True, gc=False):
-    """One carousel and its clicks. It keeps the whole list, so that any feedback rule applies."""
+class Observation(UserContext):
+    """One carousel, its user and its clicks. It keeps the whole list, for any feedback rule."""
 
     request_id: str
     time: float
     items: Sequence[str]
     clicked: Sequence[int]  # slots, counted from 0, ascending
     visible: int  # L_init, at most len(items)
-    user_id: str | None = None
-    features: bytes | None = None  # from `pack`
-    segment: str | None = None
     policy: str | None = None
     variant: str | None = None
     propensities: Sequence[float] | None = None  # one a slot
     outcomes: Sequence[Outcome] = ()
-    attributes: Attributes | None = None  # the user's
-    context_items: Sequence[str] | None = None
     surface: str | None = None
     remember: Sequence[str] | None = None  # from its response
 
@@ -73,11 +68,6 @@ class Correction(Struct, gc=False):
         return [Correction(old, None), Correction(None, new)]
 
 
-def on_surface(attributes: Attributes | None, surface: str | None) -> Attributes | None:
-    """Return a user's attributes as a model gets them: with the surface as one more."""
-    return attributes if surface is None else (attributes or {}) | {"surface": surface}
-
-
 def slot_arrays(
     observations: Sequence[Observation], numbers: Mapping[str, int]
 ) -> tuple[Ints, Bools]:
@@ -90,8 +80,3 @@ def slot_arrays(
         for slot in seen.clicked:
             clicks[row, slot] = True
     return items, clicks
-
-
-def pack(features: Sequence[float] | None) -> bytes | None:
-    """Features as float32, which is a fifth of the memory of a list."""
-    return struct.pack(f"{len(features)}f", *features) if features else None

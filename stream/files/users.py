@@ -10,6 +10,7 @@ import numpy as np
 
 from stream import events, limits
 from stream.batch import Floats, Users, segment_key
+from stream.core.user_context import UserContext
 from stream.errors import BadMessage, CarouselError
 from stream.events import Attributes
 from stream.files.attributes import AttributeColumns, bare, unused_note
@@ -36,12 +37,15 @@ class UserTable:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def find(self, user_id: str | None) -> tuple[bytes | None, str | None, Attributes | None]:
-        """A user's packed features, segment and attributes, each None if the file has none."""
-        row = self._rows.get(user_id)
-        if row is None:
-            return None, None, None
-        return self.users.features[row].tobytes() or None, self.segments[row], self.attributes[row]
+    def find(self, user_id: str | None) -> UserContext | None:
+        """Return what the file has of a user."""
+        if (row := self._rows.get(user_id)) is None:
+            return None
+        return UserContext(
+            features=self.users.features[row].tobytes() or None,
+            segment=self.segments[row],
+            attributes=self.attributes[row],
+        )
 
     @cached_property
     def _rows(self) -> dict[str | None, int]:

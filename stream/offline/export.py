@@ -9,7 +9,8 @@ from math import inf
 
 from stream import events
 from stream.config import Settings
-from stream.core.deletions import Deletions, strip
+from stream.core.deletions import Deletions
+from stream.core.user_context import strip
 from stream.errors import BadMessage, CarouselError
 from stream.files.logs.entry import Item
 from stream.files.logs.messages import log_line

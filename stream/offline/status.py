@@ -10,8 +10,8 @@ from msgspec import Struct, field
 from stream import events
 from stream.config import Settings
 from stream.core.columns import UserColumns
-from stream.core.features import Described, FeatureSource
-from stream.core.observation import pack
+from stream.core.features import FeatureSource
+from stream.core.user_context import UserContext
 from stream.errors import BadMessage, CarouselError
 from stream.kafka import topics
 from stream.kafka.broker import KafkaBroker
@@ -117,25 +117,22 @@ class Inspection:
 
     def check_traffic(self, snapshot: Snapshot | None, active: set[str]) -> None:
         """Try the latest requests and impressions on the catalogue and the model."""
-        status, shown, packed = self.status, Counter[str](), []
+        status, shown, users = self.status, Counter[str](), []
         for role, kind in (("requests", events.Request), ("impressions", events.Impression)):
             for record in self._latest(role):
                 with suppress(BadMessage):
                     message = cast(_Sampled, events.decode(record.value or b"", kind))
-                    packed.append(pack(message.features))
+                    users.append(UserContext.of(message))
                     shown.update(getattr(message, "items", ()))
         flaws: list[str] = []
         columns = snapshot.model.user_columns if snapshot else UserColumns()
-        nothing = [None] * len(packed)
-        FeatureSource(on_bad=flaws.append).complete(
-            nothing, Described(packed, nothing, nothing), columns
-        )
+        FeatureSource(on_bad=flaws.append).complete(users, columns)
         unknown = Counter({item: count for item, count in shown.items() if item not in active})
-        status.sampled, status.bad_features = len(packed), dict(Counter(flaws).most_common(5))
+        status.sampled, status.bad_features = len(users), dict(Counter(flaws).most_common(5))
         status.unknown_items = dict(unknown.most_common(5))
         if flaws:
             status.problems.append(
-                f"In {len(flaws):,} of the latest {len(packed):,} messages "
+                f"In {len(flaws):,} of the latest {len(users):,} messages "
                 f"{next(iter(status.bad_features))}. Mend their producer: a user with features "
                 "that cannot be used is served as the average user."
             )

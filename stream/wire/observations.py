@@ -5,6 +5,7 @@ from operator import attrgetter
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
+from msgspec.structs import fields
 
 from stream import limits
 from stream.core.observation import Observation, Outcome
@@ -14,8 +15,6 @@ from stream.wire.frame import Format, corrupt, version_of
 FORMAT = Format(b"CSob", 2, "record of observations")
 
 _Index = Annotated[int, Meta(ge=0)]
-# Columns that are written only where some row has one.
-_SPARSE = ("outcomes", "attributes", "context_items", "surface", "remember")
 
 
 class Emission(NamedTuple):
@@ -64,10 +63,14 @@ class _Columns(Struct, omit_defaults=True):
     propensities: list[Sequence[float] | None]
     outcomes: list[Sequence[Outcome]] | None = None
     attributes: list[Attributes | None] | None = None
-    context_items: list[Sequence[str] | None] | None = None
+    context_items: list[list[str] | None] | None = None
     corrections: Sequence[_Correction] = ()
     surface: list[str | None] | None = None
     remember: list[Sequence[str] | None] | None = None
+
+
+# The columns that are written only where some row has one. Each is named as its field is.
+_SPARSE = [column.name for column in fields(_Columns) if column.default is None]
 
 
 def encode(source: str, partition: int, emissions: Sequence[Emission]) -> Iterator[bytes]:
@@ -130,21 +133,21 @@ def decode(record: bytes) -> Stamped:
 
 
 def _rows(columns: _Columns) -> list[Observation]:
-    fields = zip(
+    cells = zip(
         columns.request_ids,
         columns.times,
         [[columns.item_ids[item] for item in items] for items in columns.items],
         columns.clicked,
         columns.visible,
-        columns.user_ids,
-        columns.features,
-        columns.segments,
         columns.policies,
         columns.variants,
         columns.propensities,
         strict=True,
     )
-    rows = [Observation(*row) for row in fields]
+    rows = [Observation(*row) for row in cells]
+    users = zip(rows, columns.user_ids, columns.features, columns.segments, strict=True)
+    for seen, user_id, features, segment in users:
+        seen.user_id, seen.features, seen.segment = user_id, features, segment
     for name in _SPARSE:
         if (column := getattr(columns, name)) is not None:
             for seen, value in zip(rows, column, strict=True):

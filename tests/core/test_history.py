@@ -35,7 +35,7 @@ def test_past_their_memory_the_histories_that_changed_longest_ago_go():
 def test_what_a_request_asked_to_have_kept_is_no_longer_added_a_week_after_the_last():
     histories, profiles, kept = Histories([]), Profiles(10), []
     for day, remember in ((0, ["click"]), (6, None), (8, None)):
-        seen = Observation("r", 0, [f"day-{day}"], [0], 1, "u", remember=remember)
+        seen = Observation("r", 0, [f"day-{day}"], [0], 1, user_id="u", remember=remember)
         histories.add([Correction(None, seen)], profiles, day * 86400)
         kept.append(history.hidden(profiles.get("u").history, [Rules(hide_after=["click"])]))
 

@@ -3,6 +3,7 @@ import struct
 import pytest
 
 from stream.batch import NO_SEGMENT, segment_key
+from stream.core.user_context import UserContext
 from stream.errors import CarouselError
 from stream.files.table import Reading
 from stream.files.users import read_items, read_users, read_weights
@@ -19,9 +20,9 @@ def saved(tmp_path):
 
 def test_users_are_found_by_id(saved):
     table = read_users(saved("dim_1;User ID;segment;dim_0\n2,5;007;a;1\n4;7;;3\n"))
-    assert table.find("007") == (struct.pack("2f", 1, 2.5), "a", None)
-    assert table.find("7") == (struct.pack("2f", 3, 4), None, None)
-    assert table.find("8") == (None, None, None)
+    assert table.find("007") == UserContext(features=struct.pack("2f", 1, 2.5), segment="a")
+    assert table.find("7") == UserContext(features=struct.pack("2f", 3, 4))
+    assert table.find("8") is None
     assert table.users.segments.tolist() == [segment_key("a"), NO_SEGMENT]
 
 
@@ -32,7 +33,7 @@ def test_users_without_ids_are_their_row_numbers(saved):
 
 
 def test_users_may_have_segments_alone(saved):
-    assert read_users(saved("user_id,segment\nu,s\n")).find("u") == (None, "s", None)
+    assert read_users(saved("user_id,segment\nu,s\n")).find("u") == UserContext(segment="s")
 
 
 @pytest.mark.parametrize(
@@ -112,7 +113,9 @@ def test_items_and_categories_that_look_alike_are_named(saved, caplog):
 def test_the_files_of_one_table_may_order_their_columns_differently(tmp_path):
     (tmp_path / "a.csv").write_text("user_id,dim_0\nu,1\n")
     (tmp_path / "b.csv").write_text("dim_0;segment;user_id\n2,5;s;v\n")
-    assert read_users(tmp_path).find("v") == (struct.pack("f", 2.5), "s", None)
+    assert read_users(tmp_path).find("v") == UserContext(
+        features=struct.pack("f", 2.5), segment="s"
+    )
     (tmp_path / "c.csv").write_text("user_id,dim_0\nw,1\nv,1\n")
     with pytest.raises(CarouselError, match=r"c.csv line 3: user 'v' is also at .*b.csv line 2"):
         read_users(tmp_path)

@@ -7,7 +7,7 @@ import pytest
 
 from stream import config
 from stream.config.http import HttpSettings
-from stream.core.observation import pack
+from stream.core.user_context import pack
 from stream.errors import CarouselError
 from stream.events import Click, Impression, encode
 from stream.services.ranker.http import public

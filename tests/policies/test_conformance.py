@@ -8,7 +8,7 @@ import pytest
 from stream import config, policies
 from stream.batch import EMPTY, Users
 from stream.config.learning import PolicySettings
-from stream.core.observation import pack
+from stream.core.user_context import pack
 from stream.errors import CarouselError
 from stream.offline.simulation import Scenario, Simulation
 from stream.world import small_world

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from stream.core.observation import pack
+from stream.core.user_context import pack
 from stream.errors import CarouselError
 from stream.kafka.transport import Partition
 from tests.memory.pipeline import WINDOW, Pipeline, rows

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from stream.core.learn import Learner
-from stream.core.observation import Observation, pack
+from stream.core.observation import Observation
 from stream.core.profiles import Profile
+from stream.core.user_context import pack
 from stream.wire import profiles, snapshots
 from tests.memory.pipeline import Pipeline
 from tests.services.steps import answer

@@ -13,7 +13,8 @@ import pytest
 
 from stream import config, policies
 from stream.batch import Users
-from stream.core.observation import Observation, pack
+from stream.core.observation import Observation
+from stream.core.user_context import pack
 from stream.files import checkpoints
 from stream.wire import observations, profiles, snapshots
 from stream.wire.checkpoint import Progress
@@ -77,7 +78,8 @@ def test_profile():
 
 
 def test_observations():
-    first = Observation("r1", 1_700_000_000.5, ["a", "b", "c"], [0, 2], 2, "007", pack([0.5, -2]))
+    first = Observation("r1", 1_700_000_000.5, ["a", "b", "c"], [0, 2], 2)
+    first.user_id, first.features = "007", pack([0.5, -2])
     first.segment, first.policy, first.variant = "ß", "logistic-ts", "B"
     first.propensities = [0.25, 0.5, 1]
     second = Observation("r2", 1_700_000_001, ["b"], [], 1)

@@ -15,9 +15,10 @@ import pytest
 from stream import Recommender, config
 from stream.core.deletions import Deletion, Deletions, HashKey
 from stream.core.join.matching import match
-from stream.core.observation import Observation, Outcome, pack
+from stream.core.observation import Observation, Outcome
 from stream.core.profiles import Profiles
 from stream.core.rank import Responder
+from stream.core.user_context import pack
 from stream.events import Request
 from stream.files import checkpoints
 from stream.services.joiner import changelog

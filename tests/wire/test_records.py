@@ -3,7 +3,8 @@ import pytest
 
 from stream import limits
 from stream.core.model import Model
-from stream.core.observation import Observation, Outcome, pack
+from stream.core.observation import Observation, Outcome
+from stream.core.user_context import pack
 from stream.wire import observations, snapshots
 from stream.wire.observations import Emission
 

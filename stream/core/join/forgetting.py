@@ -1,7 +1,8 @@
 """Strips a deleted user from the events of a request id. Its items and clicks stay."""
 
-from stream.core.deletions import Deletions, strip
+from stream.core.deletions import Deletions
 from stream.core.join.held import Events, Origin
+from stream.core.user_context import strip
 
 
 def user_ids(found: Events[Origin]) -> list[str]:

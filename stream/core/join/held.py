@@ -4,7 +4,8 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, field
 
-from stream.core.observation import Observation, pack
+from stream.core.observation import Observation
+from stream.core.user_context import pack
 from stream.events import Click, Impression, Response
 
 Event = TypeVar("Event", Impression, Click, Response)

@@ -156,27 +156,21 @@ def _observe(
     seen.surface = next((s.event.surface for s in sources if s.event.surface), None)
     usual = requested or settings.visible_on.get(seen.surface or "", settings.visible)
     seen.visible = min(max([copy.event.visible or usual for copy in copies]), len(items))
-    for source in reversed(sources):  # so that the earliest that gives a field wins
+    for source in sources:  # the earliest that gives a field wins
         event = source.event
-        seen.features = source.features or seen.features
-        seen.user_id = event.user_id or seen.user_id
-        if event.segment is not None:
-            seen.segment = event.segment
-        if event.attributes is not None:
-            seen.attributes = event.attributes
-        if event.context_items is not None:
-            seen.context_items = event.context_items
-        if event.variant is not None:
+        seen.features = seen.features or source.features
+        seen.merge(event)
+        if seen.variant is None:
             seen.variant = event.variant
-        if event.propensities and _covers(event, seen, is_response=source is response):
+        if event.propensities and not seen.propensities and _covers(event, seen):
             seen.propensities = list(event.propensities[: len(items)])
     return seen
 
 
-def _covers(event: Impression | Response, seen: Observation, is_response: bool) -> bool:
+def _covers(event: Impression | Response, seen: Observation) -> bool:
     """Whether an event's propensities are those of this list, and of all its visible slots."""
     listed = event.items or []
-    length = len(seen.items) if is_response else len(listed)
+    length = len(seen.items) if isinstance(event, Response) else len(listed)
     return listed[:length] == seen.items[:length] and len(event.propensities or ()) >= seen.visible
 
 

@@ -14,7 +14,7 @@ from stream.core.columns import Column, UserColumns
 from stream.core.learn.dictionary import Dictionary
 from stream.core.learn.ledger import Ledger
 from stream.core.observation import Observation
-from stream.events import Attributes
+from stream.core.user_context import UserContext, attributes_on
 from stream.policies.arrays import grown
 from stream.policies.gaussian import Gaussian
 from stream.policies.protocol import Narrowable, Policy, Retirable, SharesEvidence, Widenable
@@ -101,11 +101,7 @@ class Layout:
         self.item_columns, catalogue.changed = columns, False
 
     def add_columns(
-        self,
-        features: Sequence[bytes | None],
-        attributes: Sequence[Attributes | None],
-        context_items: Sequence[Sequence[str] | None],
-        now: float,
+        self, users: Sequence[UserContext], surfaces: Sequence[str | None], now: float
     ) -> None:
         """Give a column to whatever a batch of users has made frequent."""
         self.sync(now)
@@ -116,11 +112,11 @@ class Layout:
         )
         staying = len(self.catalogue.active if self._retires else self.catalogue)
         if not self._is_fixed():
-            self._add_features(features, staying)
-        if any(attributes) or any(context_items):
-            context = [
-                [described[i] for i in ids if i in described] for ids in context_items if ids
-            ]
+            self._add_features([user.features for user in users], staying)
+        attributes = [*map(attributes_on, surfaces, users)]
+        context_items = [user.context_items for user in users if user.context_items]
+        if any(attributes) or context_items:
+            context = [[described[i] for i in ids if i in described] for ids in context_items]
             room = self._room(staying or len(self.catalogue), _MODEL_CELLS)
             dictionary.add_user_values(
                 attributes, context, self._settings.attributes, room * self._widens, self._narrows

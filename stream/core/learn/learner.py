@@ -22,8 +22,9 @@ from stream.core.learn.layout import Layout
 from stream.core.learn.visitors import Visitors
 from stream.core.learn.worth import Worth
 from stream.core.model import Model
-from stream.core.observation import Correction, Observation, on_surface, slot_arrays
+from stream.core.observation import Correction, Observation, slot_arrays
 from stream.core.profiles import Profiles
+from stream.core.user_context import UserContext
 from stream.diversity import long_tail
 from stream.events import Attributes
 from stream.feedback import observed_prefix
@@ -92,12 +93,7 @@ class Learner:
 
     def batch(self, observations: Sequence[Observation]) -> Carousels:
         """Return observations as arrays, having made room for their items and attributes."""
-        self.layout.add_columns(
-            [seen.features for seen in observations],
-            [on_surface(seen.attributes, seen.surface) for seen in observations],
-            [seen.context_items for seen in observations],
-            self._time,
-        )
+        self.layout.add_columns(observations, [seen.surface for seen in observations], self._time)
         self.layout.add_items(observations, self._time)
         return self._as_carousels(observations)
 
@@ -106,8 +102,9 @@ class Learner:
 
         Their features must be as many as `policy.features`. Call `model` after this.
         """
-        self.layout.add_columns((), attributes, (), self._time)
-        return self.columns.extend(users, attributes)
+        described = [UserContext(attributes=each) for each in attributes]
+        self.layout.add_columns(described, [None] * len(described), self._time)
+        return self.columns.extend(users, described, {})
 
     def correction_batch(self, corrections: Sequence[Correction]) -> tuple[Carousels, Carousels]:
         """Return the carousels before and after these corrections, as arrays of one shape."""
@@ -277,16 +274,8 @@ class Learner:
     def _as_carousels(self, observations: Sequence[Observation]) -> Carousels:
         columns, surfaces = self.columns, [seen.surface for seen in observations]
         items, clicks = slot_arrays(observations, self.catalogue.numbers)
-        users = columns.extend(
-            columns.unpack(
-                [seen.features for seen in observations], [seen.segment for seen in observations]
-            ),
-            [on_surface(seen.attributes, seen.surface) for seen in observations],
-            [seen.context_items for seen in observations],
-            self.catalogue.numbers,
-        )
         return Carousels(
-            users=users,
+            users=columns.encode(observations, self.catalogue.numbers, surfaces),
             user_ids=[seen.user_id for seen in observations],
             items=items,
             clicks=clicks,

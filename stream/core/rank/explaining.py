@@ -1,25 +1,17 @@
 """Says how likely each slot of a list is to be clicked, why it is there, and what weighs on it."""
 
 from collections.abc import Callable, Container, Sequence
-from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from stream.batch import EMPTY, Bools, Floats, Ints, Users
-from stream.events import Attributes
+from stream.batch import EMPTY, Bools, Floats, Ints
+from stream.core.user_context import UserContext
+from stream.events import user_fields
 
 _INFLUENCES = 3  # for each slot
 _SLOTS = 50  # that get any, so that the longest names cannot make a response too large
 _DIGITS = 6
-
-
-class Person(NamedTuple):
-    """All that a model is told of one user."""
-
-    features: bytes | None
-    segment: str | None
-    attributes: Attributes | None
-    context_items: Sequence[str] | None
 
 
 def reasons(
@@ -54,26 +46,22 @@ def reasons(
     return [reason(slot, item) for slot, item in enumerate(served.tolist()) if item != EMPTY]
 
 
-def weigh(
-    person: Person,
-    names: Container[str],
-    as_users: Callable[[Sequence[Person]], Users],
-    expect: Callable[[Users], Floats],
+def ablate(
+    user: UserContext, names: Container[str], expect: Callable[[Sequence[UserContext]], Floats]
 ) -> tuple[list[float], list[dict[str, float]]]:
     """Return each item's click chance, and how much of it would go if one fact were not known.
 
     `names` are the attributes that the model has columns for.
     """
-    attributes = {name: value for name, value in (person.attributes or {}).items() if name in names}
-    person = person._replace(attributes=attributes)
-    without = [
-        (name, person._replace(attributes=attributes | {name: None})) for name in attributes
-    ] + [
-        (name, person._replace(**{name: None}))
-        for name in ("features", "segment", "context_items")
-        if getattr(person, name) and name not in attributes
+    attributes = {name: value for name, value in (user.attributes or {}).items() if name in names}
+    user = replace(user, attributes=attributes)
+    without = [(name, replace(user, attributes=attributes | {name: None})) for name in attributes]
+    without += [
+        (name, replace(user, **{name: None}))
+        for name, value in user_fields(user).items()
+        if value and name not in ("user_id", "attributes", *attributes)
     ]
-    chances = expect(as_users([person, *(other for _, other in without)])).astype(float)
+    chances = expect([user, *(other for _, other in without)]).astype(float)
     influences = [
         {
             without[at][0]: float(changes[at])

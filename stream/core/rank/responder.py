@@ -16,18 +16,18 @@ from stream.batch import EMPTY, Ints, Users
 from stream.config.schema import RankerSettings
 from stream.core import history
 from stream.core.columns import UserColumns
-from stream.core.features import Described, FeatureSource
+from stream.core.features import FeatureSource
 from stream.core.model import Model
-from stream.core.observation import on_surface, pack
 from stream.core.profiles import Profiles
 from stream.core.rank.batches import Ranked, RequestBatch
-from stream.core.rank.explaining import Person, weigh
+from stream.core.rank.explaining import ablate
 from stream.core.rank.item_index import ItemAttributes
 from stream.core.rank.pool import subset
 from stream.core.rank.propensities import add_propensities
 from stream.core.rank.ranker import Ranker
+from stream.core.user_context import UserContext
 from stream.diversity import Budget
-from stream.events import Attributes, Request, Response
+from stream.events import Request, Response
 
 CONTROL = "random"  # the `policy` of a list of the control share
 
@@ -82,12 +82,10 @@ class Responder:
 
     def respond(self, requests: Sequence[Request], now: float) -> Answers:
         """Answer each request. A response carries what described the user, for the joiner."""
-        user_ids = [request.user_id for request in requests]
-        given = [pack(request.features) for request in requests]
-        own = Described(given, [r.segment for r in requests], [r.attributes for r in requests])
-        features, segments, attributes = self._features.complete(user_ids, own, self._expected)
-        contexts = [request.context_items for request in requests]
-        batch = self._with_options(self._users(features, segments, attributes, contexts), requests)
+        users = [*map(UserContext.of, requests)]
+        given = [user.features for user in users]
+        self._features.complete(users, self._expected)
+        batch = self._with_options(self._encode(users), requests)
         ranked = self.ranker.rank(batch)
         lists, stamp = self._ids[ranked.items].tolist(), events.moment(now)
         surface, remember = self._settings.surface, self._remember(None)
@@ -95,26 +93,26 @@ class Responder:
         responses = [
             Response(
                 request_id=request.request_id,
-                user_id=request.user_id,
+                user_id=user.user_id,
                 items=items[: items.index(None)] if items and items[-1] is None else items,
                 policy=CONTROL if row in ranked.propensities else self.policy,
                 model_version=self.version,
                 timestamp=stamp,
-                features=_listed(features[row], given[row], request),
-                segment=segments[row],
+                features=_listed(user.features, given[row], request),
+                segment=user.segment,
                 propensities=ranked.propensities.get(row),
-                attributes=attributes[row],
-                context_items=request.context_items,
+                attributes=user.attributes,
+                context_items=user.context_items,
                 visible=request.visible or visible,
                 surface=surface,
                 remember=self._remember(request) if request.rules else remember,
             )
-            for row, (request, items) in enumerate(zip(requests, lists, strict=True))
+            for row, (request, user, items) in enumerate(zip(requests, users, lists, strict=True))
         ]
         add_propensities(responses, self.ranker, batch, ranked, self._settings, self._rng)
         for row in batch.explain:
-            person = Person(features[row], segments[row], attributes[row], contexts[row])
-            self._explain(responses[row], person, ranked.items[row], ranked.reasons.get(row, []))
+            why = ranked.reasons.get(row, [])
+            self._explain(responses[row], users[row], ranked.items[row], why)
         return Answers(responses, batch, ranked)
 
     def batch(self, users: Users, user_ids: Sequence[str | None], size: int | Ints) -> RequestBatch:
@@ -125,30 +123,19 @@ class Responder:
         preferences = self._profiles.tail_preferences(user_ids, xquad.default_preference)
         return RequestBatch(users, size, preferences)
 
-    def _users(
-        self,
-        features: Sequence[bytes | None],
-        segments: Sequence[str | None],
-        attributes: Sequence[Attributes | None],
-        context_items: Sequence[Sequence[str] | None],
-    ) -> Users:
-        plain = self._columns.unpack(features, segments)
-        if surface := self._settings.surface:
-            attributes = [on_surface(own, surface) for own in attributes]
-        return self._columns.extend(plain, attributes, context_items, self.ranker.numbers)
+    def _encode(self, users: Sequence[UserContext]) -> Users:
+        surfaces = [self._settings.surface] * len(users)
+        return self._columns.encode(users, self.ranker.numbers, surfaces)
 
-    def _explain(self, response: Response, person: Person, items: Ints, why: list[str]) -> None:
+    def _explain(self, response: Response, user: UserContext, items: Ints, why: list[str]) -> None:
         scores: list[float | None] = [None] * len(why)  # for items that the model does not know
         influences: list[dict[str, float]] = [{} for _ in why]
         slots = np.flatnonzero((items != EMPTY) & (items < self._learned))
         if self.ranker.scorer and len(slots):
-            weighed = weigh(
-                person,
-                {column.name for column in self._columns.of("user")},
-                lambda people: self._users(*zip(*people, strict=True)),
-                subset(self.ranker.scorer, items[slots]).expect,
-            )
-            for slot, score, influence in zip(slots, *weighed, strict=True):
+            scorer = subset(self.ranker.scorer, items[slots])
+            names = {column.name for column in self._columns.of("user")}
+            ablated = ablate(user, names, lambda users: scorer.expect(self._encode(users)))
+            for slot, score, influence in zip(slots, *ablated, strict=True):
                 scores[slot], influences[slot] = score, influence
         response.scores, response.reasons, response.influences = scores, why, influences
 

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 
 from stream import events
+from stream.core.user_context import UserContext
 from stream.files.dates import DateForm
 
 
@@ -60,18 +61,14 @@ class SlotRow(Struct, array_like=True, gc=False):
     )
 
 
-class SlotRows(Struct, tag="slots", gc=False):
+class SlotRows(UserContext, tag="slots"):
     """Adjacent rows of a table that belong to one carousel, which may have more elsewhere."""
 
     request_id: str
     slots: list[SlotRow]
-    user_id: str | None = None
-    segment: str | None = None
     variant: str | None = None
     visible: int | None = None
     surface: str | None = None
-    attributes: events.Attributes | None = None
-    context_items: list[str] | None = None
 
 
 class Entry(Struct, array_like=True, gc=False):

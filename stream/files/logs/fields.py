@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from stream import events
-from stream.core.observation import pack
+from stream.core.user_context import pack
 from stream.errors import BadMessage
 from stream.files.dates import Dates
 from stream.files.lists import as_list, separator_of
@@ -111,13 +111,13 @@ class Converter:
                 continue
             if name in events.ID_FIELDS:
                 value = _whole(value)
-            elif name in ("items", "clicked_items", "context_items"):
+            elif name in events.ID_LISTS or name == "clicked_items":
                 value = self._ids(value)
             elif name in ("visible", "model_version"):
                 value = _whole(_number(value))
             elif name == "value":
                 value = _number(value)
-            elif name in ("features", "propensities"):
+            elif name in events.NUMBER_LISTS:
                 value = as_numbers(value)
             elif name == "timestamp":
                 value = self._time(value)

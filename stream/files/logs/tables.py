@@ -10,7 +10,7 @@ import numpy as np
 
 from stream import events, limits
 from stream.batch import Bools
-from stream.core.observation import pack
+from stream.core.user_context import pack
 from stream.errors import BadMessage, CarouselError
 from stream.files.attributes import AttributeColumns, unused_note
 from stream.files.cells import FEATURE, FLAG, ID, LABEL, TEXT, Kind, are_nested, between
@@ -31,7 +31,7 @@ OF_A_SLOT = {
     "propensity": between(1e-12, 1, "a chance above 0 and at most 1").optional,
     "timestamp": TEXT.optional,
 }
-_OF_A_CAROUSEL = {  # in the order of SlotRows
+_OF_A_CAROUSEL = {
     "request_id": ID,
     "user_id": LABEL,
     "segment": ID.optional,
@@ -208,7 +208,7 @@ class LogTable:
         entry, previous = None, None
         for slot, own in zip(slots, zip(keys, times, features, strict=True), strict=True):
             if own != previous:
-                (request_id, *fields, context), time, (packed, listed) = own
+                (*cells, attributes, context), time, (packed, listed) = own
                 try:
                     packed = packed or (listed and _packed(listed))
                 except BadMessage as error:
@@ -216,7 +216,8 @@ class LogTable:
                     continue
                 if entry:
                     yield entry
-                rows = SlotRows(request_id, [], *fields)
+                rows = SlotRows(slots=[], **dict(zip(_OF_A_CAROUSEL, cells, strict=True)))
+                rows.attributes = attributes
                 if context:
                     rows.context_items = [*map(str, as_list(context))][-limits.CONTEXT_ITEMS :]
                 entry, previous = Entry(rows, time, packed, self._file, slot.line), own

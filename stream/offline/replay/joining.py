@@ -15,6 +15,7 @@ from stream.config import Settings
 from stream.core.catalogue import Catalogue
 from stream.core.join import Events, Held, MatchSettings, match
 from stream.core.observation import Observation
+from stream.core.user_context import UserContext
 from stream.errors import BadMessage
 from stream.files.logs.entry import Click, Entry, Impression, Item, Response, SlotRows
 from stream.files.text import BadLine
@@ -134,19 +135,17 @@ class LogJoin:
         shown = events.Impression(first.event.request_id, [])
         items: dict[int, str] = {}
         chances: dict[int, float | None] = {}
-        features, repeated = None, False
+        user, repeated = UserContext(), False
         for entry in entries:
             rows = entry.event
             assert isinstance(rows, SlotRows)
-            features = features or entry.features
-            shown.user_id = shown.user_id or rows.user_id
-            shown.segment = shown.segment or rows.segment
+            cells = {k: v for k, v in (rows.attributes or {}).items() if v is not None}
+            rows.features, rows.attributes = entry.features, {**cells} or None
+            user.merge(rows)
+            user.merge_attributes(rows)
             shown.variant = shown.variant or rows.variant
             shown.visible = shown.visible or rows.visible
             shown.surface = shown.surface or rows.surface
-            shown.context_items = shown.context_items or rows.context_items
-            if cells := {k: v for k, v in (rows.attributes or {}).items() if v is not None}:
-                shown.attributes = cells | (shown.attributes or {})
             for slot in rows.slots:
                 origin, known = (entry.file, slot.line), slot.position in items
                 if items.setdefault(slot.position, slot.item_id) != slot.item_id:
@@ -168,7 +167,8 @@ class LogJoin:
         if any(chances.values()):
             given = [chances.get(position, 1.0) or 0.0 for position in positions]
             shown.propensities = given[: given.index(0)] if 0 in given else given
-        held.add(Held(shown, time, time, (first.file, first.line), features))
+        shown = msgspec.structs.replace(shown, **events.user_fields(user) | {"features": None})
+        held.add(Held(shown, time, time, (first.file, first.line), user.features))
 
     def _number_items(self, seen: Observation, origin: Origin) -> bool:
         try:

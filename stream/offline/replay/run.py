@@ -124,7 +124,7 @@ class Replay:
             # A stray date would have a restored updater skip all that happened after the logs.
             last = max((seen.time for seen in batch if seen.time <= latest), default=self.span[1])
             self.span = min(self.span[0], batch[0].time), last
-            features.complete_observations(batch, columns)
+            features.complete(batch, columns)
             yield batch, served
 
     def _result(

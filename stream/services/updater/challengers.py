@@ -99,7 +99,7 @@ class Challenger:
         corrections = [Correction(copy(each.before), copy(each.after)) for each in corrections]
         every = new + [seen for each in corrections for seen in (each.before, each.after) if seen]
         self._strip(every)
-        self._features.complete_observations(every, self.learner.columns)
+        self._features.complete(every, self.learner.columns)
         self.learner.take(new, corrections)
         if every and self.learner.refusal:
             self._on_refusal()

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from math import inf
 
-from stream.core.deletions import strip
 from stream.core.observation import Observation
 from stream.core.profiles import Profiles
+from stream.core.user_context import strip
 from stream.kafka import topics
 from stream.kafka.deletions import DeletionsReader
 from stream.services.loop import Context

@@ -11,7 +11,8 @@ import numpy as np
 from stream.config.named import DEFAULT
 from stream.config.schema import LearnerSettings
 from stream.core.learn import Learner
-from stream.core.observation import Correction, Observation, pack
+from stream.core.observation import Correction, Observation
+from stream.core.user_context import pack
 from stream.errors import BadMessage
 from stream.files.checkpoints import CheckpointStore
 from stream.kafka import topics
@@ -201,7 +202,7 @@ class Updater(Service):
                 challenger.learn()
             corrected = [seen for each in corrections for seen in (each.before, each.after) if seen]
             self._forgetting.strip(new + corrected)
-            self._features.complete_observations(new + corrected, learner.columns)
+            self._features.complete(new + corrected, learner.columns)
             calibrate = partial(self._monitor.calibrate, self._publisher.model, new)
             changed_users = learner.take(new, corrections, calibrate)
         if learner.refusal and (new or corrections):

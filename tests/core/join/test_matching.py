@@ -96,7 +96,8 @@ def test_of_two_answers_the_one_that_was_shown_is_meant():
 
 
 def test_an_inherited_observation_is_not_told_again_but_is_corrected():
-    old = Observation("r", 100, list("abcd"), [1], 2, "u", b"1234", "s", "policy", "B", [0.5] * 4)
+    old = Observation("r", 100, list("abcd"), [1], 2, "policy", "B", [0.5] * 4)
+    old.user_id, old.features, old.segment = "u", b"1234", "s"
     entry, corrections, _ = settle(None, Events(clicks=[click("b")], inherited=[old]), RULES)
     assert corrections == []
 

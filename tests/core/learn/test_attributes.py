@@ -6,7 +6,8 @@ import pytest
 from stream import Recommender, config, policies
 from stream.core.columns import Column, Encoder
 from stream.core.learn import Learner
-from stream.core.observation import Observation, pack
+from stream.core.observation import Observation
+from stream.core.user_context import pack
 
 NAN = np.nan
 GREEDY = {"xquad.kind": "off", "policy.exploration": 0}

@@ -11,7 +11,7 @@ ITEMS = list("012345")
 
 
 def seen(clicked=(), visible=2, length=6, time=0.0):
-    return Observation("r", time, ITEMS[:length], clicked, visible, "u")
+    return Observation("r", time, ITEMS[:length], clicked, visible, user_id="u")
 
 
 def corrected(before, after, **settings):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from stream import Recommender
-from stream.core.observation import Observation, pack
+from stream.core.observation import Observation
+from stream.core.user_context import pack
 from tests.core.learn.test_attributes import firsts, learner, meet, stocked, teach
 
 JUNK = {f"junk{n}": "x" for n in range(140)}

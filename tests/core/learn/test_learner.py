@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from stream import limits
-from stream.core.observation import Observation, pack
+from stream.core.observation import Observation
 from stream.core.profiles import Profile
+from stream.core.user_context import pack
 from tests.policies.lists import carousels, expected, learner, nobody
 
 

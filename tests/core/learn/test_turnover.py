@@ -7,7 +7,8 @@ import pytest
 
 from stream import config, limits, policies
 from stream.core.learn import Learner
-from stream.core.observation import Correction, Observation, pack
+from stream.core.observation import Correction, Observation
+from stream.core.user_context import pack
 from stream.errors import BadMessage
 
 HOUR, DAY, T0 = 3600, 86400, 1_700_000_000
