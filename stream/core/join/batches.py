@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from stream import events
 from stream.core.join.held import Events, Held, hold
-from stream.core.join.matching import MatchSettings
+from stream.core.join.matching import MatchSettings, match
 from stream.core.join.settling import Entry, settle
 from stream.core.observation import Correction, Observation
 from stream.errors import CarouselError
@@ -29,7 +29,11 @@ class Joined(NamedTuple):
 
 
 class BatchJoin:
-    """An impression begins a carousel anew. An event without one corrects the last of its id."""
+    """Joins batches of events, and remembers the latest responses and carousels.
+
+    A program may reuse its ids, so an impression begins a carousel anew unless it is clearly the
+    last of its id sent again. An event without an impression corrects the last of its id.
+    """
 
     def __init__(self, settings: MatchSettings) -> None:
         self._settings = settings
@@ -51,7 +55,10 @@ class BatchJoin:
             by_request.setdefault(click.request_id, []).append((click, f"clicks[{at}]"))
         changes, late, entries = [], 0, {}
         for request_id, found in by_request.items():
-            known = None if isinstance(found[0][0], Impression) else self._entries.get(request_id)
+            known = self._entries.get(request_id)
+            copies = [event for event, _ in found if isinstance(event, Impression)]
+            if known and copies and not any(self._is_sent_again(each, known) for each in copies):
+                known = None
             entry, corrections, unmatched = settle(known, self._held(found, known), self._settings)
             for reason, detail, held in unmatched:
                 if reason != "late_click":
@@ -59,10 +66,27 @@ class BatchJoin:
                         f"{held.origin}: {detail}. Pass each click with or after its impression."
                     )
                 entry.events.clicks.remove(held)
-            changes += corrections
+            changes += [part for each in corrections for part in each.split()]
             late, entries[request_id] = late + len(unmatched), entry
         new = [each.after for each in changes if each.after and not each.before]
         return Joined(new, [each for each in changes if each.before], late, entries)
+
+    def _is_sent_again(self, shown: Impression, known: Entry[str]) -> bool:
+        """Return whether it repeats a copy exactly, or shows more of the list soon after one."""
+        earlier = known.events.impressions
+        if shown.single_use or earlier[-1].event.single_use:
+            return True
+        if shown.timestamp is None:
+            return False
+        stamp = events.seconds(shown.timestamp)
+        if known.events.has(hold(copy(shown), stamp, stamp, None)):
+            return True
+        seen = match(known.events, known.settings).observations[-1]
+        return (
+            any(abs(stamp - each.stamp) <= 2 * self._settings.window for each in earlier)
+            and shown.items[: len(seen.items)] == seen.items
+            and (len(shown.items) > len(seen.items) or (shown.visible or 0) > seen.visible)
+        )
 
     def _held(self, found: Sequence[_Placed], known: Entry[str] | None) -> Events[str]:
         """An event with no timestamp is taken to be as old as the first with one, or else new."""
