@@ -13,6 +13,7 @@ from tests.broker.jvm import CACHE
 from tests.needs import missing
 
 ROOT = Path(__file__).parents[2]
+COMPILING_S = 400  # which a release's first use of its kernels may take on a busy machine
 
 # `carousel` from the folder in the first argument. As it ends, it says what files it was made of.
 LAUNCHER = """
@@ -39,6 +40,11 @@ class Release:
         with FileLock(CACHE / "release.lock"):
             if not self.folder.exists():
                 self._install()
+
+    def run(self, deployment, *arguments):
+        """Run one of its commands, which must succeed."""
+        done = deployment.start(*arguments, program=self.program)
+        assert done.popen.wait(120) == 0 and self.ran(done), done.log
 
     def ran(self, process):
         """Whether every module of a process that has ended was that commit's, byte for byte."""

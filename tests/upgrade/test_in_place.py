@@ -1,18 +1,20 @@
-"""A running deployment of the first release is upgraded under traffic, as docs/deploy.md says.
+"""A running deployment of each release is upgraded under traffic, as docs/deploy.md says.
 
 The services are driven only by their command lines, variables and metrics.
 """
+
+import shutil
 
 import pytest
 from confluent_kafka.admin import AdminClient
 
 from tests.broker.deployment import QUICK, Deployment
 from tests.faults import verify
-from tests.upgrade.release import Release
+from tests.upgrade import stored
+from tests.upgrade.release import COMPILING_S, Release
 from tests.upgrade.traffic import BATCH, ITEMS, SLOTS, Traffic
 from tests.waiting import wait_for
 
-FIRST_RELEASE = "fbf5068"
 PARTITIONS = 4
 SETTINGS = QUICK | {"topics.partitions": PARTITIONS, "join.window": 4, "update.interval": 1}
 WORK = {
@@ -21,53 +23,88 @@ WORK = {
     "joiner": "carousel_carousels_total",
 }
 
+pytestmark = pytest.mark.timeout(900)
 
-@pytest.mark.timeout(600)
-def test_upgrade_under_traffic_learns_every_row_and_click_exactly_once(kafka, tmp_path):
-    old = Release(FIRST_RELEASE)
+
+def test_upgrade_from_fbf5068_learns_every_row_and_click_exactly_once(kafka, tmp_path):
+    old = Release("fbf5068")
     with Deployment(kafka, tmp_path, SETTINGS) as deployment:
-        for command in (["init"], ["items", "add", *ITEMS]):
-            done = deployment.start(*command, program=old.program)
-            assert done.popen.wait(120) == 0, done.log
-        order = ["ranker", "updater", "joiner", "joiner"]
-        running = [(name, deployment.start(name, program=old.program)) for name in order]
-        for _, process in running:
-            process.ready()
+        running = start(deployment, old)
 
-        with Traffic(kafka, deployment.topic) as traffic:
-            wait_until_each_has_worked(running)
-            for place, (name, process) in enumerate(running):
-                process.stop()
-                assert old.ran(process), process.log
-                running[place] = name, deployment.start(name).ready()
-                wait_until_each_has_worked(running)
+        traffic = upgrade_under_traffic(deployment, old, running)
 
-        ranker, updater, *joiners = (process for _, process in running)
-        wait_until_all_is_learned(deployment, traffic, updater)
-        for process in (*joiners, updater):
+        check_exactly_once(deployment, running, traffic)
+        go_back_by_deleting(deployment, old)
+
+
+@pytest.mark.slow
+def test_upgrade_from_7475428_also_keeps_its_join_state_rules_and_deletions(kafka, tmp_path):
+    old = Release("7475428")
+    with Deployment(kafka, tmp_path, SETTINGS | stored.SETTINGS) as deployment:
+        running, state = start(deployment, old), stored.StoredState(deployment)
+        state.store(old, dict(running)["updater"])
+
+        traffic = upgrade_under_traffic(deployment, old, running)
+        state.use()
+
+        check_exactly_once(deployment, running, traffic, stored.LEARNED)
+        state.check_deletion()
+        go_back_by_restoring(deployment, old)
+
+
+def start(deployment, old):
+    """Start the older release's services, and return them in the order of their upgrade."""
+    old.run(deployment, "init")
+    old.run(deployment, "items", "add", *ITEMS)
+    order = ["ranker", "updater", "joiner", "joiner"]
+    running = [(name, deployment.start(name, program=old.program)) for name in order]
+    for name, process in running:
+        wait_for(process.is_ready, f"the old {name}", COMPILING_S)
+    return running
+
+
+def upgrade_under_traffic(deployment, old, running):
+    with Traffic(deployment.address, deployment.topic) as traffic:
+        wait_until_each_has_worked(running)
+        for place, (name, process) in enumerate(running):
             process.stop()
-        learn_what_is_left(deployment)
-
-        counts = learned(tmp_path / "checkpoints")
-        assert {item: counts[item] for item in counts if any(counts[item])} == {
-            item: (rows, traffic.clicks[item]) for item, rows in traffic.rows.items()
-        }
-        check_every_request_was_answered(deployment, traffic)
-        assert ranker.is_ready()
-
-        ranker.stop()
-        go_back(deployment, old)
+            assert old.ran(process), process.log
+            if name == "updater":
+                shutil.copytree(deployment.folder / "checkpoints", deployment.folder / "backup")
+            running[place] = name, deployment.start(name).ready()
+            wait_until_each_has_worked(running)
+    return traffic
 
 
-def learned(folder):
-    return verify.learned(folder)[0]
+def check_exactly_once(deployment, running, traffic, others=()):
+    """Check the model against the traffic and the `others`' (rows, clicks). Stop the services."""
+    expected = {item: (rows, traffic.clicks[item]) for item, rows in traffic.rows.items()}
+    expected.update(others)
+    ranker, updater, *joiners = (process for _, process in running)
+    wait_until_all_is_learned(deployment, expected, updater)
+    for process in (*joiners, updater):
+        process.stop()
+    learn_what_is_left(deployment)
+
+    assert learned(deployment) == expected
+    check_every_request_was_answered(deployment, traffic)
+    assert ranker.is_ready()
+    ranker.stop()
 
 
-def go_back(deployment, old):
+def learned(deployment, folder="checkpoints"):
+    counts = verify.learned(deployment.folder / folder)[0]
+    return {item: counts[item] for item in counts if any(counts[item])}
+
+
+def totals(counts):
+    return sum(rows for rows, _ in counts.values()), sum(clicks for _, clicks in counts.values())
+
+
+def go_back_by_deleting(deployment, old):
     """As the docs say for the first release: it then learns on from the model that it left."""
-    folder = deployment.folder / "checkpoints"
     (kept,) = (c for c in deployment.json("model", "list")["checkpoints"] if c["protected"])
-    for path in folder.glob("*.checkpoint"):
+    for path in (deployment.folder / "checkpoints").glob("*.checkpoint"):
         if int(path.stem) > kept["version"]:
             path.unlink()
     names = [deployment.topic(role) for role in ("observations", "snapshots", "join_state")]
@@ -75,14 +112,30 @@ def go_back(deployment, old):
     for deletion in admin.delete_topics(names).values():
         deletion.result()
     wait_for(lambda: not deployment.broker.describe(names), "the topics to be gone")
-    assert deployment.start("init", program=old.program).popen.wait(120) == 0
+    old.run(deployment, "init")
 
+    learn_one_more_row(deployment, old, "--resync")
+
+    assert totals(learned(deployment))[0] == kept["rows"] + 1
+
+
+def go_back_by_restoring(deployment, old):
+    """As the docs say for later releases: only what the newer one learned may be lost."""
+    before, after = learned(deployment, "backup"), learned(deployment)
+    backup = max((deployment.folder / "backup").glob("*.checkpoint"))
+
+    learn_one_more_row(deployment, old, "--restore", backup)
+
+    now = learned(deployment)
+    assert all(before.get(item, (0, 0))[0] <= now.get(item, (0, 0))[0] for item in after)
+    assert all(now[item][0] <= after[item][0] for item in now.keys() - {"after-going-back"})
+
+
+def learn_one_more_row(deployment, old, *flags):
     deployment.start("joiner", program=old.program)
-    deployment.start("updater", "--resync", program=old.program)
+    deployment.start("updater", *flags, program=old.program).ready()
     deployment.send("impressions", {"request_id": "back", "items": ["after-going-back"]})
-
-    wait_for(lambda: "after-going-back" in learned(folder), "the old services to learn")
-    assert sum(rows for rows, _ in learned(folder).values()) == kept["rows"] + 1
+    wait_for(lambda: "after-going-back" in learned(deployment), "the old services to learn")
 
 
 def wait_until_each_has_worked(running):
@@ -90,7 +143,7 @@ def wait_until_each_has_worked(running):
 
     def wait_for_growth(process, metric, by):
         goal = process.metric(metric) + by
-        wait_for(lambda: grown(process, metric, goal), f"{metric} to reach {goal}")
+        wait_for(lambda: grown(process, metric, goal), f"{metric} to reach {goal}", COMPILING_S)
 
     def grown(process, metric, goal):
         assert process.popen.poll() is None, process.log
@@ -101,13 +154,15 @@ def wait_until_each_has_worked(running):
     wait_for_growth(running[0][1], "carousel_snapshot_version", by=1)
 
 
-def wait_until_all_is_learned(deployment, traffic, updater):
+def wait_until_all_is_learned(deployment, expected, updater):
+    rows, clicks = totals(expected)
+
     def reached():
         assert updater.popen.poll() is None, updater.log
-        rows, clicks = zip(*learned(deployment.folder / "checkpoints").values(), strict=True)
-        return sum(rows) >= traffic.rows.total() and sum(clicks) >= traffic.clicks.total()
+        found_rows, found_clicks = totals(learned(deployment))
+        return found_rows >= rows and found_clicks >= clicks
 
-    wait_for(reached, f"{traffic.rows.total()} rows and {traffic.clicks.total()} clicks")
+    wait_for(reached, f"{rows} rows and {clicks} clicks")
 
 
 def learn_what_is_left(deployment):
@@ -125,4 +180,4 @@ def check_every_request_was_answered(deployment, traffic):
         responses = deployment.messages("responses")
         return {each["request_id"] for each in responses if len(each.get("items", ())) == SLOTS}
 
-    wait_for(lambda: answered() == set(traffic.requests), "a full carousel for every request")
+    wait_for(lambda: answered() >= set(traffic.requests), "a full carousel for every request")
