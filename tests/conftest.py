@@ -3,7 +3,6 @@
 import gc
 import os
 from contextlib import ExitStack
-from itertools import count
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -12,6 +11,7 @@ import pytest
 from tests.broker import jvm
 from tests.broker.deployment import Deployment
 from tests.needs import missing
+from tests.seeding.sitecustomize import seeding
 
 ADDRESS = "TEST_KAFKA_BOOTSTRAP_SERVERS"
 # Tests under steady traffic slow one another, so they take turns while the quick tests run.
@@ -62,11 +62,7 @@ def start_broker(stack):
 
 @pytest.fixture(autouse=True)
 def seeded(monkeypatch):
-    """Seed the generators that the product leaves unseeded, so that a test takes one course."""
-    create, seeds = np.random.default_rng, count()
-    monkeypatch.setattr(
-        np.random, "default_rng", lambda seed=None: create(next(seeds) if seed is None else seed)
-    )
+    monkeypatch.setattr(np.random, "default_rng", seeding(np.random.default_rng))
 
 
 @pytest.fixture

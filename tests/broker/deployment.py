@@ -1,6 +1,7 @@
 """The product on a real broker, under a prefix of its own, driven as a user drives it."""
 
 import json
+import logging
 import os
 import re
 import subprocess
@@ -11,10 +12,12 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 from uuid import uuid4
 
+from click.testing import CliRunner
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream import config
+from stream.cli.main import main
 from stream.config.sources import variable
 from stream.kafka import topics
 from stream.kafka.broker import KafkaBroker
@@ -23,6 +26,7 @@ from stream.wire import observations
 from tests.waiting import wait_for
 
 CAROUSEL = [sys.executable, "-m", "stream"]
+SEEDING = Path(__file__).parents[1] / "seeding"
 QUICK = {
     "topics.partitions": 2,
     "join.window": 2,
@@ -37,11 +41,16 @@ def fetch(port, path):
         return page.read().decode()
 
 
+def on_python_path(folder, environment):
+    paths = filter(None, [str(folder), environment.get("PYTHONPATH")])
+    return environment | {"PYTHONPATH": os.pathsep.join(paths)}
+
+
 class Process:
-    """One running service."""
+    """One running service. Its random numbers are seeded, and those of its children."""
 
     def __init__(self, command, environment, log):
-        self._log = log
+        self._log, environment = log, on_python_path(SEEDING, environment)
         with log.open("wb") as output:
             self.popen = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
 
@@ -104,9 +113,13 @@ class Deployment:
         return config.load({key: str(value) for key, value in self.flags.items()})
 
     @property
+    def variables(self):
+        return {variable(key): str(value) for key, value in self.flags.items()}
+
+    @property
     def environment(self):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("CAROUSEL_")}
-        return inherited | {variable(key): str(value) for key, value in self.flags.items()}
+        return inherited | self.variables
 
     def topic(self, role):
         return self.settings.topics.name(role)
@@ -116,15 +129,20 @@ class Deployment:
         return self
 
     def run(self, *arguments):
-        """One command, to its end."""
+        """One command as a process, to its end, with all that it prints."""
         command = [*CAROUSEL, *map(str, arguments)]
         return subprocess.run(
             command, env=self.environment, capture_output=True, text=True, timeout=240
         )
 
     def json(self, *arguments):
-        done = self.run(*arguments, "--json")
-        assert done.returncode == 0, done.stderr
+        """The result of a command that must succeed. It runs in this process, which is quicker."""
+        variables = {k: None for k in os.environ if k.startswith("CAROUSEL_")} | self.variables
+        done = CliRunner().invoke(
+            main, [*map(str, arguments), "--json"], env=variables, catch_exceptions=False
+        )
+        logging.getLogger("stream.client").setLevel(logging.NOTSET)  # which `rank` silences
+        assert done.exit_code == 0, done.stderr
         return json.loads(done.stdout)
 
     def start(self, service, *arguments, program=CAROUSEL):

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
-from tests.broker.deployment import Process
+from tests.broker.deployment import Process, on_python_path
 from tests.deploy.compose import program
 from tests.docs import inputs
 from tests.http.api import Api
@@ -50,7 +50,7 @@ class Terminal:
     def __init__(self, folder, get_deployment, stocked=True):
         self._stocked = stocked
         self._folder, self._get_deployment = folder, get_deployment
-        self._plugins = str(inputs.install_example_policy(folder / "site-packages"))
+        self._plugins = inputs.install_example_policy(folder / "site-packages")
         self.running = {}
         self._demo, self.demos = None, ExitStack()
 
@@ -69,9 +69,9 @@ class Terminal:
     def carousel(self, command):
         name, words = command.words[1], [CAROUSEL, *command.words[1:]]
         inputs.provide(words, self._folder)
-        variables = environment(PYTHONPATH=self._plugins, **command.variables)
+        variables = on_python_path(self._plugins, environment(**command.variables))
         if name not in OFFLINE or "--bootstrap-servers" in words:
-            variables |= self._deployment.environment
+            variables |= self._deployment.variables
             words = self._on_our_broker(words)
         if name in SERVICES:
             self._start(name, words, variables)

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from tests.broker.deployment import on_python_path
 from tests.docs.inputs import install_example_policy
 from tests.docs.terminal import CAROUSEL, environment, run
 from tests.offline.replay.logs import click, impression, write
@@ -12,7 +13,7 @@ from tests.offline.replay.logs import click, impression, write
 
 @pytest.fixture
 def carousel(tmp_path):
-    variables = environment(PYTHONPATH=str(install_example_policy(tmp_path / "site-packages")))
+    variables = on_python_path(install_example_policy(tmp_path / "site-packages"), environment())
     return lambda line: json.loads(run([CAROUSEL, *line.split(), "--json"], tmp_path, variables))
 
 
