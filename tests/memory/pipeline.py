@@ -18,6 +18,8 @@ from stream.wire import observations
 from tests.memory.cluster import Cluster, Connection, Crash
 
 WINDOW = 10
+# For tests of crashes. `random` is the quickest, and the default policy has the most state to keep.
+POLICIES = ("random", config.load().policy.name)
 SERVICES = {
     "joiner": Joiner,
     "updater": lambda context, **start: Updater(context, Start(**start)),

@@ -7,9 +7,15 @@ from tests.services.steps import learn
 
 
 @pytest.fixture
-def pipeline(tmp_path):
+def policy():
+    """A test that is parametrized by `policy` gets a pipeline with that one."""
+    return "random"
+
+
+@pytest.fixture
+def pipeline(tmp_path, policy):
     """One partition, a window of 10 s, and no service running yet."""
-    return Pipeline(tmp_path)
+    return Pipeline(tmp_path, policy__name=policy)
 
 
 @pytest.fixture

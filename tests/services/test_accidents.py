@@ -7,8 +7,10 @@ import shutil
 import pytest
 
 from stream.errors import CarouselError
-from tests.memory.pipeline import rows
+from tests.memory.pipeline import POLICIES, rows
 from tests.services.steps import learn, served_version
+
+pytestmark = pytest.mark.parametrize("policy", POLICIES)
 
 
 @pytest.mark.parametrize(
@@ -88,15 +90,15 @@ def test_lost_volume_is_mended_from_a_backup(pipeline, updater, tmp_path):
     assert pipeline.learned() == rows(a="1", b="1")
 
 
-@pytest.mark.parametrize("change", [{"policy__name": "logistic-ts"}, {"policy__features": 3}])
+@pytest.mark.parametrize("change", [{"policy__name": "lin-ts"}, {"policy__features": 3}])
 def test_changed_policy_or_feature_count_is_refused_until_told_to_learn_anew(
-    pipeline, updater, change
+    pipeline, updater, policy, change
 ):
     learn(pipeline, "c", features=[1, 2])
     updater.end()
     pipeline.set(**change)
 
-    with pytest.raises(CarouselError, match=r"was learned with policy\.\w+=(random|2),.*--fresh"):
+    with pytest.raises(CarouselError, match=rf"learned with policy\.\w+=({policy}|2),.*--fresh"):
         pipeline.start("updater")
     pipeline.start("updater", fresh=True)
     pipeline.settle()

@@ -6,11 +6,11 @@ from random import Random
 import pytest
 
 from stream.kafka.transport import Partition
-from tests.memory.pipeline import WINDOW, Pipeline
+from tests.memory.pipeline import POLICIES, WINDOW, Pipeline
 
 SECONDS, CAROUSELS, PARTITIONS = 120, 300, 3
 HORIZON = 10 * WINDOW
-SEEDS = [*range(8), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(8, 20))]
+SEEDS = [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 20))]
 
 
 def script(random):
@@ -106,14 +106,16 @@ def storm(pipeline, events, random):
     pipeline.settle()
 
 
+@pytest.mark.parametrize("policy", POLICIES)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_rows_learned_equal_a_batch_join_whatever_fails(tmp_path, seed):
+def test_rows_learned_equal_a_batch_join_whatever_fails(tmp_path, seed, policy):
     random = Random(seed)
     events = script(random)
     pipeline = Pipeline(
         tmp_path,
         seed,
         PARTITIONS,
+        policy__name=policy,
         update__rows=200,
         join__horizon=2 * HORIZON,
         join__wait=random.choice([1, 10]),
@@ -152,9 +154,10 @@ def test_record_that_is_written_twice_is_learned_once(pipeline):
     assert updater.metric("carousel_repeated_observations_total") == 1
 
 
+@pytest.mark.parametrize("policy", POLICIES)
 @pytest.mark.parametrize("seed", range(5))
-def test_every_request_is_answered_and_versions_only_rise_whatever_fails(tmp_path, seed):
-    pipeline = Pipeline(tmp_path, seed, PARTITIONS)
+def test_every_request_is_answered_and_versions_only_rise_whatever_fails(tmp_path, seed, policy):
+    pipeline = Pipeline(tmp_path, seed, PARTITIONS, policy__name=policy)
     pipeline.send("items", item_id="a", active=True)
     for name in ("ranker", "ranker", "joiner", "updater"):
         pipeline.start(name)

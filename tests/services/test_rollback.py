@@ -8,7 +8,7 @@ from stream.errors import CarouselError
 from stream.kafka.transport import Partition
 from stream.wire import checkpoint, observations, profiles, snapshots
 from stream.wire.frame import NewerFormat
-from tests.memory.pipeline import rows
+from tests.memory.pipeline import POLICIES, rows
 from tests.services.steps import command, learn, served_version, stop
 
 FORMATS = [
@@ -30,6 +30,7 @@ def later_release(pipeline, monkeypatch, raised):
         stop(pipeline, "updater")
 
 
+@pytest.mark.parametrize("policy", POLICIES)
 @pytest.mark.usefixtures("updater")
 class TestAfterTwoCarousels:
     """Tests that start from the `updater` fixture's two checkpoints."""
