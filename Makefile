@@ -13,18 +13,21 @@ install_project = $(PIP_INSTALL) --only-binary :all: --constraint .constraints.t
 	|| { echo "The pinned versions cannot be installed here. Taking the newest with wheels." >&2; \
 	$(PIP_INSTALL) --prefer-binary --editable $(1); }
 
-.PHONY: demo test test-all kernels lint lowest faults bench bench-http install
+.PHONY: demo test test-slow test-all kernels lint lowest faults bench bench-http install
 
 demo: .venv/.runtime  ## watch the live loop learn; pass flags as ARGS="--duration 60"
 	@$(BIN)/carousel demo $(ARGS)
 
 # The matrices are small, so more threads would only spin.
-test test-all kernels lowest faults: export OPENBLAS_NUM_THREADS = 1
+test test-slow test-all kernels lowest faults: export OPENBLAS_NUM_THREADS = 1
 
-test: kernels  ## the tests, on real Kafka where one is needed
+test: kernels  ## the quick tests, on real Kafka where one is needed
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test-all: kernels lowest  ## the slow ones too; run it before a release
+test-slow: kernels  ## the rest: storms, ACLs, Schemathesis, the image's steps and more seeds
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: kernels lowest  ## both, and `lowest`
 	$(PYTEST) $(ARGS)
 
 kernels: .venv/.dev  ## compile them once, or the first tests would all do it side by side
