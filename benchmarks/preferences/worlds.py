@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from stream.batch import Users
-from stream.files.preferences import read_world
+from stream.files.worlds import read_table_world
 from stream.offline.simulation import Scenario
 from stream.world import BaseWorld, TableWorld, shop_world
 
@@ -63,7 +63,7 @@ def site(name: str, data: Path | None) -> Site:
     if name in SHAPES:
         return Site(name, _generated(SHAPES[name]), SHAPES[name].users_per_round)
     files = (data / name / file for file in ("users.csv.gz", "items.csv", "chances.csv.gz"))
-    return Site(name, read_world(*files, _BASE_CHANCE), 6_000)
+    return Site(name, read_table_world(*files, _BASE_CHANCE), 6_000)
 
 
 def with_useless_attributes(plain: Site) -> Site:

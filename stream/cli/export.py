@@ -9,26 +9,27 @@ from pathlib import Path
 import click
 from rich.progress import BarColumn, Progress, TextColumn
 
-from stream.cli.options import NEW_FILE, brokers_option, json_option, report, stderr, with_settings
+from stream.admin.export import export_events
+from stream.cli.options import (
+    NEW_FILE,
+    kafka_options,
+    report,
+    stderr,
+)
 from stream.config import Settings
 from stream.config.section import parse_duration
 from stream.errors import CarouselError
 from stream.files.dates import Ambiguous, Dates
 from stream.files.writing import new_file
 from stream.kafka.broker import KafkaBroker
-from stream.offline.export import export_events
 
 
 @click.command()
 @click.option("--out", type=NEW_FILE, required=True, help="JSON Lines; gzipped if it ends in .gz.")
 @click.option("--since", metavar="TIME", help="Such as 2026-03-04T12:00Z, or 7d for 7 days ago.")
 @click.option("--until", metavar="TIME", help="The same; events from then on are left out.")
-@brokers_option
-@json_option
-@with_settings()
-def export(
-    settings: Settings, out: Path, since: str | None, until: str | None, as_json: bool
-) -> None:
+@kafka_options
+def export(settings: Settings, out: Path, since: str | None, until: str | None) -> None:
     """Write impressions, responses and clicks to a log for `replay`."""
     now = time.time()
     start = _moment("--since", since, now) if since else -inf
@@ -57,7 +58,7 @@ def export(
             "so their value may still change."
         )
     result = {**done.counts, "still_open": done.still_open, "rejected": dict(done.rejected)}
-    report(result, as_json, *lines)
+    report(result, *lines)
 
 
 def _moment(flag: str, text: str, now: float) -> float:

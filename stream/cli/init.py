@@ -15,7 +15,7 @@ from stream.kafka.broker import KafkaBroker
 @setting("--replication", "topics.replication", metavar="N", help="Replicas of every topic.")
 @json_option
 @with_settings()
-def init(settings: Settings, as_json: bool) -> None:
+def init(settings: Settings) -> None:
     """Create the topics that are missing. Those that exist are left as they are."""
     broker = KafkaBroker(settings)
     horizon = settings.join.horizon_s
@@ -32,4 +32,4 @@ def init(settings: Settings, as_json: bool) -> None:
         "replicas": {name: layout.replicas for name, layout in found.items()},
         "warnings": warnings,
     }
-    report(result, as_json, table, *(f"Warning: {warning}" for warning in warnings))
+    report(result, table, *(f"Warning: {warning}" for warning in warnings))

@@ -6,16 +6,12 @@ from pathlib import Path
 import click
 
 from stream.cli.attributes import attributes_option
-from stream.cli.options import Command, brokers_option, json_option, report, with_settings
+from stream.cli.options import comma_list, kafka_options, report
 from stream.cli.reading import INPUT, column_option, encoding_option, query_option
 from stream.config import Settings
 from stream.events import Attributes
 from stream.kafka.broker import KafkaBroker
 from stream.services.items import Change, read_catalogue, write_items
-
-
-def _options(command: Command) -> Command:
-    return brokers_option(json_option(with_settings()(command)))
 
 
 @click.group()
@@ -26,20 +22,18 @@ def items() -> None:
 @items.command()
 @click.argument("item_ids", nargs=-1, required=True)
 @attributes_option
-@_options
-def add(
-    settings: Settings, item_ids: tuple[str, ...], attributes: Attributes | None, as_json: bool
-) -> None:
+@kafka_options
+def add(settings: Settings, item_ids: tuple[str, ...], attributes: Attributes | None) -> None:
     """Activate items. Each keeps its other attributes and, until it retires, what it learned."""
-    _change(settings, [Change(item_id, True, attributes) for item_id in item_ids], as_json)
+    _change(settings, [Change(item_id, True, attributes) for item_id in item_ids])
 
 
 @items.command()
 @click.argument("item_ids", nargs=-1, required=True)
-@_options
-def remove(settings: Settings, item_ids: tuple[str, ...], as_json: bool) -> None:
+@kafka_options
+def remove(settings: Settings, item_ids: tuple[str, ...]) -> None:
     """Stop serving items."""
-    _change(settings, [Change(item_id, False) for item_id in item_ids], as_json)
+    _change(settings, [Change(item_id, False) for item_id in item_ids])
 
 
 @items.command()
@@ -47,7 +41,10 @@ def remove(settings: Settings, item_ids: tuple[str, ...], as_json: bool) -> None
 @click.option("--sync", is_flag=True, help="Remove the items and attributes that FILE lacks.")
 @click.option("--force", is_flag=True, help="Let --sync remove more than half of the catalogue.")
 @click.option(
-    "--attributes", metavar="A,B", help="Keep just these columns, each as A or A:text|number|list."
+    "--attributes",
+    metavar="A,B",
+    callback=comma_list,
+    help="Keep just these columns, each as A or A:text|number|list.",
 )
 @click.option(
     "--keep", type=click.Choice(["first", "last"]), help="Which row counts, of an id with several."
@@ -55,33 +52,31 @@ def remove(settings: Settings, item_ids: tuple[str, ...], as_json: bool) -> None
 @column_option(["item_id", "active"])
 @query_option("the files")
 @encoding_option
-@_options
+@kafka_options
 def load(
     settings: Settings,
     files: tuple[Path, ...],
     sync: bool,
     force: bool,
-    attributes: str | None,
+    attributes: list[str] | None,
     keep: str | None,
     columns: dict[str, str],
     query: str | None,
     encoding: str | None,
-    as_json: bool,
 ) -> None:
     """Apply a table of `item_id`, optionally `active`, and attributes in its further columns."""
     from stream.files.table import Reading  # which loads a database engine
     from stream.files.users import read_items
 
-    names = None if attributes is None else [*filter(None, map(str.strip, attributes.split(",")))]
-    table = read_items(files, names, Reading(columns, encoding, query), keep)
+    table = read_items(files, attributes, Reading(columns, encoding, query), keep)
     types = ", ".join(f"{name} ({kind})" for name, kind in table.types.items())
     notes = [f"Attributes: {types}."] * bool(types) + [*table.notes]
-    _change(settings, [Change(*row) for row in table.rows], as_json, sync, force, notes)
+    _change(settings, [Change(*row) for row in table.rows], sync, force, notes)
 
 
 @items.command("list")
-@_options
-def list_(settings: Settings, as_json: bool) -> None:
+@kafka_options
+def list_(settings: Settings) -> None:
     """Print the active items; with --json, their attributes too."""
     listing = read_catalogue(KafkaBroker(settings), settings.topics)
     active = sorted(listing.active)
@@ -91,13 +86,12 @@ def list_(settings: Settings, as_json: bool) -> None:
         if (own := listing.attributes[item_id])
     }
     result = {"active": active, "attributes": described} if described else {"active": active}
-    report(result, as_json, "\n".join(active))
+    report(result, "\n".join(active))
 
 
 def _change(
     settings: Settings,
     changes: Sequence[Change],
-    as_json: bool,
     sync: bool = False,
     force: bool = False,
     notes: Sequence[str] = (),
@@ -105,4 +99,4 @@ def _change(
     before, after = write_items(KafkaBroker(settings), settings.topics, changes, sync, force)
     added, removed = len(after - before), len(before - after)
     summary = f"{added:,} added, {removed:,} removed, {len(after):,} active."
-    report({"added": added, "removed": removed, "active": len(after)}, as_json, *notes, summary)
+    report({"added": added, "removed": removed, "active": len(after)}, *notes, summary)

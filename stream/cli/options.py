@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from functools import wraps
+from functools import reduce, wraps
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,18 @@ NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
+
+def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Combine decorators, as if they stood above a command in this order."""
+    return lambda command: reduce(lambda below, each: each(below), reversed(decorators), command)
+
+
 json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Print one JSON object; all else goes to stderr."
+    "--json",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda context, _, value: context.meta.update(json=value),
+    help="Print one JSON object; all else goes to stderr.",
 )
 
 
@@ -66,8 +76,17 @@ def with_settings(
     return decorate
 
 
-def report(result: object, as_json: bool, *views: RenderableType) -> None:
+kafka_options = options(brokers_option, json_option, with_settings())
+
+
+def comma_list(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
+    """Read a flag's `A,B`. It is the flag's `callback`."""
+    return None if text is None else [part.strip() for part in text.split(",") if part.strip()]
+
+
+def report(result: object, *views: RenderableType) -> None:
     """Show a command's result: as JSON with the views on standard error, or as the views alone."""
+    as_json = click.get_current_context().meta.get("json")
     console = stderr if as_json else Console(markup=False, highlight=False, emoji=False)
     for view in views:
         console.print(view, soft_wrap=isinstance(view, str))

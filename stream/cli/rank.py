@@ -11,20 +11,20 @@ import click
 
 from stream import events, values
 from stream.cli.attributes import attributes_option
-from stream.cli.options import brokers_option, json_option, report, with_settings
+from stream.cli.options import (
+    comma_list,
+    kafka_options,
+    report,
+)
 from stream.client.session import Session
 from stream.config import Settings
 from stream.errors import CarouselError
 from stream.files.writing import printable
 
 
-def _ids(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
-    return None if text is None else [part.strip() for part in text.split(",") if part.strip()]
-
-
 def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> object:
     return [
-        click.FLOAT(part, option, context) for part in _ids(context, option, text) or ()
+        click.FLOAT(part, option, context) for part in comma_list(context, option, text) or ()
     ] or None
 
 
@@ -41,21 +41,19 @@ def _json(_: click.Context, __: click.Parameter, text: str | None) -> object:
 @click.option("--segment", help="The user's segment.")
 @attributes_option
 @click.option(
-    "--context-items", metavar="A,B,…", callback=_ids, help="Items on the page, or viewed."
+    "--context-items", metavar="A,B,…", callback=comma_list, help="Items on the page, or viewed."
 )
 @click.option("--surface", help="A declared surface.")
 @click.option("--rules", metavar="JSON", callback=_json, help="Rules that add to the surface's.")
 @click.option("--visible", type=int, help="Slots seen without swiping.")
 @click.option("--size", type=int, help="Slots to fill.")
-@click.option("--candidates", metavar="A,B,…", callback=_ids, help="Choose only from these.")
-@click.option("--exclude", metavar="A,B,…", callback=_ids, help="Never choose these.")
+@click.option("--candidates", metavar="A,B,…", callback=comma_list, help="Choose only from these.")
+@click.option("--exclude", metavar="A,B,…", callback=comma_list, help="Never choose these.")
 @click.option("--tail-preference", type=float, help="0 to 1, in place of the user's profile.")
 @click.option("--explain", is_flag=True, help="Show each slot's click chance, and why it is there.")
 @click.option("--timeout", default=10.0, show_default=True, help="Seconds to wait for a ranker.")
-@brokers_option
-@json_option
-@with_settings()
-def rank(settings: Settings, timeout: float, as_json: bool, **fields: Any) -> None:
+@kafka_options
+def rank(settings: Settings, timeout: float, **fields: Any) -> None:
     """Send one request, and show the carousel that a running ranker answers with."""
     request = values.message(events.Request, request_id=uuid4().hex, **fields)
     response = _ask(settings, request, timeout)
@@ -67,7 +65,7 @@ def rank(settings: Settings, timeout: float, as_json: bool, **fields: Any) -> No
         slots = [f"{line:{width}}  {why}" for line, why in zip(slots, _why(response), strict=True)]
     title = f"{response.policy}, model version {response.model_version}"
     title += f", arm {response.variant}" if response.variant else ""
-    report(response, as_json, title, *slots or ["No item could be served; see `carousel items`."])
+    report(response, title, *slots or ["No item could be served; see `carousel items`."])
 
 
 def _why(response: events.Response) -> Iterator[str]:

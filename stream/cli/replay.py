@@ -101,7 +101,6 @@ def replay(
     rejects: Path | None,
     save_model: Path | None,
     page_path: Path | None,
-    as_json: bool,
 ) -> None:
     """Give event logs' A/B results, and estimate what other policies would have earned."""
     if not logs and not query:
@@ -138,7 +137,7 @@ def replay(
             settings, names, method, people, rows_out, rejects_out, stack.enter_context(bar), plan
         )
         result, learners = job.run(logs, options, stock)
-    report(result, as_json, *for_terminal(result))
+    report(result, *for_terminal(result))
     if page_path:
         from stream.offline.replay.report import page  # matplotlib takes a while to import
 

@@ -57,7 +57,6 @@ def rerank(
     columns: dict[str, str],
     query: str | None,
     encoding: str | None,
-    as_json: bool,
 ) -> None:
     """Rerank any recommender's scores to show more of the long tail."""
     if settings.xquad.weight == "auto":
@@ -79,7 +78,7 @@ def rerank(
         )
         write_csv(out, ["user_id", "item_id", "position"], result.rows())
     summary = {**result.counts, "before": result.before, "after": result.after}
-    report(summary, as_json, _table(result), _note(result, settings, out))
+    report(summary, _table(result), _note(result, settings, out))
 
 
 def _table(result: Reranked) -> Table:

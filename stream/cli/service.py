@@ -2,7 +2,7 @@
 
 import click
 
-from stream.cli.options import Command, brokers_option, setting, with_settings
+from stream.cli.options import brokers_option, options, setting, with_settings
 
 resync_option = click.option(
     "--resync",
@@ -13,17 +13,12 @@ port_option = setting(
     "--port", "service.port", metavar="N", help="The port of /metrics, /healthz and /readyz."
 )
 _tied_option = click.option("--tied", is_flag=True, hidden=True)  # stop when standard input closes
-
-
-def users_option(command: Command) -> Command:
-    file = setting(
+users_option = options(
+    setting(
         "--users", "users.file", metavar="FILE", help="Users' features, where messages give none."
-    )
-    names = setting(
+    ),
+    setting(
         "--attributes", "users.attributes", metavar="A,B", help="Its columns that are attributes."
-    )
-    return file(names(command))
-
-
-def service_options(command: Command) -> Command:
-    return brokers_option(port_option(_tied_option(with_settings()(command))))
+    ),
+)
+service_options = options(brokers_option, port_option, _tied_option, with_settings())

@@ -1,15 +1,13 @@
 """`carousel traffic`: send simulated users to running services."""
 
 import time
-from pathlib import Path
 
 import click
 from threadpoolctl import threadpool_limits
 
 from stream.cli.options import report, stderr, with_settings
 from stream.cli.service import port_option
-from stream.cli.traffic_options import POSITIVE, traffic_options
-from stream.cli.worlds import load_world
+from stream.cli.worlds import POSITIVE, LoadWorld, traffic_options
 from stream.config import Settings
 from stream.demo.live_view import summary, watch
 from stream.demo.traffic import Load, Traffic
@@ -29,17 +27,13 @@ def traffic(
     settings: Settings,
     duration: float | None,
     rate: float,
-    users: tuple[Path, ...],
-    items: tuple[Path, ...],
-    world_name: str | None,
-    encoding: str | None,
+    load_world: LoadWorld,
     browse: Browsing,
     seed: int,
-    as_json: bool,
 ) -> None:
     """Add a simulated world's items to the catalogue, and send its users to running services."""
     host.configure_logging("traffic", settings.service)
-    world = load_world(world_name, users, items, encoding)
+    world = load_world()
     context = Context(settings, KafkaBroker(settings), time.time)
     simulated = Traffic(context, world, Load(rate, duration, browse, seed))
     host.stop_on_signals(context.stopping)
@@ -51,4 +45,4 @@ def traffic(
     ):
         watch(simulated, simulated.run(), stderr)
     result, table = summary(simulated)
-    report(result, as_json, table)
+    report(result, table)

@@ -1,92 +1,111 @@
-"""The flags that choose a simulated world, and the world that they choose."""
+"""The flags that choose a simulated world, and those of its live traffic."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
 from pathlib import Path
+from typing import Any, get_args
 
 import click
 
-from stream.cli.options import Command
+from stream.cli.options import Command, brokers_option, json_option, options, setting
 from stream.cli.reading import INPUT, encoding_option
 from stream.errors import CarouselError
-from stream.world import BaseWorld, World, reference_world, shop_world, small_world
+from stream.world import BaseWorld, Browsing, reference_world, shop_world, small_world
+
+LoadWorld = Callable[[], BaseWorld]
+POSITIVE = click.FloatRange(0, 1e9, min_open=True)
+
+_BUILT_IN = {"reference": reference_world, "small": small_world, "shop": shop_world}
+_WEIGHTS = "True weights: dim_0…, the bias last."
 
 
-def world_options(command: Command) -> Command:
-    """The worlds of true weights."""
-    return _options(command, ["reference", "small"], "True weights: dim_0…, the bias last.")
-
-
-def any_world_options(command: Command) -> Command:
-    """Those, and the worlds with attributes and a table of chances."""
-    chances = click.option(
-        "--chances", type=INPUT, multiple=True, help="Preferences: user_id, item_id, chance."
+def _world_options(names: list[str], items_help: str) -> Callable[[Command], Command]:
+    return options(
+        click.option(
+            "--users", type=INPUT, multiple=True, help="Users: user_id?, segment?, dim_0…"
+        ),
+        click.option("--items", type=INPUT, multiple=True, help=items_help),
+        click.option(
+            "--world",
+            type=click.Choice(names),
+            help="A built-in world in place of files.  [default: reference]",
+        ),
+        encoding_option,
     )
-    base = click.option(
-        "--base-chance",
-        type=float,
-        metavar="P",
-        help="The chance of a pair that --chances leaves out.  [default: 0]",
-    )
-    items = (
-        "True weights: dim_0…, the bias last. "
-        "With --chances: item_id, first_round?, last_round?, attributes…"
-    )
-    return _options(chances(base(command)), ["reference", "small", "shop"], items)
 
 
-def load_world(
-    name: str | None, users: Sequence[Path], items: Sequence[Path], encoding: str | None
-) -> World:
-    if not (users or items):
-        return small_world(0) if name == "small" else reference_world(0)
-    if not users or not items or name:
-        raise CarouselError("Give both --users and --items, or else --world.")
-    from stream.files.table import Reading  # which loads a database engine
-    from stream.files.users import read_users, read_weights
+def _with_world(command: Command) -> Command:
+    """Pass the command `load_world` in place of the world's flags."""
 
-    reading = Reading(encoding=encoding)
-    table, weights = read_users(users, reading=reading), read_weights(items, reading)
-    try:
-        return World(table.users, table.ids, weights)
-    except CarouselError as error:
-        raise CarouselError(f"{users[0]} and {items[0]} do not fit. {error}") from None
+    @wraps(command)
+    def with_loader(**arguments: Any) -> None:
+        names = ("world", "users", "items", "encoding", "chances", "base_chance")
+        flags = {name: arguments.pop(name) for name in names if name in arguments}
+        command(load_world=partial(_load, **flags), **arguments)
+
+    return with_loader
 
 
-def load_any_world(
-    name: str | None,
+def _load(
+    world: str | None,
     users: Sequence[Path],
     items: Sequence[Path],
-    chances: Sequence[Path],
-    base_chance: float | None,
     encoding: str | None,
+    chances: Sequence[Path] = (),
+    base_chance: float | None = None,
 ) -> BaseWorld:
-    if not chances:
-        if base_chance is not None:
-            raise CarouselError("--base-chance needs --chances.")
-        if name == "shop" and not (users or items):
-            return shop_world(0)
-        return load_world(name, users, items, encoding)
-    if not users or not items or name:
-        raise CarouselError("--chances needs --users and --items, and no --world.")
+    if base_chance is not None and not chances:
+        raise CarouselError("--base-chance needs --chances.")
+    if not (users or items or chances):
+        return _BUILT_IN[world or "reference"](0)
+    if not users or not items or world:
+        raise CarouselError(
+            "--chances needs --users and --items, and no --world."
+            if chances
+            else "Give both --users and --items, or else --world."
+        )
     if not 0 <= (base_chance or 0) <= 1:
         raise CarouselError(
             f"--base-chance cannot be {base_chance}: expected a chance from 0 to 1."
         )
-    from stream.files.preferences import read_world  # which loads a database engine
+    from stream.files import worlds  # which loads a database engine
     from stream.files.table import Reading
 
-    return read_world(users, items, chances, base_chance or 0, Reading(encoding=encoding))
+    reading = Reading(encoding=encoding)
+    if chances:
+        return worlds.read_table_world(users, items, chances, base_chance or 0, reading)
+    return worlds.read_weights_world(users, items, reading)
 
 
-def _options(command: Command, names: list[str], items_help: str) -> Command:
-    users = click.option(
-        "--users", type=INPUT, multiple=True, help="Users: user_id?, segment?, dim_0…"
-    )
-    items = click.option("--items", type=INPUT, multiple=True, help=items_help)
-    name = click.option(
-        "--world",
-        "world_name",
-        type=click.Choice(names),
-        help="A built-in world in place of files.  [default: reference]",
-    )
-    return users(items(name(encoding_option(command))))
+browse_option = click.option(
+    "--browse",
+    type=click.Choice(get_args(Browsing)),
+    default="first-click",
+    show_default=True,
+    help="How users read.",
+)
+any_world_options = options(
+    _world_options(
+        [*_BUILT_IN], f"{_WEIGHTS} With --chances: item_id, first_round?, last_round?, attributes…"
+    ),
+    click.option(
+        "--chances", type=INPUT, multiple=True, help="Preferences: user_id, item_id, chance."
+    ),
+    click.option(
+        "--base-chance",
+        type=float,
+        metavar="P",
+        help="The chance of a pair that --chances leaves out.  [default: 0]",
+    ),
+    _with_world,
+)
+traffic_options = options(
+    _world_options(["reference", "small"], _WEIGHTS),
+    setting("--size", "rank.size", metavar="N", help="Slots of a carousel."),
+    setting("--visible", "join.visible", metavar="N", help="Slots visible without swiping."),
+    browse_option,
+    click.option("--seed", type=click.IntRange(0), default=0, help="Seeds the users' choices."),
+    brokers_option,
+    json_option,
+    _with_world,
+)

@@ -2,16 +2,20 @@
 
 import time
 from math import inf
+from threading import Event
 
 from stream.config import Settings
 from stream.kafka.embedded import PARTITION_BYTES
 from stream.kafka.transport import Broker, Commit, partitions_of
+from stream.world import BaseWorld
+
+_DRAIN_S = 20
 
 
 class Backlog:
     """How far the joiner and the updater are behind the simulated users, by their commits."""
 
-    def __init__(self, settings: Settings, broker: Broker) -> None:
+    def __init__(self, settings: Settings, broker: Broker, world: BaseWorld) -> None:
         names = settings.topics
         self._readers = {name: broker.reader(names.group(name)) for name in ("joiner", "updater")}
         self._partitions = {
@@ -19,19 +23,25 @@ class Backlog:
             for role in ("responses", "observations")
         }
         self._looked_at = -inf
-        self._room = 0.0
+        self._is_full = True
+        self._response_bytes = 300 + 10 * (world.users.features.shape[1] + settings.rank.size)
 
-    def room(self, response_bytes: int) -> float:
-        """Return how many requests may be sent now, as the mock broker keeps few unread records."""
+    def is_full(self) -> bool:
+        """Return whether requests must wait, as the embedded broker keeps few unread records."""
         if time.monotonic() - self._looked_at > 0.2:
             self._looked_at = time.monotonic()
-            full = self._behind("joiner", "responses") * response_bytes > PARTITION_BYTES / 2
-            self._room = 0 if full or self._behind("updater", "observations") > 16 else inf
-        return self._room
+            unread_bytes = self._behind("joiner", "responses") * self._response_bytes
+            self._is_full = (
+                unread_bytes > PARTITION_BYTES / 2 or self._behind("updater", "observations") > 16
+            )
+        return self._is_full
 
-    def is_empty(self) -> bool:
-        """Return whether all that was shown has been joined, and then learned."""
-        return not (self._behind("joiner", "responses") or self._behind("updater", "observations"))
+    def wait_until_empty(self, stopping: Event) -> None:
+        """Wait a while for all that was shown to be joined, and then learned."""
+        deadline = time.monotonic() + _DRAIN_S
+        while self._behind("joiner", "responses") or self._behind("updater", "observations"):
+            if time.monotonic() > deadline or stopping.wait(0.2):
+                return
 
     def close(self) -> None:
         for reader in self._readers.values():

@@ -16,7 +16,7 @@ from stream.kafka.items import read_item
 from stream.kafka.transport import Commit, Partition, Record, partitions_of
 from stream.services.loop import Context
 from stream.wire import observations
-from stream.world import World
+from stream.world import BaseWorld
 
 STATUS, ITEMS, USERS = "status.json", "items.json", "users.json"
 
@@ -55,7 +55,7 @@ class PageStatus(Struct):
 class PageData:
     """Follows the catalogue and the observations, and keeps the files in `folder` up to date."""
 
-    def __init__(self, context: Context, world: World, traffic: Traffic, folder: Path) -> None:
+    def __init__(self, context: Context, world: BaseWorld, traffic: Traffic, folder: Path) -> None:
         names = context.settings.topics
         self._traffic, self._folder = traffic, folder
         self._items_topic, self._listing = names.name("items"), Listing()

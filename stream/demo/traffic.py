@@ -20,7 +20,7 @@ from stream.events import Click, Impression, Request, Response
 from stream.services.items import write_items
 from stream.services.loop import Context
 from stream.services.metrics import TrafficMetrics
-from stream.world import Browsing, World, browse, value
+from stream.world import BaseWorld, Browsing, browse, value
 
 _MOST_UNANSWERED = 1000
 _GIVE_UP_S = 60  # on a request
@@ -48,14 +48,14 @@ class _Pending(NamedTuple):
 class Traffic:
     """Sends requests, browses the answers, and reports impressions and clicks."""
 
-    def __init__(self, context: Context, world: World, load: Load) -> None:
+    def __init__(self, context: Context, world: BaseWorld, load: Load) -> None:
         self.statistics = TrafficStatistics()
         self.metrics = TrafficMetrics()
         self.model_version = 0
         self._context = context
         self._world = world
         self._load = load
-        self._names = context.settings.topics
+        self.topics = context.settings.topics
         self._session = Session(context.settings)
         self._answers: deque[tuple[str, Response | None]] = deque()
         self._rng = np.random.default_rng(load.seed)
@@ -67,10 +67,10 @@ class Traffic:
 
     def add_items(self) -> None:
         """Put the world's items in the catalogue."""
-        write_items(self._context.broker, self._names, [(i, True) for i in self._world.item_ids])
+        write_items(self._context.broker, self.topics, [(i, True) for i in self._world.item_ids])
 
-    def run(self, room: Callable[[], float] = lambda: inf) -> Iterator[None]:
-        """Send and browse, yielding after each round. `room` caps the next requests."""
+    def run(self, must_wait: Callable[[], bool] = lambda: False) -> Iterator[None]:
+        """Send and browse, yielding after each round. No request is sent while it `must_wait`."""
         context, load = self._context, self._load
         with self._session.connected():
             started = before = time.monotonic()
@@ -80,7 +80,7 @@ class Traffic:
                     ends = min(ends, now - _LAST_ANSWERS_S + 1)
                 if now < ends:
                     owed = min(owed + (now - before) * load.rate, 1 + load.rate / 4)
-                    owed -= self._ask(int(min(owed, room())), now)
+                    owed -= self._ask(0 if must_wait() else int(owed), now)
                 before = now
                 time.sleep(0.02)  # so that answers come in batches, which are cheaper to browse
                 self._browse([self._answers.popleft() for _ in range(len(self._answers))])
@@ -146,7 +146,7 @@ class Traffic:
     def _report(self, responses: list[Response], clicks: Bools) -> None:
         """Send the impressions and clicks by ids alone, as a front end does."""
         send, visible = self._context.writer.send, self._context.settings.join.visible
-        impressions_topic, clicks_topic = map(self._names.name, ("impressions", "clicks"))
+        impressions_topic, clicks_topic = map(self.topics.name, ("impressions", "clicks"))
         for response in responses:
             if response.items:
                 impression = Impression(response.request_id, response.items, visible=visible)

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from stream.offline.status import Inspection
+from stream.admin.status import Inspection
 from stream.services.updater.publisher import read_snapshots
 from tests.memory.cluster import Connection
 from tests.memory.pipeline import Pipeline

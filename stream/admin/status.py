@@ -17,6 +17,9 @@ from stream.kafka import topics
 from stream.kafka.broker import KafkaBroker
 from stream.kafka.deletions import DeletionsReader
 from stream.kafka.transport import Commit, Record, partitions_of, read_to_end
+from stream.services import rules
+from stream.services.items import read_catalogue
+from stream.services.updater.publisher import read_snapshots
 from stream.wire.snapshots import Snapshot
 
 _SAMPLE = 200  # of the latest records of each partition
@@ -46,6 +49,21 @@ class Inspection:
         self.status = Status()
         self._broker, self._settings, self._now = broker, settings, now
         self._names = settings.topics
+
+    def run(self) -> Status:
+        """Make every check, or only that of the topics if some are missing."""
+        broker, settings = self._broker, self._settings
+        if self.check_topics():
+            listing = read_catalogue(broker, self._names)
+            with closing(broker.reader(self._names.group("command"))) as reader:
+                snapshot = read_snapshots(reader, self._names.name("snapshots")).newest
+            self.check_lag()
+            self.check_model(snapshot, listing.active)
+            self.check_traffic(snapshot, listing.active)
+            if listing.active:
+                edited, index = rules.read_edited(broker, settings), rules.index_of(listing)
+                self.status.problems += rules.all_warnings(edited, settings, *index)
+        return self.status
 
     def check_topics(self) -> bool:
         """Return whether all of them exist."""

@@ -1,6 +1,7 @@
-"""The three tables of a simulated world: its users, its items, and their click chances."""
+"""Reads a simulated world: its users, and its items' true weights or a table of click chances."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,23 @@ from stream.files.attributes import AttributeColumns
 from stream.files.cells import ID, between
 from stream.files.paths import Paths
 from stream.files.table import PLAIN, Batch, Columns, Reading, Table
-from stream.files.users import check_count, note_lines, read_users
-from stream.world import TableWorld
+from stream.files.users import check_count, note_lines, read_users, read_weights
+from stream.world import TableWorld, World
 
 _ROUND = between(-(10**9), 10**9, "a whole number of rounds", whole=True).optional
 _ITEM = {"item_id": ID, "first_round": _ROUND, "last_round": _ROUND}
 _CHANCE = between(0, 1, "a chance from 0 to 1")
 
 
-def read_world(
+def read_weights_world(users: Sequence[Path], items: Sequence[Path], reading: Reading) -> World:
+    people, weights = read_users(users, reading=reading), read_weights(items, reading)
+    try:
+        return World(people.users, people.ids, weights)
+    except CarouselError as error:
+        raise CarouselError(f"{users[0]} and {items[0]} do not fit. {error}") from None
+
+
+def read_table_world(
     users: Paths, items: Paths, chances: Paths, base: float, reading: Reading = PLAIN
 ) -> TableWorld:
     """Return the world in which each pair that `chances` leaves out has the chance `base`."""
