@@ -10,7 +10,7 @@ import numpy as np
 
 from stream.batch import EMPTY, Bools, Floats, Ints
 from stream.config.ranking import XquadSettings
-from stream.diversity.caps import Frame
+from stream.diversity.caps import Constraints
 from stream.diversity.xquad import by_slot, xquad
 
 _ODDS = np.geomspace(0.005, 100, 64)  # λ / (1 − λ)
@@ -57,7 +57,7 @@ class Budget:
         logits: bool,
         expect: Callable[[Ints], Floats],
         attention: Floats | None,
-        frame: Frame | None = None,
+        constraints: Constraints | None = None,
     ) -> None:
         """Add requests, given as for `xquad`, to the curve, and choose λ again.
 
@@ -75,7 +75,7 @@ class Budget:
             logits,
             np.tile(self._grid, requests),
             attention,
-            frame and Frame(frame.lists[rows], frame.caps),
+            constraints and constraints.only(rows),
         )
         filled = lists != EMPTY
         if not filled.any():

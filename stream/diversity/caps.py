@@ -14,7 +14,7 @@ from stream.compiling import compiled, inlined
 UNLIMITED = 2**30  # the limit of group 0, with which rows of `Caps.groups` are padded
 
 # Takes some rows of a batch, their masks and each one's mask. Returns their best items.
-Draw = Callable[[Ints, Bools, Ints], Ints]
+DrawAgain = Callable[[Ints, Bools, Ints], Ints]
 
 
 class Caps(NamedTuple):
@@ -30,11 +30,15 @@ class Caps(NamedTuple):
         return cls(np.zeros(items, np.int32), np.zeros((1, 0), np.int32), limits)
 
 
-class Frame(NamedTuple):
-    """The constraints on some lists: the slots that are filled already, and the caps."""
+class Constraints(NamedTuple):
+    """The pins and the caps of some lists."""
 
-    lists: Ints  # (requests, largest size), int32
+    pinned: Ints  # (requests, largest size), int32: the lists with just their pinned items
     caps: Caps
+
+    def only(self, rows: Ints) -> "Constraints":
+        """Return those of some of the lists."""
+        return Constraints(self.pinned[rows], self.caps)
 
 
 def place(lists: Ints, items: Ints, slots: Ints, allowed: Bools, masks: Ints, caps: Caps) -> None:
@@ -46,7 +50,7 @@ def place(lists: Ints, items: Ints, slots: Ints, allowed: Bools, masks: Ints, ca
 
 
 def complete(
-    lists: Ints, sizes: Ints, best: Ints, draw: Draw, allowed: Bools, masks: Ints, caps: Caps
+    lists: Ints, sizes: Ints, best: Ints, draw: DrawAgain, allowed: Bools, masks: Ints, caps: Caps
 ) -> None:
     """Fill the free slots with the first of each list's `best` items that the caps allow.
 

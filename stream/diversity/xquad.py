@@ -19,7 +19,7 @@ import numpy as np
 from stream.batch import EMPTY, Bools, Floats, Ints
 from stream.compiling import compiled, inlined
 from stream.config.ranking import XquadKind, XquadSettings
-from stream.diversity.caps import Caps, Frame, count_list, fits, take_room
+from stream.diversity.caps import Caps, Constraints, count_list, fits, take_room
 
 _NO_CAPS = Caps.none(0)
 _ROUNDING = 1e-12  # values that differ by a smaller share than this are a tie
@@ -35,20 +35,20 @@ def xquad(
     logits: bool = False,
     weights: Floats | float | None = None,
     attention: Floats | None = None,
-    frame: Frame | None = None,
+    constraints: Constraints | None = None,
 ) -> Ints:
     """Return each user's reranked list, (users, largest size), padded with EMPTY.
 
     `items` and `scores` are (users, candidates), best first, and `items` is padded with EMPTY.
     `tail` is over all items. With `logits`, P(v|u) is the sigmoid of a score. `weights` are λ,
     for all users or for each, and must be given where the settings leave it `auto`. Only
-    then is `attention` read, as by `by_slot`. With a `frame`, only its free slots are filled, by
-    the candidates that its caps allow.
+    then is `attention` read, as by `by_slot`. With `constraints`, only the slots with no pin are
+    filled, by the candidates that the caps allow.
     """
     each = np.empty(len(items))
     each[:] = 0 if settings.kind == "off" else settings.weight if weights is None else weights
     shape = len(items), max(sizes.tolist(), default=0)
-    lists = frame.lists.copy() if frame else np.empty(shape, np.int32)
+    lists = constraints.pinned.copy() if constraints else np.empty(shape, np.int32)
     steered, slots = settings.weight == "auto", lists.shape[1]
     _fill(
         lists,
@@ -63,7 +63,7 @@ def xquad(
         not steered,
         settings.scale,
         logits,
-        *(frame.caps if frame else _NO_CAPS),
+        *(constraints.caps if constraints else _NO_CAPS),
     )
     return lists
 
@@ -110,29 +110,29 @@ def _fill(
     limits: Ints,
 ) -> None:
     columns = np.empty((2, items.shape[1] + 1), np.int64)  # of head and of tail items, best first
-    framed, room = len(classes) > 0, limits.copy()
+    constrained, room = len(classes) > 0, limits.copy()
     for user in range(len(items)):
         count, weight, size = items.shape[1], weights[user], sizes[user]
-        if not framed:
+        if not constrained:
             lists[user] = EMPTY
         while count and items[user, count - 1] == EMPTY:
             count -= 1
         heads = tails = 0
-        while heads + tails < count and (framed or min(heads, tails) < size):
+        while heads + tails < count and (constrained or min(heads, tails) < size):
             columns[0, heads] = columns[1, tails] = heads + tails  # one is kept, without a branch
             in_tail = tail[items[user, heads + tails]]
             heads, tails = heads + (not in_tail), tails + in_tail
         spread = 1.0
         if scale and count:  # min-max; the minimum cancels when two candidates are compared
             spread = _chance(scores[user, 0], logits) - _chance(scores[user, count - 1], logits)
-        if framed:
+        if constrained:
             count_list(lists, user, classes, groups, room, np.int64(1))
         h = t = 0  # the next head and tail candidates
         known_h = known_t = -1  # those whose chances these are
         head_chance = tail_chance = 0.0
         listed = 0  # tail items so far
         for slot in range(size):
-            if framed:
+            if constrained:
                 if lists[user, slot] != EMPTY:
                     listed += tail[lists[user, slot]]
                     continue
@@ -163,9 +163,9 @@ def _fill(
                 from_tail = columns[1, t] < columns[0, h] if tie else gain > 0
             lists[user, slot] = items[user, columns[1, t] if from_tail else columns[0, h]]
             h, t, listed = h + (not from_tail), t + from_tail, listed + from_tail
-            if framed:
+            if constrained:
                 take_room(groups, classes[lists[user, slot]], room, 1)
-        if framed:
+        if constrained:
             count_list(lists, user, classes, groups, room, np.int64(-1))
 
 

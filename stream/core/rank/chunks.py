@@ -8,10 +8,10 @@ import numpy as np
 
 from stream.batch import EMPTY, Bools, Ints
 from stream.core.rank.batches import RequestBatch
-from stream.core.rank.plans import Plan, Planner
+from stream.core.rank.plans import Planner, RulePlan
 from stream.core.rank.pool import Pool
 from stream.core.rank.top_k import NO_FACTORS, Factors
-from stream.diversity.caps import Caps, Frame, place
+from stream.diversity.caps import Caps, Constraints, place
 
 _LONG_LIST = 100
 # Requests with candidates are scored on those alone, where these are a small part of many items.
@@ -29,18 +29,24 @@ class Chunk(NamedTuple):
     allowed: Bools  # (masks, pool)
     masks: Ints  # each request's
     factors: Factors
-    frame: Frame | None  # the pinned items and the caps, if there are any
+    constraints: Constraints | None  # None if there is no pin and no cap
 
     def only(self, places: Ints) -> "Chunk":
         """Return the chunk of some of its requests."""
-        factors, frame = self.factors, self.frame
+        factors = self.factors
         return self._replace(
             rows=self.rows[places],
             sizes=self.sizes[places],
             masks=self.masks[places],
             factors=Factors(factors.values, factors.rows[places]) if len(factors.rows) else factors,
-            frame=frame and Frame(frame.lists[places], frame.caps),
+            constraints=self.constraints and self.constraints.only(places),
         )
+
+    def pinned_lists(self, slots: int) -> Ints:
+        """Return new lists that hold just the pinned items."""
+        if self.constraints:
+            return self.constraints.pinned.copy()
+        return np.full((len(self.rows), slots), EMPTY, np.int32)
 
 
 class Chunker:
@@ -53,7 +59,7 @@ class Chunker:
         self._candidates = {row: self._numbered(ids) for row, ids in batch.candidates.items()}
         self._plans = {row: planner.plan(rules) for row, rules in batch.rules.items()}
 
-    def plan(self, row: int) -> Plan:
+    def plan(self, row: int) -> RulePlan:
         return self._plans.get(row, self._usual)
 
     def chunks(self, pool: Pool, most: int) -> Iterator[Chunk]:
@@ -91,7 +97,7 @@ class Chunker:
     def chunk(self, pool: Pool, rows: Ints) -> Chunk:
         plans, by_row = [self._usual], np.zeros(len(rows), np.int64)
         if self._plans:
-            numbered: dict[Plan, int] = {}
+            numbered: dict[RulePlan, int] = {}
             by_row[:] = [numbered.setdefault(self.plan(r), len(numbered)) for r in rows.tolist()]
             plans = list(numbered)
         allowed, masks = self._allowed(pool, rows, plans, by_row)
@@ -103,11 +109,11 @@ class Chunker:
                     values[number] = pool.of(plan.factors)
             chunk = chunk._replace(factors=Factors(values, by_row))
         if plans[0].caps or any(plan.pins for plan in plans):
-            chunk = chunk._replace(frame=_frame(chunk, plans, by_row))
+            chunk = chunk._replace(constraints=_constraints(chunk, plans, by_row))
         return chunk
 
     def _allowed(
-        self, pool: Pool, rows: Ints, plans: list[Plan], by_row: Ints
+        self, pool: Pool, rows: Ints, plans: list[RulePlan], by_row: Ints
     ) -> tuple[Bools, Ints]:
         """Return a mask for each plan and each request that names items, and each request's."""
         candidates, exclude, own = self._candidates, self._exclude, []
@@ -133,7 +139,8 @@ class Chunker:
         return np.sort(numbers[numbers != EMPTY])
 
 
-def _frame(chunk: Chunk, plans: list[Plan], by_row: Ints) -> Frame:
+def _constraints(chunk: Chunk, plans: list[RulePlan], by_row: Ints) -> Constraints:
+    """Place each request's pins, where that breaks no other rule."""
     pool, caps = chunk.pool, plans[0].caps
     caps = caps._replace(classes=pool.of(caps.classes)) if caps else Caps.none(len(pool))
     pins = np.full((len(plans), max(len(plan.pins) for plan in plans), 2), EMPTY, np.int32)
@@ -146,7 +153,7 @@ def _frame(chunk: Chunk, plans: list[Plan], by_row: Ints) -> Frame:
     slots[slots >= chunk.sizes[:, None]] = EMPTY
     lists = np.full((len(by_row), chunk.sizes.max()), EMPTY, np.int32)
     place(lists, items[by_row], slots, chunk.allowed, chunk.masks, caps)
-    return Frame(lists, caps)
+    return Constraints(lists, caps)
 
 
 def _groups(rows: list[int], candidates: Mapping[int, Ints]) -> Iterator[list[int]]:

@@ -1,42 +1,50 @@
 """The slots that go by chance and not by score: trials of new items, and random fills."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from stream.batch import EMPTY, Bools, Ints
 from stream.core.rank.chunks import Chunk
 from stream.core.rank.top_k import Factors, top_k
-from stream.diversity.caps import Caps, complete, place
+from stream.diversity.caps import Caps, Constraints, complete, place
 from stream.policies.protocol import Scores
 
+Visible = Callable[[int], int]  # gives the visible slots of a row of the batch
 
-def try_new_items(lists: Ints, chunk: Chunk, visible: Ints, rng: np.random.Generator) -> Ints:
-    """Move at most one item on trial into each list's last visible slot. Return it, or EMPTY."""
-    tried = _newcomers(chunk, rng)
-    rows = np.flatnonzero(tried != EMPTY)
-    newcomers, before = tried[rows, None], lists[rows]
-    lengths = np.count_nonzero(before != EMPTY, axis=1, keepdims=True)
-    slot = np.minimum(visible[rows, None], lengths) - 1
-    # The items from that slot on move down, as far as its old place or the end of the list.
-    present = before == newcomers
-    vacated = np.where(present.any(1)[:, None], present.argmax(1)[:, None], lengths - 1)
-    columns = np.arange(lists.shape[1])
-    allowed = chunk.allowed[chunk.masks[rows, None], newcomers]
-    moved = (slot <= columns) & (columns <= vacated) & allowed
-    after = np.where(columns == slot, newcomers, np.roll(before, 1, axis=1))
-    lists[rows] = np.where(moved, after, before)
-    tried[rows[~moved.any(axis=1)]] = EMPTY
+
+def insert_trials(
+    lists: Ints, chunk: Chunk, visible: Visible, rng: np.random.Generator
+) -> dict[int, int]:
+    """Move at most one item on trial into each finished list's last visible slot.
+
+    The items from that slot on move down. Return the item of each list that got one.
+    """
+    tried = {}
+    for at, item in _draw_trials(chunk, rng):
+        own = [each for each in lists[at].tolist() if each != EMPTY]
+        slot = min(visible(chunk.rows[at]), len(own)) - 1
+        if own and chunk.allowed[chunk.masks[at], item] and item not in own[:slot]:
+            moved = [item, *(each for each in own[slot:] if each != item)]
+            lists[at, slot : len(own)], tried[at] = moved[: len(own) - slot], item
     return tried
 
 
 def reserve_trials(
-    lists: Ints, chunk: Chunk, caps: Caps, visible: Ints, rng: np.random.Generator
-) -> Ints:
-    """As `try_new_items`, before lists with pins or caps are filled, so that both hold."""
-    tried, columns = _newcomers(chunk, rng), np.arange(lists.shape[1])
-    free = (lists == EMPTY) & (columns < np.minimum(visible, chunk.sizes)[:, None])
-    slots = np.where(free, columns, EMPTY).max(axis=1)
-    place(lists, tried[:, None], slots[:, None], chunk.allowed, chunk.masks, caps)
-    return np.where((slots != EMPTY) & (lists[np.arange(len(lists)), slots] == tried), tried, EMPTY)
+    chunk: Chunk, constraints: Constraints, visible: Visible, rng: np.random.Generator
+) -> dict[int, int]:
+    """Do as `insert_trials` before the draw, as one more pin, so that pins and caps both hold."""
+    (pinned, caps), drawn = constraints, _draw_trials(chunk, rng)
+    if not drawn:
+        return {}
+    items, slots = np.full((2, len(pinned), 1), EMPTY)
+    for at, item in drawn:
+        in_view = pinned[at, : min(visible(chunk.rows[at]), chunk.sizes[at])].tolist()
+        free = [slot for slot, each in enumerate(in_view) if each == EMPTY]
+        items[at], slots[at] = item, max(free, default=EMPTY)
+    place(pinned, items, slots, chunk.allowed, chunk.masks, caps)
+    placed = (slots != EMPTY) & (np.take_along_axis(pinned, slots, 1) == items)
+    return {at: item for at, item in drawn if placed[at, 0]}
 
 
 def fill_at_random(lists: Ints, chunk: Chunk, first: int, rng: np.random.Generator) -> None:
@@ -52,7 +60,7 @@ def fill_at_random(lists: Ints, chunk: Chunk, first: int, rng: np.random.Generat
 
     def draw(rows: Ints, allowed: Bools, masks: Ints) -> Ints:
         draws = Scores(rng.random((len(rows), choices), np.float32))
-        depths = np.full(len(rows), lists.shape[1] * (1 + bool(chunk.frame)))
+        depths = np.full(len(rows), lists.shape[1] * (1 + bool(chunk.constraints)))
         values, by_row = chunk.only(short[rows]).factors
         factors = Factors(np.ascontiguousarray(values[:, first:]), by_row)
         best = top_k(draws, allowed[:, first:], masks, depths, rng, factors)[0]
@@ -60,14 +68,16 @@ def fill_at_random(lists: Ints, chunk: Chunk, first: int, rng: np.random.Generat
         return best
 
     own, masks = lists[short], chunk.masks[short]
-    caps = chunk.frame.caps if chunk.frame else Caps.none(len(chunk.pool))
+    caps = chunk.constraints.caps if chunk.constraints else Caps.none(len(chunk.pool))
     best = draw(np.arange(len(short)), chunk.allowed, masks)
     complete(own, chunk.sizes[short], best, draw, chunk.allowed, masks, caps)
     lists[short] = own
 
 
-def _newcomers(chunk: Chunk, rng: np.random.Generator) -> Ints:
+def _draw_trials(chunk: Chunk, rng: np.random.Generator) -> list[tuple[int, int]]:
+    """Return the lists that are to try an item, each with that item."""
     on_trial, edges = chunk.pool.trials
+    if not len(on_trial):
+        return []
     picks = np.searchsorted(edges, rng.random(len(chunk.rows)), side="right")
-    newcomers: Ints = np.append(on_trial, EMPTY)[picks]
-    return newcomers
+    return [(at, int(on_trial[picks[at]])) for at in np.flatnonzero(picks < len(on_trial)).tolist()]

@@ -19,7 +19,7 @@ from stream.compiling import compiled, inlined
 
 @inlined
 def random_bits(seed: np.uint64, counter: int) -> np.uint64:
-    """The `counter`th number of the SplitMix64 stream that starts at `seed`."""
+    """Return the `counter`th number of the SplitMix64 stream that starts at `seed`."""
     bits = seed + u64(counter + 1) * u64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> u64(30))) * u64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> u64(27))) * u64(0x94D049BB133111EB)
@@ -42,7 +42,7 @@ def fill_normal(noise: Floats, seed: np.uint64) -> None:
 
 @inlined
 def exponential(x: Any) -> Any:
-    """eˣ = 2ⁿ·eʳ, where |r| ≤ ½ ln 2. x is held within ±80, and NaN counts as 80."""
+    """Return eˣ = 2ⁿ·eʳ, where |r| ≤ ½ ln 2. x is held within ±80, and NaN counts as 80."""
     x = max(x, f32(-80)) if x < f32(80) else f32(80)
     n = np.int32(x * f32(1 / math.log(2)) + f32(127.5))  # with a float32's bias
     r = x - f32(np.int32(n - 127)) * f32(math.log(2))
@@ -54,7 +54,7 @@ def exponential(x: Any) -> Any:
 
 @inlined
 def _log(x: Any) -> Any:
-    """ln x = e·ln 2 + 2·artanh((m − 1) / (m + 1)), where x = m·2^e and √½ ≤ m < √2."""
+    """Return ln x = e·ln 2 + 2·artanh((m − 1) / (m + 1)), where x = m·2^e and √½ ≤ m < √2."""
     bits = f32(x).view(np.int32)
     exponent = np.int32(bits - 0x3F3504F3) >> 23  # the constant is √½ as a float32
     mantissa = np.int32(bits - (exponent << 23)).view(f32)
@@ -66,7 +66,7 @@ def _log(x: Any) -> Any:
 
 @inlined
 def _sine_cosine(x: Any) -> tuple[Any, Any]:
-    """For |x| ≤ π/2, by their Taylor series in Horner's form."""
+    """Return both for |x| ≤ π/2, by their Taylor series in Horner's form."""
     square = x * x
     sine = cosine = f32(1)
     for k in range(12, 0, -2):

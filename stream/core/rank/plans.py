@@ -1,6 +1,5 @@
 """Turns a surface's rules, and those that a request adds, into arrays over the items."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 
@@ -18,7 +17,7 @@ _MOST_BOOST = 1e6  # of several together
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Plan:
+class RulePlan:
     """Rules as ranking reads them. None stands for no rule of that kind."""
 
     allowed: Bools | None  # (items,), by the request's filter: the surface's has chosen the pool
@@ -31,17 +30,16 @@ class Plan:
 class Planner:
     """Makes the plans of one surface, for one model and one catalogue."""
 
-    def __init__(
-        self, rules: Rules, index: ItemIndex, numbers: Mapping[str, int], worth: Floats | None
-    ) -> None:
-        self._rules, self._index, self._numbers, self._worth = rules, index, numbers, worth
-        self._room = min(_KEPT_CELLS // max(len(numbers), 1), _MOST_KEPT)
-        self._plans: dict[bytes, Plan] = {}
+    def __init__(self, rules: Rules, index: ItemIndex, worth: Floats | None) -> None:
+        self._rules, self._index, self._numbers, self._worth = rules, index, index.numbers, worth
+        self._room = min(_KEPT_CELLS // max(len(index.numbers), 1), _MOST_KEPT)
+        self._plans: dict[bytes, RulePlan] = {}
         self._caps: dict[frozenset[tuple[str, int]], Caps] = {}
         self._boosts = self._boosted_by(rules, None)
         self.usual = self._make(Rules())
 
-    def plan(self, added: Rules) -> Plan:
+    def plan(self, added: Rules) -> RulePlan:
+        """Return the plan of a request that adds these rules to the surface's."""
         key = sha256(events.encode(added)).digest()  # as the rules may take half a megabyte
         if (plan := self._plans.get(key)) is None:
             if len(self._plans) >= self._room:
@@ -50,12 +48,12 @@ class Planner:
             plan = self._plans[key] = self._make(added)
         return plan
 
-    def _make(self, added: Rules) -> Plan:
+    def _make(self, added: Rules) -> RulePlan:
         own, factors, boosts = self._rules, self._worth, self._boosted_by(added, self._boosts)
         if boosts is not None:  # a boost makes an item that loses value lose less
             factors = boosts if factors is None else factors * boosts ** np.sign(factors)
         pins = [*sorted(own.pin.items()), *sorted(added.pin.items())]
-        return Plan(
+        return RulePlan(
             self._index.meeting(added.filter) if added.filter else None,
             None if factors is None else factors.astype(np.float32),
             None if boosts is None else boosts > 1,

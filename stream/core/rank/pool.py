@@ -1,7 +1,7 @@
 """The items that some lists are chosen from, so that ranking costs by their number."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -23,6 +23,7 @@ class Pool:
     scorer: Scorer | None  # of those that the model knows
     tail: Bools
     trial: Floats  # (learned,): the chance that a carousel gives this item a visible slot
+    tiles: Sequence[Scorer] = ()  # the scorer in runs of items, where that is quicker
 
     def __len__(self) -> int:
         return len(self.items)
@@ -37,18 +38,18 @@ class Pool:
         on_trial = np.flatnonzero(self.trial)
         return on_trial, np.cumsum(self.trial[on_trial])
 
-    def tiles(self, width: int) -> list[Scorer]:
-        """Return the scorer in runs of items, if there are many and each has a draw of its own.
+    def tiled(self, width: int) -> Self:
+        """Return the pool with `tiles`, if it has many items and each has a draw of its own.
 
         A policy that draws for itself may tie a request's items together, as ε-greedy does.
         """
         if self.learned < _LEAST_TILED or not isinstance(self.scorer, Selective):
-            return []
+            return self
         first, *others = np.split(np.arange(self.learned), range(_TILE, self.learned, _TILE))
         tile, nobody = self.scorer.subset(first), Users.unpack([None], [None], width)
         if tile.score(nobody, np.random.default_rng(0)).variance is None:
-            return []
-        return [tile, *map(self.scorer.subset, others)]
+            return self
+        return replace(self, tiles=[tile, *map(self.scorer.subset, others)])
 
     def narrowed(self, places: Ints) -> Self:
         """Return the pool of the items at these places, which ascend."""
@@ -75,6 +76,7 @@ class Pool:
 
 
 def subset(scorer: Scorer, items: Ints) -> Scorer:
+    """Return the scorer of just these items."""
     return scorer.subset(items) if isinstance(scorer, Selective) else _Sliced(scorer, items)
 
 

@@ -23,15 +23,15 @@ def random_lists(
     chunk: Chunk, slots: int, rng: np.random.Generator
 ) -> tuple[Ints, list[list[float]]]:
     """Return a list of so many slots for each request, and its propensities."""
-    frame, allowed = chunk.frame, chunk.allowed
-    lists = frame.lists.copy() if frame else np.full((len(chunk.rows), slots), EMPTY, np.int32)
+    constraints, allowed = chunk.constraints, chunk.allowed
+    lists = chunk.pinned_lists(slots)
     fill_at_random(lists, chunk._replace(factors=NO_FACTORS), 0, rng)
     propensities = []
     for row, (mask, size) in enumerate(zip(chunk.masks, chunk.sizes.tolist(), strict=True)):
-        if frame:
-            classes = frame.caps.classes[allowed[mask]]
-            pinned, served = frame.lists[row, :size], lists[row, :size]
-            propensities.append(_under_rules(served, pinned, classes, frame.caps, rng))
+        if constraints:
+            classes = constraints.caps.classes[allowed[mask]]
+            pinned, served = constraints.pinned[row, :size], lists[row, :size]
+            propensities.append(_under_rules(served, pinned, classes, constraints.caps, rng))
         else:
             choices = int(np.count_nonzero(allowed[mask]))
             propensities.append([1 / choices for _ in range(min(choices, size))])

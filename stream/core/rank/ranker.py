@@ -1,36 +1,42 @@
-"""Puts carousels together: pins, a draw for each request, xQuAD, trials and the control share."""
+"""Puts carousels together, in stages: pins, trial, draw, rerank and fill."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
-from itertools import chain
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from stream import policies
-from stream.batch import EMPTY, Bools, Floats, Ints, Users
+from stream.batch import EMPTY, Bools, Floats, Ints
 from stream.config.schema import RankerSettings
 from stream.core.model import Model
 from stream.core.rank.batches import Ranked, RequestBatch
 from stream.core.rank.chunks import Chunk, Chunker
+from stream.core.rank.drawing import Draw
 from stream.core.rank.explaining import reasons
-from stream.core.rank.exploring import fill_at_random, reserve_trials, try_new_items
+from stream.core.rank.exploring import fill_at_random, insert_trials, reserve_trials
 from stream.core.rank.item_index import ItemAttributes, ItemIndex
 from stream.core.rank.plans import Planner
-from stream.core.rank.pool import Pool, subset
+from stream.core.rank.pool import Pool
 from stream.core.rank.random_lists import random_lists
-from stream.core.rank.tiles import top_k_of_tiles
-from stream.core.rank.top_k import top_k
-from stream.diversity import Budget, xquad
-from stream.diversity.caps import Frame, close_up, complete
-from stream.policies.protocol import Scorer, Scores
+from stream.core.rank.reranking import Reranker
+from stream.diversity import Budget
+from stream.diversity.caps import close_up, complete
+from stream.policies.protocol import Scorer
 
 _CHUNK_SCORES = 256 * 1024  # scores made at a time, so that they are still in cache when drawn
 _CHUNK_ROWS = 32  # but no fewer requests, or reading the model would be most of the work
-_LEAST_TILED_ROWS, _TILED_ROWS = 24, 256  # requests at a time, where items are scored in tiles
-_MOST_PLAIN = 64
-_FEW_SCORES = 16_000  # cost less than picking out their items would
+_TILED_ROWS = 256  # requests at a time, where items are scored in tiles
+_MOST_CACHED = 64  # chunks
 _CAPPED_DEPTH = 8  # times a list's size: the items drawn at a time to fill it under caps
+
+
+class _Chosen(NamedTuple):
+    """The lists of a chunk as the model chose them, and what explains them."""
+
+    lists: Ints
+    by_score: Ints  # each request's best items, in the order of their drawn scores
+    tried: Mapping[int, int]  # the item on trial, of each list that has one
 
 
 class Ranker:
@@ -74,44 +80,45 @@ class Ranker:
             self.tail,
             trial / max(trial.sum(), 1),
         )
-        self._pools: dict[bytes, tuple[Pool, list[Scorer]]] = {}  # shared with its copies
-        self._take(settings, budget)
+        self._pools: dict[bytes, Pool] = {}  # by the items offered; shared with its copies
+        self._set_surface(settings, budget)
 
-    def under(self, settings: RankerSettings, budget: Budget | None = None) -> Self:
+    def for_surface(self, settings: RankerSettings, budget: Budget | None = None) -> Self:
         """Return the ranker of another surface, which shares this one's model and catalogue."""
         other = copy(self)
-        other._take(settings, budget)
+        other._set_surface(settings, budget)
         return other
 
-    def _take(self, settings: RankerSettings, budget: Budget | None) -> None:
+    def _set_surface(self, settings: RankerSettings, budget: Budget | None) -> None:
         model, self._settings = self._model, settings
-        self.budget, self._measured = budget or Budget(settings.xquad), False
-        self._attention = model.attention_on(settings.surface) if model else None
-        self._planner = Planner(settings.rules, self.index, self.numbers, self._worth)
+        self.budget = budget or Budget(settings.xquad)
+        attention = model.attention_on(settings.surface) if model else None
+        self._reranker = Reranker(settings.xquad, self.budget, attention)
+        self._planner = Planner(settings.rules, self.index, self._worth)
         offered = self.active & self.index.meeting(settings.rules.filter)
         if (key := offered.tobytes()) not in self._pools:
             pool = self._everything.narrowed(np.flatnonzero(offered))
-            self._pools[key] = pool, pool.tiles(model.width if model else 0)
-        self._pool, self._tiles = self._pools[key]
+            self._pools[key] = pool.tiled(model.width if model else 0)
+        self._pool = self._pools[key]
         # Small batches with no options, by their shape. Making a chunk costs as much as ranking it.
-        self._plain: dict[tuple[int, int] | None, tuple[Chunk, Chunker]] = {}
-        self._chunk = max(
-            _TILED_ROWS if self._tiles else _CHUNK_ROWS, _CHUNK_SCORES // max(len(self._pool), 1)
-        )
+        self._cached: dict[tuple[int, int] | None, tuple[Chunk, Chunker]] = {}
+        least_rows = _TILED_ROWS if self._pool.tiles else _CHUNK_ROWS
+        self._chunk_rows = max(least_rows, _CHUNK_SCORES // max(len(self._pool), 1))
 
     def rank(self, batch: RequestBatch) -> Ranked:
-        if (shape := batch.plain_shape()) in self._plain:
-            return self._rank_chunk(batch, *self._plain[shape])
+        """Return a list for each request."""
+        if (shape := batch.plain_shape()) in self._cached:
+            return self._rank_chunk(batch, *self._cached[shape])
         chunker = Chunker(batch, self.numbers, self._planner)
         largest = max(chunker.sizes.tolist(), default=0)
         items = np.full((len(chunker.sizes), largest), EMPTY, np.int32)
         propensities: dict[int, Sequence[float]] = {}
         explained: dict[int, list[str]] = {}
-        for chunk in chunker.chunks(self._pool, self._chunk):
+        for chunk in chunker.chunks(self._pool, self._chunk_rows):
             ranked = self._rank_chunk(batch, chunk, chunker)
             if ranked.items.shape == items.shape:
-                if shape and len(self._plain) < _MOST_PLAIN and len(items) <= _CHUNK_ROWS:
-                    self._plain[shape] = chunk, chunker
+                if shape and len(self._cached) < _MOST_CACHED and len(items) <= _CHUNK_ROWS:
+                    self._cached[shape] = chunk, chunker
                 return ranked
             items[chunk.rows, : ranked.items.shape[1]] = ranked.items
             propensities |= ranked.propensities
@@ -121,7 +128,7 @@ class Ranker:
     def estimated_regret(
         self, batch: RequestBatch, ranked: Ranked, rows: Ints | Sequence[int]
     ) -> Floats:
-        """By the model's own beliefs, how much likelier the best allowed list is to be clicked."""
+        """Return how much likelier the model thinks a click on the best allowed list."""
         rows, batch = np.asarray(rows, np.int64), batch.take(rows)
         chunker, own = Chunker(batch, self.numbers, self._planner), np.arange(len(rows))
         pool = chunker.narrowest(self._pool, own)
@@ -140,150 +147,76 @@ class Ranker:
         return regret
 
     def _rank_chunk(self, batch: RequestBatch, chunk: Chunk, chunker: Chunker) -> Ranked:
-        pool, rows, frame, rng = chunk.pool, chunk.rows, chunk.frame, self._rng
-        share, tried = self._settings.rank.control_share, None
+        pool, rows, rng = chunk.pool, chunk.rows, self._rng
+        share = self._settings.rank.control_share
         if pool.scorer and share < 1:
-            lists, by_score, tried = self._choose(chunk, batch)
+            chosen = self._choose(chunk, batch)
         else:
-            empty = np.full((len(rows), chunk.sizes.max()), EMPTY, np.int32)
-            lists, by_score = frame.lists.copy() if frame else empty, empty[:, :0]
+            pinned = chunk.pinned_lists(chunk.sizes.max())
+            chosen = _Chosen(pinned, pinned[:, :0], {})
+        lists = chosen.lists
         if share < 1:
             fill_at_random(lists, chunk, pool.learned, rng)
-        if frame:
+        if chunk.constraints:
             close_up(lists)
         propensities = {}
         if share and len(control := np.flatnonzero(rng.random(len(rows)) < share)):
             lists[control], chances = random_lists(chunk.only(control), lists.shape[1], rng)
             propensities = dict(zip(rows[control].tolist(), chances, strict=True))
-        explained = {}
-        for at, row in enumerate(rows.tolist() if batch.explain else ()):
-            if row in batch.explain:
-                boosted, is_random = chunker.plan(row).boosted, row in propensities
-                explained[row] = reasons(
-                    lists[at],
-                    by_score[at],
-                    frame.lists[at] if frame else (),
-                    EMPTY if tried is None or is_random else tried[at],
-                    0 if is_random else pool.learned,
-                    pool.tail,
-                    None if boosted is None or is_random else pool.of(boosted),
-                )
+        explained = {
+            row: _explain(chosen, chunk, at, chunker.plan(row).boosted, row in propensities)
+            for at, row in enumerate(rows.tolist() if batch.explain else ())
+            if row in batch.explain
+        }
         if len(pool) < len(self.item_ids):
             lists = np.where(lists == EMPTY, lists, pool.items[lists])
         return Ranked(lists, propensities, explained)
 
-    def _choose(self, chunk: Chunk, batch: RequestBatch) -> tuple[Ints, Ints, Ints | None]:
-        """Return the lists, the best items by their drawn scores, and each list's trial."""
-        settings, pool, frame, sizes = self._settings.xquad, chunk.pool, chunk.frame, chunk.sizes
-        users = batch.users if len(sizes) == len(batch.users) else batch.users[chunk.rows]
-        reranks = settings.kind != "off" and bool(
-            settings.budget if settings.weight == "auto" else settings.weight
-        )
-        depths, tried = np.maximum(sizes, settings.candidates) if reranks else sizes, None
-        if frame:
-            frame = Frame(frame.lists.copy(), frame.caps)
-            chunk = chunk._replace(frame=frame)
-            capped = frame.caps.groups.size and not reranks
-            depths = np.full_like(depths, depths.max() * (_CAPPED_DEPTH if capped else 1))
-            if len(pool.trials[0]):
-                visible = self._visible(chunk, batch)
-                tried = reserve_trials(frame.lists, chunk, frame.caps, visible, self._rng)
-        tiled = self._tiles and pool is self._pool and len(users) >= _LEAST_TILED_ROWS
-        assert pool.scorer is not None
-        scores = None if tiled else pool.scorer.score(users, self._rng)
-        best, drawn, logits = self._best(chunk, users, scores, depths)
-        if reranks:
-            preferences = batch.tail_preference[chunk.rows]
-            lists = self._rerank(chunk, users, preferences, best, drawn, logits)
-        else:
-            lists = frame.lists if frame else best.copy() if batch.explain else best
-        if frame:
+    def _choose(self, chunk: Chunk, batch: RequestBatch) -> _Chosen:
+        """Take a chunk through the stages: pins, trial, draw, rerank, fill.
 
-            def draw(rows: Ints, allowed: Bools, masks: Ints) -> Ints:
-                some = chunk.only(rows)._replace(allowed=allowed, masks=masks)
-                own = scores and _rows(scores, rows)
-                return self._best(some, users[rows], own, depths[rows])[0]
-
-            complete(lists, sizes, best, draw, chunk.allowed, chunk.masks, frame.caps)
-        elif len(pool.trials[0]):
-            tried = try_new_items(lists, chunk, self._visible(chunk, batch), self._rng)
-        return lists, best, tried
-
-    def _visible(self, chunk: Chunk, batch: RequestBatch) -> Ints:
-        usual = self._settings.visible
-        return np.array([batch.visible.get(row, usual) for row in chunk.rows.tolist()])
-
-    def _best(
-        self, chunk: Chunk, users: Users, scores: Scores | None, depths: Ints
-    ) -> tuple[Ints, Floats, bool]:
-        """Return the best items, their drawn scores, and whether those are logits.
-
-        With no `scores`, the items are scored in tiles.
+        Lists with no pin and no cap are full after the rerank, and get their trial last. That is
+        quicker, and leaves an item on trial in any better slot that it has won.
         """
-        rest = chunk.allowed, chunk.masks, depths, self._rng, chunk.factors
-        if scores is None:
-            tiles = (tile.score(users, self._rng) for tile in self._tiles)
-            scores = next(tiles)
-            best, drawn = top_k_of_tiles(chain([scores], tiles), *rest)
-        else:
-            best, drawn = top_k(scores, *rest)
-        return best, drawn, scores.logits and not len(chunk.factors.rows)
+        users = batch.users if len(chunk.rows) == len(batch.users) else batch.users[chunk.rows]
 
-    def _rerank(
-        self,
-        chunk: Chunk,
-        users: Users,
-        preferences: Floats,
-        best: Ints,
-        drawn: Floats,
-        logits: bool,
-    ) -> Ints:
-        """Apply xQuAD, having measured what it costs on a sample."""
-        budget, pool, attention = self.budget, chunk.pool, self._attention
-        if not self._measured:  # not when it is built, which another thread may do
-            budget.renew()
-            self._measured = True
-        if count := budget.due(len(users)):
-            some = np.arange(count) * len(users) // count
-            sample = chunk.only(some)
-            budget.measure(
-                best[some],
-                drawn[some],
-                pool.tail,
-                preferences[some],
-                sample.sizes,
-                logits,
-                lambda items: _earnings(sample, users[some], items),
-                attention,
-                sample.frame,
-            )
-        settings, weight = self._settings.xquad, budget.weight
-        return xquad(
-            best,
-            drawn,
-            pool.tail,
-            preferences,
-            chunk.sizes,
-            settings,
-            logits,
-            weight,
-            attention,
-            chunk.frame,
-        )
+        def visible(row: int) -> int:
+            return batch.visible.get(row, self._settings.visible)
+
+        if not chunk.constraints:
+            draw = Draw(chunk, users, self._depths(chunk), self._rng)
+            lists = self._rerank(draw, batch, unchanged=draw.best)
+            return _Chosen(lists, draw.best, insert_trials(lists, chunk, visible, self._rng))
+        pins = chunk.constraints._replace(pinned=chunk.constraints.pinned.copy())
+        tried = reserve_trials(chunk, pins, visible, self._rng)
+        draw = Draw(chunk._replace(constraints=pins), users, self._depths(chunk), self._rng)
+        lists = self._rerank(draw, batch, unchanged=pins.pinned)
+        complete(lists, chunk.sizes, draw.best, draw.again, chunk.allowed, chunk.masks, pins.caps)
+        return _Chosen(lists, draw.best, tried)
+
+    def _depths(self, chunk: Chunk) -> Ints:
+        """Return how many of its best items each request's draw is to keep."""
+        reranks, candidates = self._reranker.is_on, self._settings.xquad.candidates
+        depths = np.maximum(chunk.sizes, candidates) if reranks else chunk.sizes
+        if not chunk.constraints:
+            return depths
+        is_capped = chunk.constraints.caps.groups.size and not reranks
+        return np.full_like(depths, depths.max() * (_CAPPED_DEPTH if is_capped else 1))
+
+    def _rerank(self, draw: Draw, batch: RequestBatch, unchanged: Ints) -> Ints:
+        if not self._reranker.is_on:
+            return unchanged.copy()
+        return self._reranker.rerank(draw, batch.tail_preference[draw.chunk.rows])
 
 
-def _rows(scores: Scores, rows: Ints) -> Scores:
-    variance = None if scores.variance is None else scores.variance[rows]
-    return Scores(scores.mean[rows], variance, scores.logits)
-
-
-def _earnings(chunk: Chunk, users: Users, items: Ints) -> Floats:
-    """Return what these items, in ascending order, are expected to earn: (users, items)."""
-    (values, rows), pool = chunk.factors, chunk.pool
-    assert pool.scorer is not None
-    earnings, learned = np.zeros((len(users), len(items))), items[items < pool.learned]
-    if len(users) * pool.learned <= _FEW_SCORES:
-        earnings[:, : len(learned)] = pool.scorer.expect(users)[:, learned]
-    else:
-        earnings[:, : len(learned)] = subset(pool.scorer, learned).expect(users)
-    return earnings * values[:, items][rows] if len(rows) else earnings
+def _explain(
+    chosen: _Chosen, chunk: Chunk, at: int, boosted: Bools | None, is_random: bool
+) -> list[str]:
+    """Return the reason for each slot of a chunk's list."""
+    served, pool = chosen.lists[at], chunk.pool
+    pinned = chunk.constraints.pinned[at] if chunk.constraints else ()
+    if is_random:
+        return ["pinned" if item in pinned else "random" for item in served[served != EMPTY]]
+    tried = chosen.tried.get(at, EMPTY)
+    boosted = None if boosted is None else pool.of(boosted)
+    return reasons(served, chosen.by_score[at], pinned, tried, pool.learned, pool.tail, boosted)

@@ -1,7 +1,4 @@
-"""Turns requests into responses: features, the tail preference, the ranking, and item ids.
-
-The ranker service, `Recommender`, `simulate` and `replay` all rank through this one object.
-"""
+"""Turns requests into responses: features, the tail preference, the ranking, and item ids."""
 
 from array import array
 from collections.abc import Collection, Sequence
@@ -74,10 +71,10 @@ class Responder:
             self._columns if self._columns.features else UserColumns.of_features(pinned)
         )
 
-    def under(self, settings: RankerSettings, budget: Budget | None = None) -> Self:
+    def for_surface(self, settings: RankerSettings, budget: Budget | None = None) -> Self:
         """Return the responder of another surface, which shares this one's model."""
         other = copy(self)
-        other.ranker, other._settings = self.ranker.under(settings, budget), settings
+        other.ranker, other._settings = self.ranker.for_surface(settings, budget), settings
         return other
 
     def respond(self, requests: Sequence[Request], now: float) -> Answers:

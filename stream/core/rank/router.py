@@ -95,7 +95,7 @@ class Router:
                     attributes=attributes,
                 )
             else:
-                responder = by_model[model].under(own, budget)
+                responder = by_model[model].for_surface(own, budget)
             self.responders[Route(surface, arm)] = responder
         self.default = by_model[DEFAULT]
 

@@ -1,8 +1,9 @@
-"""As `top_k`, for a catalogue whose scores do not fit in cache and come a tile at a time.
+"""The draw and the top k for a large catalogue, whose scores come a tile of items at a time.
 
 Each request keeps its best items so far, and few later ones reach the lowest of those. So an item's
 draw is mean + σ·z with P(Z > z) = u for a uniform u, and z is worked out only where a cheap bound
-on it says that the item might be among the best.
+on it says that the item might be among the best. `benchmarks/speed/kernels.py` times it beside
+`top_k`.
 """
 
 import math
@@ -20,11 +21,11 @@ from stream.core.rank.top_k import (
     NO_ENTRY,
     NO_FACTORS,
     Factors,
+    as_float32,
     best_first,
     earned,
     gather,
     key_of,
-    plain,
     score_of,
 )
 from stream.policies.protocol import Scores
@@ -45,7 +46,7 @@ def top_k_of_tiles(
     rng: np.random.Generator,
     factors: Factors = NO_FACTORS,
 ) -> tuple[Ints, Floats]:
-    """The tiles are the scores of runs of items, in order, and must have variances."""
+    """Do as `top_k`. The tiles are the scores of runs of items, in order, with variances."""
     deepest, item_mask = max(depths.tolist()), 2 ** allowed.shape[1].bit_length() - 1
     entries = np.full((len(depths), 2 * deepest + _SPARE), NO_ENTRY, np.int64)
     sizes, floors = np.zeros(len(depths), np.int64), np.full(len(depths), NO_ENTRY, np.int64)
@@ -53,7 +54,7 @@ def top_k_of_tiles(
     for scores in tiles:
         assert scores.variance is not None
         seed = np.uint64(rng.bit_generator.random_raw())
-        mean, variance = plain(scores.mean), plain(scores.variance)
+        mean, variance = as_float32(scores.mean), as_float32(scores.variance)
         _add(
             entries,
             sizes,
@@ -94,7 +95,7 @@ def _add(
     """Draw a tile's scores, and append those above each request's floor to its entries."""
     count, room = mean.shape[1], entries.shape[1]
     padded = (count + 63) // 64 * 64
-    words, hopeful = np.empty(padded // 4, np.uint64), np.zeros(padded, np.int32)
+    words, in_reach = np.empty(padded // 4, np.uint64), np.zeros(padded, np.int32)
     leading, pool = words.view(np.uint16), np.empty(padded, np.int32)  # the first 16 bits of each u
     for request in range(len(mean)):
         size, floor, depth = sizes[request], floors[request], max(depths[request], 1)
@@ -106,11 +107,11 @@ def _add(
         if len(factors):
             factor = factors[own, first : first + count]
             _mark_earning(
-                hopeful, mean[request], variance[request], leading, lowest, factor, logits
+                in_reach, mean[request], variance[request], leading, lowest, factor, logits
             )
         else:
-            _mark(hopeful, mean[request], variance[request], leading, lowest)
-        for place in range(gather(pool, hopeful, 1)):
+            _mark(in_reach, mean[request], variance[request], leading, lowest)
+        for place in range(gather(pool, in_reach, 1)):
             item, more = np.uint32(pool[place]), random_bits(second_seed, place)
             z = _deviate(
                 np.uint32(np.uint64(leading[item]) << np.uint64(16) | more >> np.uint64(48))
@@ -129,15 +130,15 @@ def _add(
 
 
 @compiled
-def _mark(hopeful: Ints, means: Floats, variances: Floats, leading: Ints, lowest: Any) -> None:
+def _mark(in_reach: Ints, means: Floats, variances: Floats, leading: Ints, lowest: Any) -> None:
     for item in range(len(means)):
         gap = lowest - means[item]
-        hopeful[item] = not gap * abs(gap) > variances[item] * _bound(leading[item])
+        in_reach[item] = not gap * abs(gap) > variances[item] * _bound(leading[item])
 
 
 @compiled
 def _mark_earning(
-    hopeful: Ints,
+    in_reach: Ints,
     means: Floats,
     variances: Floats,
     leading: Ints,
@@ -148,12 +149,12 @@ def _mark_earning(
     for item in range(len(means)):
         highest = means[item] + math.sqrt(variances[item] * _bound(leading[item]))
         # Under a negative factor it is the lowest draw that earns most.
-        hopeful[item] = (factors[item] < 0) | (not earned(highest, factors[item], logits) < lowest)
+        in_reach[item] = (factors[item] < 0) | (not earned(highest, factors[item], logits) < lowest)
 
 
 @inlined
 def _deviate(bits: Any) -> Any:
-    """The z that a standard normal exceeds with the chance (bits + ½) / 2³², to within 1e-5."""
+    """Return the z that N(0, 1) exceeds with the chance (bits + ½) / 2³², to within 1e-5."""
     upper = bits < 2**31
     chance = (f32(np.uint32(bits if upper else ~bits)) + f32(0.5)) * f32(2.0**-32)
     at = f32(chance).view(np.int32) - _LEAST
@@ -164,7 +165,7 @@ def _deviate(bits: Any) -> Any:
 
 @inlined
 def _bound(leading: Any) -> Any:
-    """At least z·|z| for each `_deviate` whose first 16 bits these are.
+    """Return at least z·|z| for each `_deviate` whose first 16 bits these are.
 
     A float's bits give t ≥ −2 ln u. As a function of t, z·|z| has a slope under 1 past t = 8,
     where it is 4.37, and lies below 0.55·t before.

@@ -41,7 +41,7 @@ def top_k(
     rng: np.random.Generator,
     factors: Factors = NO_FACTORS,
 ) -> tuple[Ints, Floats]:
-    """The best `depths[r]` items of request r among `allowed[masks[r]]`, and their drawn scores.
+    """Return request r's best `depths[r]` items among `allowed[masks[r]]`, and their drawn scores.
 
     Both are (requests, largest depth), best first with ties in random order. The items are padded
     with EMPTY. With `factors`, the scores are never logits.
@@ -51,8 +51,8 @@ def top_k(
     entries = np.empty((len(depths), deepest + _SLACK), np.int64)
     _select(
         entries,
-        plain(scores.mean),
-        _NO_VARIANCE if scores.variance is None else plain(scores.variance),
+        as_float32(scores.mean),
+        _NO_VARIANCE if scores.variance is None else as_float32(scores.variance),
         np.ascontiguousarray(allowed),
         masks,
         depths,
@@ -73,8 +73,8 @@ def best_first(entries: Ints, depths: Ints, item_mask: int) -> tuple[Ints, Float
     return items, drawn
 
 
-def plain(scores: Floats) -> Floats:
-    """As the one type of array that the kernel is compiled for."""
+def as_float32(scores: Floats) -> Floats:
+    """Return scores as the one type of array that the kernels are compiled for."""
     scores = np.ascontiguousarray(scores, np.float32)
     return scores if scores.flags.writeable else scores.copy()
 
@@ -134,7 +134,7 @@ def _select(
 
 @compiled
 def _floor(keys: Ints, least: int, most: int) -> np.int64:
-    """A key that `least` to `most` items reach: fewer if there are no more, more if they tie."""
+    """Return a key that `least` to `most` items reach: fewer if none are left, more in a tie."""
     low, high, present = np.int32(2**31 - 1), np.int32(_BARRED), np.int32(0)
     for item in range(len(keys)):
         low = min(low, np.int32(keys[item] - 1))  # in which _BARRED wraps round to the top
@@ -192,14 +192,17 @@ def _unpack(items: Ints, scores: Floats, entries: Ints, depths: Ints, item_mask:
 
 @inlined
 def earned(score: Any, factor: Any, logits: bool) -> Any:
-    """A drawn score's click chance, times a factor."""
+    """Return a drawn score's click chance, times a factor."""
     chance = np.float32(1) / (np.float32(1) + exponential(-score))
     return factor * (chance if logits else score)
 
 
 @inlined
 def key_of(score: Any) -> Any:
-    """Floats order as their bits do, but backwards below zero. NaN counts as the lowest."""
+    """Return the key of a score. Floats order as their bits do, but backwards below zero.
+
+    NaN counts as the lowest.
+    """
     bits = np.float32(min(score, _LARGEST) if score > -_LARGEST else -_LARGEST).view(np.int32)
     return np.int32(bits if bits >= 0 else _BARRED - bits)
 

@@ -10,7 +10,7 @@ from stream.core.rank.random_lists import random_lists
 from stream.core.rank.tiles import top_k_of_tiles
 from stream.core.rank.top_k import NO_FACTORS, top_k
 from stream.diversity import xquad
-from stream.diversity.caps import Caps, Frame, complete, place
+from stream.diversity.caps import Caps, Constraints, complete, place
 from stream.policies.features import Moments
 from stream.policies.protocol import Scores
 
@@ -35,4 +35,5 @@ def warm_up() -> None:
     place(lists, best, best, allowed, masks, caps)
     complete(lists, sizes, best, draw, allowed, masks, caps)
     pool = Pool(masks, None, allowed[0], np.zeros(0))
-    random_lists(Chunk(pool, masks, sizes, allowed, masks, NO_FACTORS, Frame(lists, caps)), 2, rng)
+    chunk = Chunk(pool, masks, sizes, allowed, masks, NO_FACTORS, Constraints(lists, caps))
+    random_lists(chunk, 2, rng)

@@ -86,7 +86,9 @@ class PolicyUnderTest:
         )
         step = max(1, CELLS // max(len(learner.catalogue), lists.shape[1] * self._method.draws))
         for own, group in requests.by_surface(self.settings, logged, self._uniform):
-            responder = first.under(own, self._budgets.setdefault(own.surface, Budget(own.xquad)))
+            responder = first.for_surface(
+                own, self._budgets.setdefault(own.surface, Budget(own.xquad))
+            )
             ranker = responder.ranker
             for rows in np.split(group, range(step, len(group), step)):
                 user_ids = [logged.observations[row].user_id for row in rows]
