@@ -10,7 +10,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.regret.experiments import EXPERIMENTS, total
 from benchmarks.regret.runs import Store
 from stream.cli.options import FILE
-from stream.files.users import read_users, read_weights
+from stream.files.items import read_weights
+from stream.files.users import read_users
 from stream.offline.simulation import Scenario
 from stream.offline.simulation.report import plot_regret
 from stream.world import World

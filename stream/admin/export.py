@@ -1,4 +1,4 @@
-"""The topics' events as a log that `replay` reads."""
+"""Writes the topics' events as a log that `replay` reads."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -142,7 +142,7 @@ def _forgotten(broker: KafkaBroker, settings: Settings, since: float) -> tuple[D
 
 
 def _records(broker: KafkaBroker, settings: Settings, role: str, since: float) -> Iterator[Record]:
-    """From a time to the topic's end, since an old event may have been sent at any time after."""
+    """Yield a topic from a time to its end, as an old event may have been sent at any time."""
     partitions = partitions_of(topics.require(broker, settings.topics, [role]))
     with closing(broker.reader(settings.topics.group("command"))) as reader:
         if since > 0 and not broker.embedded:  # which cannot look up a time

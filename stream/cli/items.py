@@ -65,8 +65,8 @@ def load(
     encoding: str | None,
 ) -> None:
     """Apply a table of `item_id`, optionally `active`, and attributes in its further columns."""
+    from stream.files.items import read_items
     from stream.files.table import Reading  # which loads a database engine
-    from stream.files.users import read_items
 
     table = read_items(files, attributes, Reading(columns, encoding, query), keep)
     types = ", ".join(f"{name} ({kind})" for name, kind in table.types.items())

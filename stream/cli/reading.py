@@ -38,7 +38,7 @@ def query_option(files: str) -> Callable[[Command], Command]:
 
 
 def column_option(names: Collection[str]) -> Callable[[Command], Command]:
-    """`--column` for these names of ours, among which dim_0 stands for all features."""
+    """Add `--column` for these names of ours, among which dim_0 stands for all features."""
 
     def parse(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
         columns = {}

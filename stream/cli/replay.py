@@ -20,12 +20,12 @@ from stream.errors import CarouselError
 from stream.files import checkpoints
 from stream.files.dates import DateForm
 from stream.files.features import users_table
+from stream.files.items import read_items
 from stream.files.logs import LogOptions
 from stream.files.logs.fields import FIELDS
-from stream.files.logs.tables import COLUMNS
+from stream.files.logs.shapes import COLUMNS
 from stream.files.paths import find_files
 from stream.files.table import Reading
-from stream.files.users import read_items
 from stream.files.writing import check_outputs, new_file
 from stream.offline.replay.backtest import Method
 from stream.offline.replay.run import Replay

@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from shlex import quote
 
 from stream import limits
 from stream.errors import CarouselError
 from stream.events import Attributes, AttributeValue
-from stream.files.cells import CATEGORY, FEATURE, TEXT, Kind
+from stream.files.cells import CATEGORY, FEATURE, TEXT, CellType
 from stream.files.lists import as_list
 from stream.files.names import key, look_alike
 from stream.files.table import Batch, Table
@@ -35,17 +35,8 @@ def split_type(name: str) -> tuple[str, str | None]:
     return match[1].strip(), match[2]
 
 
-def bare(name: str) -> str:
+def without_type(name: str) -> str:
     return split_type(name)[0]
-
-
-def unused_note(table: Table, used: Iterable[str]) -> str | None:
-    if not (names := table.others(used)):
-        return None
-    return (
-        f"{table.path} has columns that are not used: {', '.join(names[:20])}"
-        f"{'…' * (len(names) > 20)}. Name any that are attributes with --attributes."
-    )
 
 
 class AttributeColumns:
@@ -64,24 +55,30 @@ class AttributeColumns:
             for name, kind in self._declared.items()
         }
         self.columns = {
-            _own(name): self._number(name) if kind == "number" else CATEGORY.optional
+            _column(name): self._number(name) if kind == "number" else CATEGORY.optional
             for name, kind in self.types.items()
         }
-        self._path = table.path
+        self._table = table
         self._categories: dict[str, dict[str, None]] = {name: {} for name in self.types}
         self._left_out: Counter[tuple[str, str]] = Counter()  # by column and reason
         self._with_commas: dict[str, str] = {}  # an example from each such column
 
     def rows(self, batch: Batch) -> Sequence[Attributes | None]:
         """Return each row's attributes, with None for an empty cell. Equal rows share a dict."""
-        if not self.columns:
+        if not self.columns or self.columns.keys() - batch.keys():
             return [None] * len(batch["line"])
         cells = list(zip(*(batch[name].tolist() for name in self.columns), strict=True))
         read = {row: self._read(row, count) for row, count in Counter(cells).items()}
         return [read[row] for row in cells]
 
-    def notes(self) -> list[str]:
-        """Say which cells have been left out so far, and which categories may not be as meant."""
+    def notes(self, others: Iterable[str]) -> Iterator[str]:
+        """Say what was left out, beside the `others` that were read, or may not be as meant."""
+        path = self._table.path
+        if unused := self._table.others([*others, *self.types]):
+            yield (
+                f"{path} has columns that are not used: {', '.join(unused[:20])}"
+                f"{'…' * (len(unused) > 20)}. Name any that are attributes with --attributes."
+            )
         notes = [look_alike(f"values of {name}", own) for name, own in self._categories.items()]
         notes += (
             f"{count:,} cells of {name} were left out, as they {why}."
@@ -99,7 +96,7 @@ class AttributeColumns:
                 f"{name} is read as categories, such as {cell[:60]!r}. If that is a {other}, give "
                 f"--attributes {quote(f'{name}:{other}')}; if not, :text drops this note."
             )
-        return [f"{self._path}: {note}" for note in notes if note]
+        yield from (f"{path}: {note}" for note in notes if note)
 
     def _read(self, row: Sequence[str | float | None], count: int) -> Attributes:
         return {
@@ -131,8 +128,8 @@ class AttributeColumns:
             self._categories[name].update(dict.fromkeys(parts))
         return value
 
-    def _number(self, name: str) -> Kind:
-        """A column that is declared a number may have one unit: the first that it shows."""
+    def _number(self, name: str) -> CellType:
+        """Return a numeric column's type. A declared one may have one unit: the first it shows."""
         number = replace(FEATURE.optional, value="{0}")
         if not self._declared[name]:
             as_text, as_number = quote(f"{name}:text"), quote(f"{name}:number")
@@ -143,18 +140,18 @@ class AttributeColumns:
         return replace(number, expected=f"a number{f' in {unit}' * bool(unit)}", unit=unit)
 
 
-def _own(name: str) -> str:
-    """The space keeps a column apart from the caller's own, and the table ignores it."""
+def _column(name: str) -> str:
+    """Return an attribute's key in a batch. The space keeps it apart from the caller's keys."""
     return f"{name} "
 
 
 def _first_cells(table: Table, names: list[str]) -> dict[str, list[str]]:
     """Return the first filled cells of these columns."""
     found: dict[str, list[str]] = {name: [] for name in names}
-    columns = {_own(name): TEXT.optional for name in names}
+    columns = {_column(name): TEXT.optional for name in names}
     for batch in table.batches(columns, ignore) if names else ():
         for name, cells in found.items():
-            cells += filter(None, batch[_own(name)].tolist())
+            cells += filter(None, batch[_column(name)].tolist())
             del cells[10 * _SAMPLE :]
         if all(len(cells) >= _SAMPLE for cells in found.values()):
             break

@@ -1,4 +1,4 @@
-"""The kinds of cell, and the SQL that reads and checks them."""
+"""The types of cell, and the SQL that reads and checks them."""
 
 import json
 import re
@@ -23,7 +23,7 @@ _GROUPED_BY_SPACES = r"[-+]?[1-9]\d{0,2}( \d{3})+([.,]\d*)?"
 _EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _ZEROS = r"[.,](00?|0000+)$"  # of 10.0, but not of 10.000, which may be ten thousand
 _ROUNDED = r"\d[.,]\d+[eE]\+\d+"  # a long id that has been through a float
-_DISGUISED = """(strlen({0}) > length({0}) AND ({0} != nfc_normalize({0})
+_HAS_HIDDEN_CHARACTER = """(strlen({0}) > length({0}) AND ({0} != nfc_normalize({0})
     OR contains({0}, '\u00a0') OR contains({0}, '\u200b'))) OR contains({0}, chr(0))"""
 _WHOLE = rf"""WHEN contains({{0}}, '.') OR contains({{0}}, ',')
     THEN regexp_replace({{0}}, '^(-?\d+){_ZEROS}', '\1')"""
@@ -32,7 +32,7 @@ Mark = Literal[".", ","] | None  # the decimal mark, if it is known
 
 
 @dataclass(frozen=True, slots=True)
-class Kind:
+class CellType:
     """What a column holds. In the SQL, `{0}` is the cell once it is trimmed or made a number."""
 
     expected: str
@@ -51,16 +51,16 @@ class Kind:
         return replace(self, required=False)
 
 
-def between(low: float, high: float, expected: str, *, whole: bool = False) -> Kind:
+def between(low: float, high: float, expected: str, *, whole: bool = False) -> CellType:
     valid = f"{{0}} BETWEEN {low!r} AND {high!r}" + " AND {0} = round({0})" * whole
-    return Kind(expected, valid, "TRY_CAST({0} AS BIGINT)" if whole else "{0}", numeric=True)
+    return CellType(expected, valid, "TRY_CAST({0} AS BIGINT)" if whole else "{0}", numeric=True)
 
 
 _YES = ["1", "1.0", "1,0", "true", "t", "yes", "y"]
 _NO = ["0", "0.0", "0,0", "false", "f", "no", "n"]
 
-TEXT = Kind("text", "true")
-CATEGORY = Kind("text", "true", gaps=NULLS, label=True)
+TEXT = CellType("text", "true")
+CATEGORY = CellType("text", "true", gaps=NULLS, label=True)
 ID = replace(
     CATEGORY,
     expected=f"an id of at most {limits.ID_LENGTH} characters",
@@ -69,12 +69,12 @@ ID = replace(
     single=True,
 )
 LABEL = replace(ID.optional, gaps=GAPS)  # an id that is often missing
-NUMBER = Kind("a number", "isfinite({0})", numeric=True)
+NUMBER = CellType("a number", "isfinite({0})", numeric=True)
 FEATURE = replace(
     between(-limits.FEATURE_MAGNITUDE, limits.FEATURE_MAGNITUDE, "a number within ±1e15"),
     value="TRY_CAST({0} AS FLOAT)",
 )
-FLAG = Kind(
+FLAG = CellType(
     "1 or 0, true or false",
     f"list_contains({_NO + _YES}, lower({{0}}))",
     f"list_contains({_YES}, lower({{0}}))",
@@ -90,7 +90,7 @@ class Parser:
         db: Database,
         part: str,
         cells: Mapping[str, str],  # the SQL of each column
-        kinds: Mapping[str, Kind],
+        kinds: Mapping[str, CellType],
         delimiter: str,  # empty unless people may have typed the numbers
     ) -> None:
         cells = {name: _without_unit(cell, kinds[name].unit) for name, cell in cells.items()}
@@ -124,14 +124,14 @@ class Parser:
         batch = dict(zip(["line", *self._kinds], good.values(), strict=True))
         return batch, [(line, self._complaint(*fault.split(":", 1))) for line, fault in bad]
 
-    def disguised(self, db: Database) -> list[tuple[int, str]]:
-        """Return the first id or label of the part just read that is not as one would type it."""
+    def first_hidden_character(self, db: Database) -> list[tuple[int, str]]:
+        """Return the first id or label of the last part that has a hidden character, if any."""
         cells = [
             f"v{at}"
             for at, (name, kind) in enumerate(self._kinds.items())
             if kind.label and kind.valid != FLAG.valid and self._cells[name] != ABSENT
         ]
-        odd = (f"CASE WHEN {_DISGUISED.format(cell)} THEN {cell} END" for cell in cells)
+        odd = (f"CASE WHEN {_HAS_HIDDEN_CHARACTER.format(cell)} THEN {cell} END" for cell in cells)
         query = f"SELECT line, coalesce({', '.join([*odd, 'NULL'])}) AS cell FROM part"
         return db.sql(f"FROM ({query}) WHERE cell NOT NULL LIMIT 1").fetchall()
 

@@ -80,7 +80,7 @@ class CheckpointStore:
         return self.folder / f"{version:012d}.checkpoint"
 
     def versions(self) -> list[int]:
-        """Newest first."""
+        """Return the versions in the folder, newest first."""
         names = (path.stem for path in self.folder.glob("*.checkpoint"))
         versions = (int(name) for name in names if name.isdecimal() and len(name) == 12)
         return sorted(versions, reverse=True)

@@ -45,7 +45,7 @@ def database(failure: str = "The data cannot be read.", *, own: bool = False) ->
 
 @cache
 def _shared() -> Database:
-    """Opening a database takes longer than reading a small file."""
+    """Return the process's database, as opening one takes longer than reading a small file."""
     return duckdb.connect(config=_CONFIG)
 
 
@@ -54,13 +54,13 @@ def literal(text: str | None) -> str:
     return "NULL::VARCHAR" if text is None else "'" + text.replace("'", "''") + "'"
 
 
-def only(path: Path) -> str:
+def file_literal(path: Path) -> str:
     """Return the SQL constant for a file pattern that matches this one local file."""
     return literal(re.sub(r"[*?\[]", r"[\g<0>]", str(path.absolute())))
 
 
 @contextmanager
-def scratch(contents: Iterable[bytes], *subfolders: str) -> Iterator[str]:
+def scratch_file(contents: Iterable[bytes], *subfolders: str) -> Iterator[str]:
     """Write a temporary file for DuckDB to read, and yield its name as an SQL constant."""
     with TemporaryDirectory(prefix="carousel-") as folder:
         path = Path(folder, *subfolders, "part")
@@ -72,4 +72,4 @@ def scratch(contents: Iterable[bytes], *subfolders: str) -> Iterator[str]:
             raise CarouselError(
                 f"Could not write in {folder}: {error.strerror}. Set TMPDIR to a folder with room."
             ) from None
-        yield only(path)
+        yield file_literal(path)

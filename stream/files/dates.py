@@ -32,7 +32,7 @@ class Dates:
         self.seconds = lru_cache(maxsize=4096)(self._seconds)
 
     def _seconds(self, text: str) -> float:
-        """Seconds since the epoch. `ValueError` for no date, `Ambiguous` for one of two."""
+        """Return seconds since the epoch, or raise `ValueError` or `Ambiguous`."""
         text = text.strip()
         if _COMPACT.fullmatch(text) and self._form != "epoch":
             text = f"{text[:8]}T{text[8:] or '00'}"
@@ -83,7 +83,7 @@ class Dates:
 
     @cached_property
     def _order(self) -> DateForm | None:
-        """What the file's other dates show. Dots are used only with the day first."""
+        """The order of day and month that the file's dates show. Dots put the day first."""
         orders: set[DateForm] = set()
         for match in filter(None, map(_YEAR_LAST.match, self._every())):
             if match[2] == "." or int(match[1]) > 12 >= int(match[3]):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import chain, pairwise
 
-from stream.files.database import Database, literal, scratch
+from stream.files.database import Database, literal, scratch_file
 from stream.files.names import key
 from stream.files.text import BLOCK, LINE_LENGTH, BadLine, OnBad, OnRead, TextFile, ignore
 
@@ -18,7 +18,10 @@ _ID_HEADING = re.compile(r"sku|asin|isbn|ean|(item|product|article|movie|content
 
 
 class DelimitedFile:
-    """The header is the line that has most of `keys`. Without one, the columns are `headless`."""
+    """Reads a CSV file in parts.
+
+    The header is the line that has most of `keys`. Without one, the columns are `headless`.
+    """
 
     unit = "line"
 
@@ -99,7 +102,7 @@ class DelimitedFile:
         text += '\n0"x\n' if '"' in text else "\n"
         if f"{delimiter}  " in text:  # DuckDB allows one space before a quote
             text = re.sub(f'{re.escape(delimiter)} +"', f'{delimiter}"', text)
-        with scratch([text.encode()]) as file:
+        with scratch_file([text.encode()]) as file:
             db.execute(
                 f"""DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans;
                 CREATE OR REPLACE TEMP TABLE parsed AS FROM read_csv(

@@ -11,7 +11,7 @@ import msgspec
 
 from stream import events
 from stream.errors import BadMessage, CarouselError
-from stream.files.database import Database, database, scratch
+from stream.files.database import Database, database, scratch_file
 from stream.files.names import key
 from stream.files.text import BadLine, Block, OnBad, OnRead, TextFile, ignore
 
@@ -54,7 +54,7 @@ def parse(line: str) -> Record:
     return inner
 
 
-def dig(value: Any, path: str) -> Any:
+def field_at(value: Any, path: str) -> Any:
     """Return the field at a dotted path, or None. Through a list, return it for each element."""
     if isinstance(value, str) and value.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
@@ -62,7 +62,7 @@ def dig(value: Any, path: str) -> Any:
     first, _, rest = path.partition(".")
     if isinstance(value, list):
         if not first.isdecimal():
-            found = [dig(each, path) for each in value]
+            found = [field_at(each, path) for each in value]
             return found if any(each is not None for each in found) else None
         value = dict(enumerate(value)).get(int(first))
     elif not isinstance(value, dict):
@@ -71,7 +71,7 @@ def dig(value: Any, path: str) -> Any:
         return value[path]
     else:
         value = next((each for name, each in value.items() if key(name) == key(first)), None)
-    return dig(value, rest) if rest else value
+    return field_at(value, rest) if rest else value
 
 
 class JsonFile:
@@ -90,7 +90,7 @@ class JsonFile:
             return
         form = "array" if self._text.head.lstrip().startswith("[") else "unstructured"
         failure = f"{self.path} is neither JSON Lines nor whole JSON; is it cut off?"
-        with database(failure) as db, scratch(self._as_utf8()) as file:
+        with database(failure) as db, scratch_file(self._as_utf8()) as file:
             db.execute(f"SELECT json(json) FROM read_json_objects({file}, format = '{form}')")
             first = 1
             while rows := db.fetchmany(10_000):
@@ -132,7 +132,7 @@ class JsonFile:
                 except UnicodeError:
                     place = f"{self.path} {self.unit} {number}"
                     on_bad(BadLine(place, "invalid", "it holds half of a surrogate pair"))
-            with scratch(rows) as file:
+            with scratch_file(rows) as file:
                 yield f"FROM read_ndjson({file}, columns = {columns}, hive_partitioning = false)"
 
     def _as_utf8(self) -> Iterator[bytes]:

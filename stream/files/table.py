@@ -18,16 +18,17 @@ from numpy.typing import NDArray
 from stream import limits
 from stream.errors import CarouselError
 from stream.files import cells
-from stream.files.cells import TEXT, Kind
+from stream.files.cells import TEXT, CellType
 from stream.files.database import Database, database, literal
 from stream.files.delimited import DelimitedFile
 from stream.files.names import key, look_alike, untyped
-from stream.files.parquet import ParquetFile, QueryResult, is_parquet
+from stream.files.parquet import ParquetFile, is_parquet
 from stream.files.paths import Paths, find_files, partitions
+from stream.files.query import QueryResult
 from stream.files.records import JsonFile, is_json
 from stream.files.text import BadLine, OnBad, OnRead, TextFile, ignore, refuse
 
-Columns = Mapping[str, Kind]
+Columns = Mapping[str, CellType]
 Batch = dict[str, NDArray[Any]]  # masked arrays where cells are empty
 # Each has `names`, and `parts` that are queries for `line` and the columns c0, c1…
 Source = DelimitedFile | JsonFile | ParquetFile
@@ -112,7 +113,7 @@ class Table:
         source = self._sources[line // _LINES]
         return f"{source.path} {source.unit} {line % _LINES}"
 
-    def warn_of_twins(self, noun: str, values: Iterable[str | None]) -> None:
+    def warn_of_look_alikes(self, noun: str, values: Iterable[str | None]) -> None:
         if note := look_alike(noun, filter(None, dict.fromkeys(values))):
             self._reading.warn(f"{self.path}: {note}")
 
@@ -139,7 +140,7 @@ class Table:
                     batch, faults = parser.read(db, part)
                     for line, detail in faults:
                         on_bad(BadLine(self.place(file * _LINES + line), "invalid", detail))
-                    for line, cell in parser.disguised(db):
+                    for line, cell in parser.first_hidden_character(db):
                         warn(
                             f"{self.place(file * _LINES + line)}: {cell!a} has a hidden character "
                             "or a separate accent, so it is not the same as what it looks like."

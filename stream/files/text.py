@@ -45,14 +45,14 @@ OnRead = Callable[[int], None]  # told how many more bytes of the file have been
 
 
 def refuse(bad: BadLine) -> None:
-    """What becomes of a bad line unless the caller would rather count it."""
+    """Stop at a bad line. It is the `OnBad` of a caller that does not count them."""
     stop = "" if bad.detail.endswith("?") else "."
     advice = "" if " --" in bad.detail else " Fix the line or remove it."  # unless a flag mends it
     raise CarouselError(f"{bad.place}: {bad.detail}{stop}{advice}")
 
 
 def ignore(_: object) -> None:
-    """In place of a callback."""
+    """Do nothing, in place of a callback."""
 
 
 class Block(NamedTuple):

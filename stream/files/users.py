@@ -1,25 +1,20 @@
-"""The files that describe users and items."""
+"""Reads a table of users: their features, segments and attributes."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from sys import intern
-from typing import NamedTuple
 
 import numpy as np
 
-from stream import events, limits
-from stream.batch import Floats, Users, segment_key
+from stream.batch import Users, segment_key
 from stream.core.user_context import UserContext
-from stream.errors import BadMessage, CarouselError
+from stream.errors import CarouselError
 from stream.events import Attributes
-from stream.files.attributes import AttributeColumns, bare, unused_note
-from stream.files.cells import FEATURE, FLAG, ID, NUMBER, TEXT, Kind
+from stream.files.attributes import AttributeColumns, without_type
+from stream.files.cells import FEATURE, ID
 from stream.files.paths import Paths
-from stream.files.table import PLAIN, Batch, Reading, Table, check_columns
-from stream.values import message
-
-_TYPES: dict[type, str] = {str: "text", bool: "text", list: "list"}
+from stream.files.table import PLAIN, Batch, Reading, Table
 
 
 @dataclass(frozen=True)
@@ -52,23 +47,16 @@ class UserTable:
         return {user_id: row for row, user_id in enumerate(self.ids)}
 
 
-@dataclass(frozen=True)
-class ItemTable:
-    """The items of a file."""
-
-    rows: Sequence[tuple[str, bool, Attributes | None]]  # the id, and whether it is active
-    types: Mapping[str, str]  # of the attributes
-    notes: Sequence[str]  # on what was left out
-
-
 def read_users(
     paths: Paths, attributes: Sequence[str] | None = (), reading: Reading = PLAIN
 ) -> UserTable:
-    """Columns `user_id?`, `segment?`, `dim_0`…; without ids, a user is its row's number from 0.
+    """Read `user_id?`, `segment?` and `dim_0`…; without ids, a user is its row's number from 0.
 
     If `attributes` is None they are all further columns, and ids are enough.
     """
-    table = Table(paths, ["user_id", "segment", "dim_0", *map(bare, attributes or ())], reading)
+    table = Table(
+        paths, ["user_id", "segment", "dim_0", *map(without_type, attributes or ())], reading
+    )
     dimensions, path, by_id = table.dimensions(), table.path, attributes is None
     columns = {"user_id": ID if by_id or table.has("user_id") else ID.optional}
     columns["segment"] = ID.optional
@@ -99,141 +87,10 @@ def read_users(
         np.fromiter(map(segment_key, segments), np.int64),
     )
     ids = list(lines or map(str, range(len(segments))))
-    table.warn_of_twins("segments", segments)
-    lacking = [name for name in attributes if bare(name) not in further.types]
-    notes = _left_out(table, further, [*columns, *dimensions])
+    table.warn_of_look_alikes("segments", segments)
+    lacking = [name for name in attributes if without_type(name) not in further.types]
+    notes = [*further.notes([*columns, *dimensions])]
     return UserTable(path, ids, users, segments, described, lacking, notes)
-
-
-def read_weights(paths: Paths, reading: Reading = PLAIN) -> Floats:
-    """Each item's true weights, (items, width + 1): `dim_0`… with the bias last."""
-    table = Table(paths, ["dim_0", "dim_1"], reading)
-    names = table.dimensions() or ["dim_0"]
-    # Deezer's file heads its bias with the bare number of its column.
-    names += [name for name in ("bias", "intercept", str(len(names))) if table.has(name)][:1]
-    batches = table.batches(dict.fromkeys(names, NUMBER))
-    parts = [np.column_stack([batch[name] for name in names]) for batch in batches]
-    check_count(table, sum(map(len, parts)))
-    return np.concatenate(parts)
-
-
-def read_items(
-    paths: Paths,
-    attributes: Sequence[str] | None = None,
-    reading: Reading = PLAIN,
-    keep: str | None = None,
-) -> ItemTable:
-    """Read a table, a bare list or a file of weights. By default all further columns are kept.
-
-    `keep` says which row of an id counts, "first" or "last".
-    """
-    table = Table(paths, ["item_id", "active", "dim_0"], reading, headless=["item_id"])
-    if not (table.has("item_id") or table.has("dim_0")):  # "active" may have been a row's status
-        table = Table(paths, ["item_id"], reading)
-    check_columns(reading.columns, [table], "table")
-    numbered = table.has("dim_0") and not table.has("item_id")
-    columns = {"item_id": ID.optional if numbered else ID, "active": _active(reading)}
-    if attributes is None:
-        attributes = [] if numbered else table.others(columns)
-    table.require(dict.fromkeys(map(bare, attributes), ID))
-    own = table.sample({"attributes"} & {*attributes}).get("attributes", ())
-    if any(cell and cell.startswith("{") for cell in own):  # as in an item's message
-        columns["attributes"] = TEXT.optional
-        attributes = [name for name in attributes if name != "attributes"]
-    further = AttributeColumns(table, attributes)
-    items = _ItemRows(table, keep, can_choose=reading.columns is not None)
-    for batch in table.batches(columns | further.columns):
-        described = further.rows(batch)
-        if "attributes" in columns:
-            described = _with_own_attributes(table, batch, described)
-        cells = (batch[name].tolist() for name in ("item_id", "line", "active"))
-        for item_id, *row in zip(*cells, described, strict=True):
-            items.add(item_id or str(len(items.rows)), _Row(*row))
-        check_count(table, len(items.rows))
-    check_count(table, len(items.rows))
-    table.warn_of_twins("items", items.rows)
-    rows = [(name, row.active is not False, row.attributes) for name, row in items.rows.items()]
-    types = further.types | (_types(items.rows.values()) if "attributes" in columns else {})
-    return ItemTable(rows, types, items.notes + _left_out(table, further, [*columns]))
-
-
-class _Row(NamedTuple):
-    """One row of a table of items."""
-
-    line: int
-    active: bool | None
-    attributes: Attributes | None
-
-    def filled(self) -> list[str]:
-        cells = {"active": self.active, **(self.attributes or {})}
-        return [name for name, cell in cells.items() if cell is not None]
-
-
-class _ItemRows:
-    """Keeps one row for each id: the last, unless it is told otherwise.
-
-    A shop gives a product on its first row, and only what differs on those of its variants. So a
-    later row with a cell less may be an update or a variant, and the user has to say which.
-    """
-
-    def __init__(self, table: Table, keep: str | None, can_choose: bool) -> None:
-        self.rows: dict[str, _Row] = {}
-        self.notes: list[str] = []
-        self._table, self._keep = table, keep
-        self._advice = (
-            "Say which row counts with --keep first, as for a shop's variants, or --keep last."
-            if can_choose
-            else "Give each item one row."
-        )
-
-    def add(self, item_id: str, row: _Row) -> None:
-        earlier = self.rows.setdefault(item_id, row)
-        if earlier[1:] == row[1:] or self._keep == "first":
-            return
-        self.rows[item_id] = row
-        if not self._keep:
-            here, there = self._table.place(row.line), self._table.place(earlier.line)
-            repeat = f"{here}: item {item_id!r} is also at {there}"
-            if lost := [name for name in earlier.filled() if name not in row.filled()]:
-                raise CarouselError(f"{repeat}, and only there has {lost[0]}. {self._advice}")
-            self.notes = self.notes or [f"{repeat}. An id's last row is used. {self._advice}"]
-
-
-def _active(reading: Reading) -> Kind:
-    """Shops have their own words and codes for it, so a bad cell shows how to map them."""
-    if reading.columns is None:
-        return FLAG.optional
-    name = reading.columns.get("active", "active")
-    name = name if name.isidentifier() else f'\\"{name}\\"'
-    query = f"SELECT * REPLACE ({name}::TEXT IN ('1', 'active') AS {name}) FROM input"
-    advice = f'List the values that mean active, as in --query "{query}"'
-    return replace(FLAG.optional, expected=f"{FLAG.expected}. {advice}")
-
-
-def _with_own_attributes(
-    table: Table, batch: Batch, described: Sequence[Attributes | None]
-) -> list[Attributes | None]:
-    """Add the fields of the column `attributes`, with the types that they have there."""
-    rows = []
-    cells = batch["line"].tolist(), batch["attributes"].tolist()
-    for line, cell, others in zip(*cells, described, strict=True):
-        try:
-            own = events.parse(cell.encode()) if cell else None
-            read = message(events.Item, item_id="-", active=True, attributes=own).attributes
-        except BadMessage as error:
-            raise CarouselError(f"{table.place(line)}: attributes: {error.detail}.") from None
-        rows.append(others if read is None else (others or {}) | read)
-    return rows
-
-
-def _types(rows: Iterable[_Row]) -> dict[str, str]:
-    """Name the types that each attribute has, since in a message "9.50" is text."""
-    found: dict[str, set[str]] = {}
-    for row in rows:
-        for name, value in (row.attributes or {}).items():
-            if value is not None:
-                found.setdefault(name, set()).add(_TYPES.get(type(value), "number"))
-    return {name: " and ".join(sorted(kinds)) for name, kinds in found.items()}
 
 
 def note_lines(table: Table, batch: Batch, noun: str, lines: dict[str, int]) -> None:
@@ -244,15 +101,3 @@ def note_lines(table: Table, batch: Batch, noun: str, lines: dict[str, int]) -> 
                 f"{table.place(line)}: {noun} {name!r} is also at "
                 f"{table.place(lines[name])}. Remove one of the two."
             )
-
-
-def _left_out(table: Table, further: AttributeColumns, used: list[str]) -> list[str]:
-    unused = unused_note(table, [*used, *further.types])
-    return [*filter(None, [unused]), *further.notes()]
-
-
-def check_count(table: Table, items: int) -> None:
-    if not items:
-        raise CarouselError(f"{table.path} has a header but no items.")
-    if items > limits.ITEMS:
-        raise CarouselError(f"{table.path} is past the limit of {limits.ITEMS:,} items.")

@@ -78,7 +78,7 @@ def printable(text: str) -> str:
 
 
 def as_text(cell: str) -> str:
-    """The cell with an apostrophe before it if a spreadsheet would take it for a formula."""
+    """Put an apostrophe before a cell that a spreadsheet would take for a formula."""
     cell = cell.replace("\r", "\n")  # which `csv` quotes, where a bare return would start a row
     return "'" + cell if _FORMULA.match(cell) else cell
 

@@ -11,13 +11,15 @@ from stream.batch import EMPTY, Arrays, Bools, Floats, Ints
 from stream.config.ranking import XquadSettings
 from stream.diversity import Exposure, long_tail, xquad
 from stream.errors import CarouselError
-from stream.files.cells import ID, Kind
+from stream.files.cells import ID, CellType
 from stream.files.names import look_alike
 from stream.files.table import PLAIN, Reading, Table, check_columns
 from stream.files.text import OnRead, ignore
 
 _ALIASES = {"user_id": ["user"], "item_id": ["item", "movie_id"]}
-_SCORE = Kind("a number", "{0} <= 1e300", numeric=True)  # so that the difference of two is finite
+_SCORE = CellType(
+    "a number", "{0} <= 1e300", numeric=True
+)  # so that the difference of two is finite
 # Recommenders mark the items that they filtered with -inf, the lowest float, or the likes of -9999.
 _MASK, _ROUND_MASK, _MASK_GAP = -1e30, -999, 100
 _BLOCK = 500_000  # rows of scores, or places in lists, that are worked on at a time
@@ -31,13 +33,13 @@ class Interactions:
     items: Ints  # (rows,)
 
     def tail_preference(self, tail: Bools, users: int, default: float) -> Floats:
-        """P(long tail | user): each user's exact share, or the default for one with no rows."""
+        """Return each user's share of rows in the long tail, or the default for one with none."""
         rows = np.bincount(self.users, minlength=users)
         in_tail = np.bincount(self.users, tail[self.items], minlength=users)
         return np.where(rows > 0, in_tail / np.maximum(rows, 1), default)
 
     def ndcg(self, lists: Ints) -> float | None:
-        """Mean nDCG of each user's list, an item being relevant if the user has it here.
+        """Return the mean nDCG of each user's list, an item being relevant if the user has it here.
 
         Users with nothing here are left out, and None means that all were.
         """
@@ -139,7 +141,7 @@ class _Reader:
         self.items: dict[str, int] = defaultdict(lambda: len(self.items))
         self._on_read = on_read
 
-    def read(self, table: Table, numbers: Mapping[str, Kind]) -> Arrays:
+    def read(self, table: Table, numbers: Mapping[str, CellType]) -> Arrays:
         ids = {"user_id": self.users, "item_id": self.items}
         types = dict.fromkeys(ids, "i4") | dict.fromkeys(numbers, "f8")
         packed = {name: bytearray() for name in types}  # which grow without a second copy
@@ -174,7 +176,7 @@ def _masked(scores: Floats) -> Bools:
 
 
 def _candidates(scored: Arrays, depth: int) -> Iterator[tuple[slice, Ints, Floats]]:
-    """For each run of users, their best items and scores: (users, depth), padded with EMPTY.
+    """Yield each run of users' best items and scores: (users, depth), padded with EMPTY.
 
     Equal scores keep the order of the file, and an item scored twice keeps its higher score.
     """

@@ -28,14 +28,14 @@ def best_fixed_list(
     sampled = min(users, max(_LEAST_USERS, _CELLS // len(world.item_ids)))
     sample = world.all_chances(np.arange(sampled) * users // sampled)
     catalogues = Counter(world.active(number).tobytes() for number in range(1, rounds + 1))
-    clicks = worth = 0.0
+    clicks = rewards = 0.0
     for marks, repeats in catalogues.items():
         active = np.flatnonzero(np.frombuffer(marks, bool))
         chosen = active[_choose(sample[:, active], size, browsing)]
         chances = world.chances(np.arange(users), np.tile(chosen, (users, 1)))
         clicks += repeats * float(expected_clicks(browsing, chances, visible).mean())
-        worth += repeats * float(value(chances, reward).mean())
-    return FixedList(clicks / rounds, worth / rounds)
+        rewards += repeats * float(value(chances, reward).mean())
+    return FixedList(clicks / rounds, rewards / rounds)
 
 
 def _choose(chances: Floats, size: int, browsing: Browsing) -> Ints:

@@ -4,7 +4,7 @@ import csv
 import json
 from datetime import UTC, datetime
 
-from stream.files.database import database, only
+from stream.files.database import database, file_literal
 
 NOON = 1_772_625_600  # 4 March 2026
 # Each carousel's id, user, time, items and clicked items.
@@ -70,7 +70,7 @@ def save(path, content):
         if path.suffix == ".parquet":
             with database() as db:
                 db.execute(
-                    f"CREATE TEMP TABLE t AS FROM read_json({only(path)}, hive_partitioning = 0)"
+                    f"CREATE TEMP TABLE t AS FROM read_json({file_literal(path)}, hive_partitioning = 0)"
                 )
                 db.table("t").write_parquet(str(path))
     return path

@@ -8,7 +8,7 @@ from stream import config
 from stream.errors import CarouselError
 from stream.files.database import database
 from stream.files.features import users_file
-from stream.files.users import read_items
+from stream.files.items import read_items
 
 
 @pytest.fixture

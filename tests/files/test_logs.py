@@ -275,6 +275,15 @@ def test_a_query_may_name_its_own_files_and_says_why_it_fails():
     assert "one SELECT" in refusal("--query", "COPY (SELECT 1) TO 'b.csv'")
 
 
+def test_a_failed_query_names_the_users_own_file_and_suspects_a_title():
+    saved({"titled.csv": "Export,,\nrequest_id,sku,position\nr1,a,1\n"})
+    assert "any title above its header" in refusal("titled.csv", "--query", "SELECT sku FROM input")
+
+    saved({"broken.csv": 'request_id,sku\n"r1"x,"a\n"r2\',"b"c"\n'})
+    message = refusal("broken.csv", "--query", "SELECT sku FROM input")
+    assert "broken.csv" in message and "carousel-" not in message
+
+
 @pytest.mark.parametrize("name", ["a.parquet", "a.csv"])
 @pytest.mark.parametrize("rows", [SLOTS, LISTS], ids=["slots", "carousels"])
 def test_features_may_be_one_column_of_lists(rows, name):

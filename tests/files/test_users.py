@@ -5,8 +5,9 @@ import pytest
 from stream.batch import NO_SEGMENT, segment_key
 from stream.core.user_context import UserContext
 from stream.errors import CarouselError
+from stream.files.items import read_items, read_weights
 from stream.files.table import Reading
-from stream.files.users import read_items, read_users, read_weights
+from stream.files.users import read_users
 
 
 @pytest.fixture

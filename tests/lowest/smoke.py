@@ -13,7 +13,7 @@ import stream
 from stream import events
 from stream.client import Client
 from stream.errors import BadMessage
-from stream.files.users import read_items
+from stream.files.items import read_items
 
 LOG = Path(__file__).parents[2] / "docs/examples/log.jsonl.gz"
 

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from stream.files.attributes import bare
+from stream.files.attributes import without_type
 from stream.files.logs.clicks import tables_of_clicks
-from stream.files.logs.entry import Entry, LogOptions
+from stream.files.logs.entry import LogEntry, LogOptions
 from stream.files.logs.messages import Messages
 from stream.files.logs.open_bandit import open_bandit
+from stream.files.logs.shapes import Shape
 from stream.files.logs.tables import LogTable
 from stream.files.parquet import is_parquet
 from stream.files.paths import find_files
@@ -37,7 +38,9 @@ class Logs:
 
     def has_attribute(self, name: str) -> bool:
         return any(
-            bare(name) in log.attributes.types if isinstance(log, LogTable) else log.has(bare(name))
+            without_type(name) in log.attributes.types
+            if isinstance(log, LogTable)
+            else log.has(without_type(name))
             for log in self._logs.values()
         )
 
@@ -48,12 +51,12 @@ class Logs:
     def place(self, file: int, line: int) -> str:
         return self._logs[file].place(line)
 
-    def entries(self, on_bad: OnBad, on_read: OnRead = ignore) -> Iterator[Entry]:
+    def entries(self, on_bad: OnBad, on_read: OnRead = ignore) -> Iterator[LogEntry]:
         if self._options.format == "obd":
             yield from open_bandit(self._tables, on_bad, on_read)
             return
         for table in [*tables_of_clicks(self._logs)]:
-            table.are_clicks = True
+            table.shape = Shape.CLICKS
         notes: dict[str, str] = {}
         for file, log in self._logs.items():
             yield from log.entries(on_bad, on_read)

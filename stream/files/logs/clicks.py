@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
-from stream.files.logs.entry import Entry, Impression, SlotRows
+from stream.files.logs.entry import Impression, LogEntry, SlotRows
 from stream.files.logs.messages import Messages
+from stream.files.logs.shapes import Shape
 from stream.files.logs.tables import LogTable
 from stream.files.text import ignore
 
@@ -24,7 +25,11 @@ class _Shown:
 
 def tables_of_clicks(logs: Mapping[int, LogTable | Messages]) -> Iterator[LogTable]:
     """Yield the tables whose rows pick out, or come after, slots that other files show."""
-    doubtful = {n: t for n, t in logs.items() if isinstance(t, LogTable) and t.may_be_clicks}
+    doubtful = {  # nothing in these tells slots that were shown from slots that were clicked
+        file: log
+        for file, log in logs.items()
+        if isinstance(log, LogTable) and log.shape is Shape.SLOTS and not log.has("click")
+    }
     if not doubtful or len(logs) < 2:
         return
     samples = {
@@ -46,7 +51,7 @@ def tables_of_clicks(logs: Mapping[int, LogTable | Messages]) -> Iterator[LogTab
             yield doubtful[file]
 
 
-def _items(entry: Entry) -> Collection[str]:
+def _items(entry: LogEntry) -> Collection[str]:
     if isinstance(entry.event, SlotRows):
         return [slot.item_id for slot in entry.event.slots]
     return entry.event.items if isinstance(entry.event, Impression) else ()

@@ -71,7 +71,7 @@ class SlotRows(UserContext, tag="slots"):
     surface: str | None = None
 
 
-class Entry(Struct, array_like=True, gc=False):
+class LogEntry(Struct, array_like=True, gc=False):
     """An event of a log, with its time and its place."""
 
     event: Event | SlotRows  # without its timestamp and features

@@ -12,9 +12,9 @@ from stream.core.user_context import pack
 from stream.errors import BadMessage
 from stream.files.dates import Dates
 from stream.files.lists import as_list, separator_of
-from stream.files.logs.entry import Click, Entry, Event, Impression, Item, LogOptions, Response
+from stream.files.logs.entry import Click, Event, Impression, Item, LogEntry, LogOptions, Response
 from stream.files.names import key
-from stream.files.records import Record, dig
+from stream.files.records import Record, field_at
 
 _TYPES: dict[str, type[Event]] = {"impression": Impression, "click": Click, "response": Response}
 _TYPES["item"] = Item
@@ -33,15 +33,15 @@ def type_named(name: object, kinds: Collection[str]) -> type[Event] | None:
     return Click if is_kind else _TYPES.get(key(str(name)))
 
 
-def entry_of(event: Event, file: int, line: int) -> Entry:
+def entry_of(event: Event, file: int, line: int) -> LogEntry:
     time = None if event.timestamp is None else events.seconds(event.timestamp)
     event.timestamp = features = None
     if isinstance(event, Impression | Response):
         features, event.features = pack(event.features), None
-    return Entry(event, time, features, file, line)
+    return LogEntry(event, time, features, file, line)
 
 
-class Tally:
+class FlawCount:
     """Counts the flaws of one kind in a file, and keeps the first."""
 
     def __init__(self) -> None:
@@ -58,11 +58,11 @@ class Converter:
         self, file: int, options: LogOptions, dates: Dates, place: Callable[[int], str]
     ) -> None:
         self._file, self._options, self._dates, self._place = file, options, dates, place
-        self._ignored, self._unfit = Tally(), Tally()
+        self._ignored, self._unfit = FlawCount(), FlawCount()
         leaf = options.columns.get("item_id", "item_id").rpartition(".")[2]
         self._id_names = (leaf, "item_id", "product_id", "id", "sku")
 
-    def entries(self, fields: Record, line: int, *, is_message: bool) -> list[Entry]:
+    def entries(self, fields: Record, line: int, *, is_message: bool) -> list[LogEntry]:
         """Return an event, and those of its `clicked_items`; or raise `BadMessage`."""
         given = {name: value for name, value in fields.items() if value is not None}
         kind, name = self._type(given), str(given.pop("type", "click"))
@@ -89,7 +89,7 @@ class Converter:
             )
 
     def _type(self, fields: Record) -> type[Event]:
-        """Go by its `type` or, in a plain dump of a topic, by the fields that only one kind has."""
+        """Return the message that `type` names or, without one, that the fields belong to."""
         if (name := fields.get("type")) is None:
             if "model_version" in fields or fields.get("error"):
                 return Response
@@ -133,7 +133,7 @@ class Converter:
         if values and all(isinstance(each, dict) for each in values):  # such as Segment's products
             with suppress(KeyError, TypeError, ValueError):
                 values = sorted(values, key=lambda each: float(each["position"]))
-            values = next(filter(None, (dig(values, name) for name in self._id_names)), values)
+            values = next(filter(None, (field_at(values, name) for name in self._id_names)), values)
         return [*map(_whole, values)]
 
     def _time(self, stamp: object) -> object:
@@ -165,9 +165,10 @@ def _number(value: object) -> object:
 
 
 def _whole(value: object) -> object:
-    """pandas makes floats of a column with gaps. Past 2⁵³ they have lost digits."""
-    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
-    return int(value) if is_whole and isinstance(value, float) else value
+    """Return 10 for 10.0, as pandas writes a column with gaps. Past 2⁵³ it has lost digits."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return value
 
 
 def _clicked(clicked: object, items: list[str]) -> list[Any]:

@@ -9,13 +9,13 @@ import msgspec
 
 from stream import events, limits
 from stream.errors import BadMessage, CarouselError
-from stream.files.attributes import bare, split_type
+from stream.files.attributes import split_type, without_type
 from stream.files.dates import Ambiguous, Dates
-from stream.files.logs.entry import Click, Entry, Event, Impression, LogOptions
+from stream.files.logs.entry import Click, Event, Impression, LogEntry, LogOptions
 from stream.files.logs.fields import FIELDS, Converter, entry_of, type_named
 from stream.files.names import key
 from stream.files.paths import partitions
-from stream.files.records import JsonFile, Record, dig, parse
+from stream.files.records import JsonFile, Record, field_at, parse
 from stream.files.text import BadLine, OnBad, OnRead
 
 _OURS = {key(name): name for name in (*FIELDS, "position", "click", "clicked")}
@@ -40,7 +40,7 @@ class Messages:
         self._attributes = [
             name
             for name in options.attributes
-            if any(dig(record, bare(name)) is not None for record in self._first)
+            if any(field_at(record, without_type(name)) is not None for record in self._first)
         ]
         for name, kind in map(split_type, self._attributes):
             if kind in ("number", "list"):
@@ -66,7 +66,7 @@ class Messages:
 
     def has(self, name: str) -> bool:
         """Whether a name of --attributes, or one of --column in what has been read, is there."""
-        return name in self._found or name in map(bare, self._attributes)
+        return name in self._found or name in map(without_type, self._attributes)
 
     def place(self, line: int) -> str:
         return f"{self._source.path} {self._source.unit} {line}"
@@ -74,7 +74,7 @@ class Messages:
     def notes(self) -> list[str]:
         return [*self._converter.notes()]
 
-    def entries(self, on_bad: OnBad, on_read: OnRead) -> Iterator[Entry]:
+    def entries(self, on_bad: OnBad, on_read: OnRead) -> Iterator[LogEntry]:
         self._converter = Converter(self._file, self._options, self._dates, self.place)
         as_written = not (self._options.columns or self._partitions or self._attributes)
         for first, lines in self._source.blocks(on_bad, on_read):
@@ -86,7 +86,7 @@ class Messages:
                 except Ambiguous as error:
                     raise CarouselError(f"{self.place(number)}: {error}") from None
 
-    def _read(self, line: str, number: int, as_written: bool) -> list[Entry]:
+    def _read(self, line: str, number: int, as_written: bool) -> list[LogEntry]:
         if len(line) > limits.MESSAGE_BYTES:
             raise BadMessage("oversized", f"it is past the limit of {limits.MESSAGE_BYTES:,} bytes")
         if as_written and '"clicked_items"' not in line and (event := _as_written(line)):
@@ -96,7 +96,7 @@ class Messages:
         if self._attributes:
             own = fields.get("attributes")
             fields["attributes"] = (own if isinstance(own, dict) else {}) | {
-                bare(name): _attribute(record, name) for name in self._attributes
+                without_type(name): _attribute(record, name) for name in self._attributes
             }
         return self._converter.entries(fields, number, is_message=not self._options.columns)
 
@@ -105,7 +105,7 @@ class Messages:
         fields = {_OURS[key(name)]: value for name, value in record.items() if key(name) in _OURS}
         fields = self._partitions | fields | {name: record[name] for name in record.keys() & FIELDS}
         for ours, theirs in self._options.columns.items():
-            if (value := dig(record, theirs)) is not None:
+            if (value := field_at(record, theirs)) is not None:
                 fields[ours] = value
                 self._found.add(theirs)
         return fields
@@ -127,12 +127,12 @@ def _as_written(line: str) -> Event | None:
 
 
 def _attribute(record: Record, name: str) -> object:
-    value = dig(record, bare(name))
-    return str(value) if name != bare(name) and isinstance(value, int | float) else value
+    value = field_at(record, without_type(name))
+    return str(value) if name != without_type(name) and isinstance(value, int | float) else value
 
 
 def log_line(event: events.Impression | events.Click | events.Response, time: float) -> bytes:
-    """The line for a message, stamped with this time."""
+    """Return the line for a message, stamped with this time."""
     try:
         event.timestamp = events.moment(time)
         fields = events.encode(event)

@@ -8,13 +8,14 @@ import numpy as np
 from stream import limits
 from stream.errors import CarouselError
 from stream.files.cells import FLAG, ID
-from stream.files.logs.entry import Entry, SlotRows
-from stream.files.logs.tables import OF_A_SLOT, LogTable, slots_of
+from stream.files.logs.entry import LogEntry, SlotRows
+from stream.files.logs.shapes import OF_A_SLOT
+from stream.files.logs.tables import LogTable, slots_of
 from stream.files.text import OnBad, OnRead, ignore
 
 
-def open_bandit(logs: Mapping[int, LogTable], on_bad: OnBad, on_read: OnRead) -> Iterator[Entry]:
-    """It does not say which rows were shown together, so each is a carousel of its own."""
+def open_bandit(logs: Mapping[int, LogTable], on_bad: OnBad, on_read: OnRead) -> Iterator[LogEntry]:
+    """Yield each row as a carousel of its own, as the files do not say which go together."""
     categories, numbers = _categories(logs), count()
     columns = OF_A_SLOT | {"click": FLAG} | dict.fromkeys(categories, ID.optional)
     for file, log in logs.items():
@@ -29,7 +30,7 @@ def open_bandit(logs: Mapping[int, LogTable], on_bad: OnBad, on_read: OnRead) ->
                 offset += len(values)
             for slot, time, features in zip(slots_of(batch), times, one_hot, strict=True):
                 event = SlotRows(str(next(numbers)), [slot])
-                yield Entry(event, time, features.tobytes() or None, file, slot.line)
+                yield LogEntry(event, time, features.tobytes() or None, file, slot.line)
 
 
 def _categories(logs: Mapping[int, LogTable]) -> dict[str, set[str]]:

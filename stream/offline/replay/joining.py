@@ -17,7 +17,7 @@ from stream.core.join import Events, Held, MatchSettings, match
 from stream.core.observation import Observation
 from stream.core.user_context import UserContext
 from stream.errors import BadMessage
-from stream.files.logs.entry import Click, Entry, Impression, Item, Response, SlotRows
+from stream.files.logs.entry import Click, Impression, Item, LogEntry, Response, SlotRows
 from stream.files.text import BadLine
 from stream.offline.replay.rejects import Rejects
 from stream.rules import CLICK, Rules
@@ -31,7 +31,7 @@ _EXAMPLES = 5
 _ORDER = {Impression: 0, SlotRows: 0, Response: 1, Click: 2}
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode_entry = msgspec.msgpack.Decoder(Entry).decode
+_decode_entry = msgspec.msgpack.Decoder(LogEntry).decode
 
 
 class Served(msgspec.Struct, omit_defaults=True, frozen=True, gc=False):
@@ -64,7 +64,7 @@ class LogJoin:
         self._rejects = rejects
         self._place = place
 
-    def by_request(self, entries: Iterable[Entry]) -> Iterator[SortRow]:
+    def by_request(self, entries: Iterable[LogEntry]) -> Iterator[SortRow]:
         """The records to sort for `by_time`."""
         for entry in entries:
             if entry.time is not None and entry.time < 0:  # such as Go's zero time
@@ -84,7 +84,7 @@ class LogJoin:
         """Carousels as records to sort. Those with no time come first, in the files' order."""
         entries = map(_decode_entry, sorted_entries)
         for request_id, group in groupby(entries, lambda entry: entry.event.request_id):
-            held: list[Entry] = []
+            held: list[LogEntry] = []
             for entry in group:
                 if len(held) < limits.EVENTS_PER_REQUEST:
                     held.append(entry)
@@ -104,9 +104,9 @@ class LogJoin:
                     self.span = min(self.span[0], seen.time), max(self.span[1], seen.time)
                     yield seen.time, request_id, 0, carousel
 
-    def _observe(self, entries: list[Entry], default: float) -> list[tuple[Observation, Origin]]:
+    def _observe(self, entries: list[LogEntry], default: float) -> list[tuple[Observation, Origin]]:
         held: Events[Origin] = Events()
-        rows: list[list[Entry]] = []  # a table's, by carousel
+        rows: list[list[LogEntry]] = []  # a table's, by carousel
         for entry in entries:
             time = entry.time = default if entry.time is None else entry.time
             if not isinstance(entry.event, SlotRows):
@@ -129,7 +129,7 @@ class LogJoin:
         observed = [(seen, origins[seen.time]) for seen in observations]
         return [(seen, origin) for seen, origin in observed if self._number_items(seen, origin)]
 
-    def _assemble(self, entries: list[Entry], held: Events[Origin]) -> None:
+    def _assemble(self, entries: list[LogEntry], held: Events[Origin]) -> None:
         """Add the impression and the clicks that a table's rows make."""
         first, time = entries[0], entries[0].time or 0.0
         shown = events.Impression(first.event.request_id, [])
@@ -184,7 +184,7 @@ class LogJoin:
         self._rejects.add(BadLine(self._place(*origin), reason, detail), origin)
 
 
-def _served(seen: Observation, entries: list[Entry]) -> Served:
+def _served(seen: Observation, entries: list[LogEntry]) -> Served:
     for entry in entries:
         sent = entry.event
         if (
@@ -199,6 +199,6 @@ def _served(seen: Observation, entries: list[Entry]) -> Served:
     return Served()
 
 
-def _are_outcomes(entry: Entry) -> bool:
+def _are_outcomes(entry: LogEntry) -> bool:
     assert isinstance(entry.event, SlotRows)
     return all(slot.event and slot.event.kind for slot in entry.event.slots)

@@ -21,8 +21,9 @@ from stream.core.observation import Observation
 from stream.diversity import long_tail
 from stream.errors import CarouselError
 from stream.files.disksort import DiskSort, disk_sort
+from stream.files.items import ItemTable
 from stream.files.logs import LogOptions, Logs
-from stream.files.users import ItemTable, UserTable
+from stream.files.users import UserTable
 from stream.offline.replay import warnings
 from stream.offline.replay.backtest import Backtest, Method, batch_sizes
 from stream.offline.replay.joining import LogJoin, Served, decode_carousel
