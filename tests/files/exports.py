@@ -69,9 +69,8 @@ def save(path, content):
         path.write_text("".join(json.dumps(row) + "\n" for row in content))
         if path.suffix == ".parquet":
             with database() as db:
-                db.execute(
-                    f"CREATE TEMP TABLE t AS FROM read_json({file_literal(path)}, hive_partitioning = 0)"
-                )
+                source = f"read_json({file_literal(path)}, hive_partitioning = 0)"
+                db.execute(f"CREATE TEMP TABLE t AS FROM {source}")
                 db.table("t").write_parquet(str(path))
     return path
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from stream import config
+from stream.core.user_context import UserContext
 from stream.errors import CarouselError
 from stream.files.database import database
 from stream.files.features import users_file
@@ -146,7 +147,7 @@ def test_a_users_file_gives_the_named_columns(saved, caplog):
     def find(names):
         return users_file(config.load({"users.file": path, "users.attributes": names}))("u")
 
-    assert find("country") == (None, None, {"country": "DE"})
+    assert find("country") == UserContext(attributes={"country": "DE"})
     assert "not used: email." in caplog.text
     with pytest.raises(CarouselError, match="no column device"):
         find("country,device")
