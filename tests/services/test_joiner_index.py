@@ -25,7 +25,7 @@ def test_index_finds_and_expires_what_a_dictionary_does(seed):
                 old = [name for name in plain if plain[name][0] < now - HORIZON]
                 gone = [plain.pop(name)[1] for name in old]
                 assert sorted(index.expire(now - HORIZON)[0]) == sorted(
-                    e.value for e in gone if e.loose
+                    e.value for e in gone if e.has_unmatched_clicks
                 )
 
             asked = random.sample(names, 100)

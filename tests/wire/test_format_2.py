@@ -116,6 +116,19 @@ def test_what_a_joiner_writes_for_other_joiners():
     assert progress.inheritance.unjoined == 4
 
 
+def test_an_inherited_observation_in_an_entry_with_a_later_click_and_as_it_is_forwarded():
+    (stored,) = changelog.decode((GOLDEN / "join-entries-inherited").read_bytes()).entries
+    forwarded = changelog.decode_forwarded((GOLDEN / "forwarded-inherited").read_bytes())
+    user = {"user_id": "u", "features": b"1234", "segment": "s"}
+    old = Observation("r", 100.0, list("abcd"), [1], 2, "p", "B", [0.5] * 4, **user)
+
+    assert forwarded.inherited == [old]
+    old.clicked = [1, 3]
+    entry = changelog.decode_entry(stored.value)
+    for each in (entry, changelog.decode_entry(changelog.encode_entry(entry))):
+        assert match(each.events, each.settings) == ([old], [])
+
+
 def test_a_deletion_still_covers_its_user():
     deletions = Deletions("key")
     deletion = msgspec.json.decode((GOLDEN / "deletion.json").read_bytes(), type=Deletion)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from stream import events
 from stream.core.join.held import Events, Held, hold
 from stream.core.join.matching import MatchSettings, match
-from stream.core.join.settling import Entry, settle
+from stream.core.join.settling import JoinEntry, settle
 from stream.core.observation import Correction, Observation
 from stream.errors import CarouselError
 from stream.events import Click, Impression, Response
@@ -25,7 +25,7 @@ class Joined(NamedTuple):
     new: list[Observation]
     corrections: list[Correction]
     late_clicks: int
-    entries: dict[str, Entry[str]]
+    entries: dict[str, JoinEntry[str]]
 
 
 class BatchJoin:
@@ -38,7 +38,7 @@ class BatchJoin:
     def __init__(self, settings: MatchSettings) -> None:
         self._settings = settings
         self._responses: OrderedDict[str, Held[Response, str]] = OrderedDict()
-        self._entries: OrderedDict[str, Entry[str]] = OrderedDict()
+        self._entries: OrderedDict[str, JoinEntry[str]] = OrderedDict()
 
     def note_responses(self, responses: Sequence[Response], now: float) -> None:
         _keep(self._responses, ((r.request_id, hold(copy(r), now, now, "")) for r in responses))
@@ -71,7 +71,7 @@ class BatchJoin:
         new = [each.after for each in changes if each.after and not each.before]
         return Joined(new, [each for each in changes if each.before], late, entries)
 
-    def _is_sent_again(self, shown: Impression, known: Entry[str]) -> bool:
+    def _is_sent_again(self, shown: Impression, known: JoinEntry[str]) -> bool:
         """Return whether it repeats a copy exactly, or shows more of the list soon after one."""
         earlier = known.events.impressions
         if shown.single_use or earlier[-1].event.single_use:
@@ -88,8 +88,8 @@ class BatchJoin:
             and (len(shown.items) > len(seen.items) or (shown.visible or 0) > seen.visible)
         )
 
-    def _held(self, found: Sequence[_Placed], known: Entry[str] | None) -> Events[str]:
-        """An event with no timestamp is taken to be as old as the first with one, or else new."""
+    def _held(self, found: Sequence[_Placed], known: JoinEntry[str] | None) -> Events[str]:
+        """Hold the events. One with no stamp is as old as the first with one, or else new."""
         stamps = [None if e.timestamp is None else events.seconds(e.timestamp) for e, _ in found]
         earlier = [known.events.impressions[0].stamp] if known else []
         usual = next((stamp for stamp in (*earlier, *stamps) if stamp is not None), time.time())

@@ -4,7 +4,6 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, field
 
-from stream.core.observation import Observation
 from stream.core.user_context import pack
 from stream.events import Click, Impression, Response
 
@@ -36,11 +35,12 @@ class Events(Struct, Generic[Origin], array_like=True, gc=False):
     impressions: list[Held[Impression, Origin]] = field(default_factory=list)
     clicks: list[Held[Click, Origin]] = field(default_factory=list)
     responses: list[Held[Response, Origin]] = field(default_factory=list)
-    # What a joiner of the first release made of the request, before an upgrade.
-    inherited: list[Observation] = field(default_factory=list)
 
     def __len__(self) -> int:
-        return len(self.impressions) + len(self.clicks) + len(self.responses) + len(self.inherited)
+        return len(self.impressions) + len(self.clicks) + len(self.responses)
+
+    def every(self) -> list[Held[Any, Origin]]:
+        return [*self.impressions, *self.clicks, *self.responses]
 
     def add(self, held: Held[Any, Origin]) -> None:
         self._alike(held).append(held)
@@ -55,7 +55,7 @@ class Events(Struct, Generic[Origin], array_like=True, gc=False):
 
 
 def hold(event: Event, stamp: float, arrival: float, origin: Origin | None) -> Held[Event, Origin]:
-    """Take an event over. Its features are packed, as a minute of them may be in memory."""
+    """Return an event as it is held, without a copy. A minute of them may be in memory."""
     event.timestamp = None
     if isinstance(event, Click):
         return Held(event, stamp, arrival, origin)

@@ -17,7 +17,7 @@ from stream.rules import CLICK
 Copies = list[Held[Impression, Any]]  # the impressions of one carousel, the earliest first
 
 
-class Kind(NamedTuple):
+class KindSettings(NamedTuple):
     """How the events of one declared kind are matched."""
 
     window: float
@@ -30,14 +30,14 @@ class MatchSettings(NamedTuple):
     window: float
     visible: int
     horizon: float
-    kinds: Mapping[str, Kind] = {}  # any other is a plain click
+    kinds: Mapping[str, KindSettings] = {}  # any other is a plain click
     visible_on: Mapping[str, int] = {}  # by surface
 
     @classmethod
     def of(cls, settings: Settings) -> "MatchSettings":
         join = settings.join
         kinds = {
-            kind: Kind(reward.window or join.window, reward.weight >= 0)
+            kind: KindSettings(reward.window or join.window, reward.weight >= 0)
             for kind, reward in settings.rewards.items()
             if kind != CLICK
         }
@@ -61,11 +61,11 @@ class Matched(NamedTuple, Generic[Origin]):
 
 
 def match(events: Events[Origin], settings: MatchSettings) -> Matched[Origin]:
-    if events.inherited:
-        events = _with_inherited(events)
+    """Return the carousels that the events of one request id make."""
     carousels = _group(events.impressions, settings)
     observations = [_observe(copies, events.responses, settings) for copies in carousels]
-    openers, rejects = [_with_news(copies, settings) for copies in carousels if events.clicks], []
+    openers = [_window_openers(copies, settings) for copies in carousels if events.clicks]
+    rejects = []
     counted: set[object] = set()
     for click in sorted(events.clicks, key=_earliest) if settings.kinds else events.clicks:
         item_id, kind = click.event.item_id, settings.kinds.get(click.event.kind or CLICK)
@@ -112,11 +112,11 @@ def _continues(held: Held[Impression, Any], copies: Copies, settings: MatchSetti
     if min(held.time - last.time, abs(held.stamp - last.stamp)) <= 2 * settings.window:
         return True
     items = _merged_items(copies)
-    swiped = _with_news([*copies, held], settings)[-1] is held
+    swiped = _window_openers([*copies, held], settings)[-1] is held
     return swiped and held.event.items[: len(items)] == items
 
 
-def _with_news(copies: Copies, settings: MatchSettings) -> Copies:
+def _window_openers(copies: Copies, settings: MatchSettings) -> Copies:
     """Return the copies that open a window: the first, and each that shows more than before."""
     if len(copies) == 1:
         return copies
@@ -162,13 +162,13 @@ def _observe(
         seen.merge(event)
         if seen.variant is None:
             seen.variant = event.variant
-        if event.propensities and not seen.propensities and _covers(event, seen):
+        if event.propensities and not seen.propensities and _has_propensities_of(event, seen):
             seen.propensities = list(event.propensities[: len(items)])
     return seen
 
 
-def _covers(event: Impression | Response, seen: Observation) -> bool:
-    """Whether an event's propensities are those of this list, and of all its visible slots."""
+def _has_propensities_of(event: Impression | Response, seen: Observation) -> bool:
+    """Return whether an event's propensities are of this list, and of all its visible slots."""
     listed = event.items or []
     length = len(seen.items) if isinstance(event, Response) else len(listed)
     return listed[:length] == seen.items[:length] and len(event.propensities or ()) >= seen.visible
@@ -180,7 +180,7 @@ def _response(
     responses: Sequence[Held[Response, Any]],
     horizon: float,
 ) -> Held[Response, Any] | None:
-    """A request can be answered twice. The answer that was shown, or else the nearest, is meant."""
+    """Return the answer that was shown, or else the nearest: a request can be answered twice."""
     found = [r for r in responses if r.event.items and abs(r.arrival - first.arrival) <= horizon]
     if len(found) > 1:
         found.sort(
@@ -216,21 +216,3 @@ def _why_unmatched(
     if click.arrival - click.time > settings.horizon:
         return "late_click", "it arrived after join.horizon"
     return "no_impression", "no impression has its request_id, within join.horizon"
-
-
-def _with_inherited(events: Events[Origin]) -> Events[Origin]:
-    """Return the events, after others that stand for the inherited observations."""
-    made: Events[Origin] = Events()
-    for seen in events.inherited:
-        name, items, time = seen.request_id, list(seen.items), seen.time
-        shown = Impression(name, items, seen.user_id, None, seen.visible, seen.variant)
-        shown.segment, shown.propensities = seen.segment, seen.propensities
-        made.add(Held(shown, time, time, None, seen.features))
-        made.add(Held(Response(name, None, items, seen.policy), time, time, None))
-        for slot in seen.clicked:
-            made.add(Held(Click(name, items[slot]), time, time, None))
-    return Events(
-        made.impressions + events.impressions,
-        made.clicks + events.clicks,
-        made.responses + events.responses,
-    )

@@ -49,7 +49,7 @@ class Waiting(Generic[Origin]):
             queue = self._queues[name, kind] = deque()
         queue.append(queued)
         self._by_request.setdefault(held.event.request_id, []).append(queued)
-        self._weigh(queued, 1)
+        self._count(queued, 1)
 
     def take_due(self, watermark: float, room: float) -> dict[str, Events[Origin]]:
         """Take what is due by the watermark, and the oldest of the rest if memory is short.
@@ -85,7 +85,7 @@ class Waiting(Generic[Origin]):
             elif queued.held is not None:
                 events.add(queued.held)
                 queued.held = None
-                self._weigh(queued, -1)
+                self._count(queued, -1)
 
     def settled(self, positions: Mapping[str, int]) -> dict[str, int]:
         """Return, for each input, the offset before which nothing waits or is unread."""
@@ -99,7 +99,7 @@ class Waiting(Generic[Origin]):
         firsts = (_first(queue) for (_, kind), queue in self._queues.items() if kind is Impression)
         return min((first.due for first in firsts if first), default=inf)
 
-    def _weigh(self, queued: _Queued, sign: int) -> None:
+    def _count(self, queued: _Queued, sign: int) -> None:
         if queued.is_impression:
             self.impressions += sign
             self.impression_bytes += sign * queued.size

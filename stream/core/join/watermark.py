@@ -39,7 +39,7 @@ class Watermarks:
         passed = self._passed(positions)
         return self._checks[passed - 1].last if passed else -inf
 
-    def forget(self, positions: Mapping[str, int]) -> None:
+    def prune(self, positions: Mapping[str, int]) -> None:
         """Drop what is of no use once nothing before these positions will be asked about."""
         del self._checks[: max(self._passed(positions) - 1, 0)]
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from math import inf
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct, field
 
 from stream import limits
-from stream.core.join import Events, Held
-from stream.core.join.settling import Entry
+from stream.core.join import Held
+from stream.core.join.settling import JoinEntry
 from stream.kafka.transport import Topic
 from stream.services.dead_letters import Origin
 from stream.services.joiner.index import Stored
+from stream.services.joiner.upgrade import Inheritance, StoredEvents
 from stream.wire.frame import Format
 
 FORMAT = Format(b"CSjs", 1, "record of the joiner's state")
@@ -20,14 +22,17 @@ FORWARDED_FORMAT = Format(b"CSfw", 1, "forwarded event")
 ENTRY_BYTES = limits.RECORD_BYTES - 100_000  # the most that one request id's events may take
 
 
-class Inheritance(Struct):
-    """How far the observations of the first release's joiners have been taken over."""
+class Span(NamedTuple):
+    """A span of time, which is empty by default."""
 
-    unjoined: int  # the offset of the first impression that they had not committed as joined
-    highest: dict[str, int] = field(default_factory=dict)  # the highest stamp read, by source
+    start: float = inf
+    end: float = -inf
+
+    def widened(self, start: float, end: float) -> "Span":
+        return Span(min(self.start, start), max(self.end, end))
 
 
-class Progress(Struct):
+class JoinProgress(Struct):
     """All of a partition's state but its entries. It ends every transaction."""
 
     source: str  # names this run of stamps
@@ -36,14 +41,11 @@ class Progress(Struct):
     read: dict[str, int] = field(default_factory=dict)  # all before was forwarded or dead-lettered
     next_stamp: int = 0
     expired_until: float = -inf  # the time of the last entry that expired
-    # An impression stamped in this span may have had clicks that are gone.
-    forgotten: tuple[float, float] = (inf, -inf)
-    clicks_lost: bool = False  # by retention, and the span does not cover them yet
+    # An impression stamped in the gap may have had clicks that are gone.
+    gap: Span = field(default=Span(), name="forgotten")
+    clicks_lost: bool = False  # by retention, and the gap does not cover them yet
     inheritance: Inheritance | None = None
     oldest: float | None = None  # the time of the first entry that has not expired
-
-    def forget(self, start: float, end: float) -> None:
-        self.forgotten = min(self.forgotten[0], start), max(self.forgotten[1], end)
 
 
 class Change(Struct, omit_defaults=True):
@@ -51,23 +53,34 @@ class Change(Struct, omit_defaults=True):
 
     time: float
     entries: Sequence[Stored] = ()
-    progress: Progress | None = None
+    progress: JoinProgress | None = None
+
+
+class _StoredEntry(JoinEntry[Origin]):
+    """An entry as its bytes have it."""
+
+    events: StoredEvents
 
 
 _encode = msgspec.msgpack.Encoder().encode
-decode_entry = msgspec.msgpack.Decoder(Entry[Origin]).decode
+_decode_entry = msgspec.msgpack.Decoder(_StoredEntry).decode
 
 
-def encode_entry(entry: Entry[Origin]) -> bytes:
+def decode_entry(value: bytes) -> JoinEntry[Origin]:
+    entry = _decode_entry(value)
+    events = entry.events.converted() if entry.events.inherited else entry.events
+    return JoinEntry(events, entry.settings, entry.stamps, entry.user_deleted)
+
+
+def encode_entry(entry: JoinEntry[Origin]) -> bytes:
     """Return an entry's bytes. Only clicks keep their origin, as only they can still be refused."""
     events = entry.events
-    bare: Events[Origin] = Events(
+    bare = StoredEvents(
         [Held(h.event, h.stamp, h.arrival, None, h.features) for h in events.impressions],
         events.clicks,
         [Held(h.event, h.stamp, h.arrival, None, h.features) for h in events.responses],
-        events.inherited,
     )
-    return _encode(Entry(bare, entry.settings, entry.stamps, entry.forgotten))
+    return _encode(JoinEntry(bare, entry.settings, entry.stamps, entry.user_deleted))
 
 
 def encode_entries(entries: Sequence[Stored], time: float) -> Iterator[bytes]:
@@ -83,7 +96,7 @@ def encode_entries(entries: Sequence[Stored], time: float) -> Iterator[bytes]:
         yield FORMAT.seal(Change(time, entries[start:]))
 
 
-def encode_progress(progress: Progress, time: float) -> bytes:
+def encode_progress(progress: JoinProgress, time: float) -> bytes:
     return FORMAT.seal(Change(time, progress=progress))
 
 
@@ -91,9 +104,9 @@ def decode(record: bytes) -> Change:
     return FORMAT.unseal(record, Change)
 
 
-def encode_forwarded(events: Events[Origin]) -> bytes:
+def encode_forwarded(events: StoredEvents) -> bytes:
     return FORWARDED_FORMAT.seal(events)
 
 
-def decode_forwarded(record: bytes) -> Events[Origin]:
-    return FORWARDED_FORMAT.unseal(record, Events[Origin])
+def decode_forwarded(record: bytes) -> StoredEvents:
+    return FORWARDED_FORMAT.unseal(record, StoredEvents)

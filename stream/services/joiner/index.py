@@ -25,7 +25,7 @@ _MOST_EXPIRED = 50_000  # at a time
 _SCHEMA = """
     PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA temp_store = FILE;
     PRAGMA cache_size = -6000; PRAGMA secure_delete = OFF;
-    CREATE TABLE entries (row INTEGER PRIMARY KEY, time REAL, loose TEXT, value BLOB);
+    CREATE TABLE entries (row INTEGER PRIMARY KEY, time REAL, unmatched TEXT, value BLOB);
     CREATE TABLE users (row INTEGER, user INTEGER, PRIMARY KEY (row, user)) WITHOUT ROWID;
     CREATE TABLE keys (key INTEGER PRIMARY KEY, row INTEGER);
 """
@@ -36,10 +36,10 @@ _LOOK_UP = """
 
 
 class Stored(NamedTuple):
-    """An entry as bytes. A `loose` one has clicks to dead-letter when it expires."""
+    """An entry as bytes, with what the index must know of it."""
 
     request_id: str
-    loose: bool
+    has_unmatched_clicks: bool  # which are dead-lettered when it expires
     value: bytes
     user_ids: Sequence[str] = ()
 
@@ -94,8 +94,8 @@ class Index:
             self._db.executemany(
                 "INSERT INTO entries VALUES (?, ?, ?, ?)",
                 [
-                    (row, time, request_id if loose else None, value)
-                    for row, (request_id, loose, value, _) in zip(rows, entries, strict=True)
+                    (row, time, request_id if unmatched else None, value)
+                    for row, (request_id, unmatched, value, _) in zip(rows, entries, strict=True)
                 ],
             )
             self._db.executemany(
@@ -117,10 +117,11 @@ class Index:
     def expire(self, before: float) -> tuple[list[bytes], tuple[float, float] | None]:
         """Drop some of the entries put before a time.
 
-        Return the loose ones that nothing has replaced, and the first and last time dropped.
+        Return those with unmatched clicks that nothing has replaced, and the first and last time
+        dropped.
         """
-        oldest = "SELECT row, time, loose FROM entries ORDER BY row LIMIT ?"
-        loose, last = {}, self._first_row - 1
+        oldest = "SELECT row, time, unmatched FROM entries ORDER BY row LIMIT ?"
+        unmatched, last = {}, self._first_row - 1
         span: tuple[float, float] | None = None
         with self._transaction():
             for row, time, request_id in self._db.execute(oldest, [_MOST_EXPIRED]):
@@ -128,16 +129,16 @@ class Index:
                     break
                 last, span = row, (span[0] if span else time, time)
                 if request_id is not None:
-                    loose[request_id] = row
+                    unmatched[request_id] = row
             if span is None:
                 return [], None
-            latest = self._latest(list(loose))
+            latest = self._latest(list(unmatched))
             self._db.execute("DELETE FROM entries WHERE row <= ?", [last])
             self._db.execute("DELETE FROM users WHERE row <= ?", [last])
             self._first_row = last + 1
             while len(self._generations) > 1 and self._generations[1].row <= self._first_row:
                 self._drop(self._generations.popleft().number)
-        return [value for name, (row, value) in latest.items() if row == loose[name]], span
+        return [value for name, (row, value) in latest.items() if row == unmatched[name]], span
 
     def rewrite(self, users: Collection[int], change: Callable[[bytes], bytes]) -> None:
         """Change every entry of the users with these hashes, leaving none of its old bytes."""

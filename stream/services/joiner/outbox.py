@@ -1,13 +1,14 @@
 """Gathers all that one partition's next transaction is to write."""
 
 from stream.config.services import TopicSettings
-from stream.core.join import Events, Reject
+from stream.core.join import Reject
 from stream.core.observation import Correction
 from stream.kafka.transport import Outgoing
 from stream.services.dead_letters import DeadLetters, Origin
 from stream.services.joiner import changelog
-from stream.services.joiner.changelog import Progress
+from stream.services.joiner.changelog import JoinProgress
 from stream.services.joiner.index import Stored
+from stream.services.joiner.upgrade import StoredEvents
 from stream.wire import observations
 from stream.wire.observations import Emission
 
@@ -37,7 +38,7 @@ class Outbox:
         for record in changelog.encode_entries(entries, time):
             self._add("join_state", self._number, record)
 
-    def forward(self, events: Events[Origin], home: int) -> None:
+    def forward(self, events: StoredEvents, home: int) -> None:
         self._add("forwarded", home, changelog.encode_forwarded(events))
 
     def reject(self, reject: Reject[Origin]) -> None:
@@ -49,7 +50,7 @@ class Outbox:
     def dead_letter(self, origin: Origin, reason: str, detail: str) -> None:
         self._add("dead_letters", -1, self._dead_letters.letter(origin, reason, detail))
 
-    def take(self, progress: Progress, time: float, fence: bool) -> list[Outgoing]:
+    def take(self, progress: JoinProgress, time: float, fence: bool) -> list[Outgoing]:
         """Empty the outbox into a transaction's records.
 
         With `fence`, even no observations make a record: after one of this format, the updater

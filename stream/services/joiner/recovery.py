@@ -6,14 +6,14 @@ from math import inf, nextafter
 from uuid import uuid4
 
 import msgspec
-from msgspec import Struct, field
 
 from stream.core.deletions import Deletions
 from stream.errors import BadMessage, CarouselError
 from stream.kafka.transport import Commit, OffsetsLost, Partition, Reader, Record, Topic
 from stream.services.joiner import changelog
-from stream.services.joiner.changelog import Inheritance, Progress
+from stream.services.joiner.changelog import JoinProgress, Span
 from stream.services.joiner.index import Index
+from stream.services.joiner.upgrade import FirstMetadata, Inheritance
 from stream.services.loop import Context
 from stream.services.resync import changed, go_on_or_stop
 from stream.wire.frame import NewerFormat
@@ -24,23 +24,13 @@ INPUTS = (*APPS_INPUTS, "forwarded")
 _CLOCK_SKEW_S = 3600  # allowed for between a joiner and the timestamps of its records
 
 
-class _Marks(Struct):
-    """What a joiner of the first release had done, beyond its committed offsets."""
-
-    closed: int = -1  # the offset of the last impression joined
-    horizon: float = -inf  # clicks stamped before it may be gone
-
-
-class _Metadata(Struct, omit_defaults=True):
-    """The metadata of a commit. The first release takes one with no `format` for none at all."""
+class _Metadata(FirstMetadata):
+    """The metadata of a commit."""
 
     expired_until: float | None = None  # the changelog need not be read from before then
-    format: int = 0  # these three are the first release's
-    topics: dict[str, Topic] = field(default_factory=dict)
-    marks: _Marks = field(default_factory=_Marks)
 
 
-def commit_metadata(progress: Progress) -> str:
+def commit_metadata(progress: JoinProgress) -> str:
     return msgspec.json.encode({"expired_until": max(progress.expired_until, 0)}).decode()
 
 
@@ -68,7 +58,7 @@ class Recovery:
             self.position = reader.beginnings([log])[log]
         self.index = Index(context.settings.join.horizon_s, deletions.hashes)
         self._start, self._earliest = self.position, inf  # the first offset and time read
-        self._progress: Progress | None = None
+        self._progress: JoinProgress | None = None
         self._damage: CarouselError | None = None
 
     @property
@@ -91,7 +81,7 @@ class Recovery:
             if change.time >= self._expired_until:
                 self.index.put(change.entries, change.time)
 
-    def finish(self, topics: Mapping[str, Topic], resync: bool) -> Progress:
+    def finish(self, topics: Mapping[str, Topic], resync: bool) -> JoinProgress:
         """Return the progress to go on from. What is amiss stops it, unless `resync` is set."""
         if self._damage:
             go_on_or_stop(self._damage, resync)
@@ -121,7 +111,7 @@ class Recovery:
         self.transactor.close()
         self.index.close()
 
-    def _check_whole(self, progress: Progress, resync: bool) -> None:
+    def _check_whole(self, progress: JoinProgress, resync: bool) -> None:
         """Notice that retention has taken entries which had not expired, as a size limit does."""
         oldest, join = progress.oldest, self._context.settings.join
         if self._start and oldest is not None and self._expired_until <= oldest < self._earliest:
@@ -132,11 +122,12 @@ class Recovery:
             )
             go_on_or_stop(problem, resync)
             # Or an impression that is sent again would be learned twice.
-            progress.forget(oldest - join.wait_s - join.horizon_s, nextafter(self._earliest, inf))
+            start = oldest - join.wait_s - join.horizon_s
+            progress.gap = progress.gap.widened(start, nextafter(self._earliest, inf))
 
     def _first_progress(
         self, beginnings: Mapping[Partition, int], ends: Mapping[Partition, int], resync: bool
-    ) -> Progress:
+    ) -> JoinProgress:
         """With no changelog, start at the committed offsets, which may be the first release's."""
         metadata = self._metadata
         if metadata and metadata.expired_until is not None:
@@ -150,12 +141,12 @@ class Recovery:
             for role, partition in self.partitions.items()
             if role != "join_state"
         }
-        progress = Progress(uuid4().hex, {}, starts)
+        progress = JoinProgress(uuid4().hex, {}, starts)
         if metadata and metadata.format:
             marks, window = metadata.marks, self._context.settings.join.window
             progress.topics = metadata.topics
             starts["impressions"] = max(starts["impressions"], marks.closed + 1)
-            progress.forget(-inf, marks.horizon + window)
+            progress.gap = Span(-inf, marks.horizon + window)
         elif not metadata:
             clicks = self.partitions["clicks"]
             progress.clicks_lost = 0 < starts["clicks"] < ends[clicks]

@@ -19,7 +19,7 @@ from stream.services.metrics import JoinerMetrics
 
 log = logging.getLogger(__name__)
 
-_FORGET_EVERY_S = 5  # as each time goes through the whole index
+_DELETIONS_EVERY_S = 5  # as each time goes through the whole index
 _ROOM_BYTES = 96 * 2**20  # for waiting impressions, and as much again for clicks and responses
 
 
@@ -52,14 +52,14 @@ class Joiner(Service):
         self._tasks: dict[int, Task] = {}
         self._reading: set[Partition] = set()
         self._check_interval = min(1, settings.join.wait_s / 4)
-        self._checked_at = self._forgot_at = -inf
+        self._checked_at = self._deleted_at = -inf
 
     def start(self, leaving: Callable[[], None]) -> None:
         names = self._context.settings.topics
         self.reader.subscribe([names.name(role) for role in APPS_INPUTS], self, leaving)
 
     def assigned(self, partitions: Sequence[Partition]) -> Mapping[Partition, int]:
-        """A partition that stays keeps its state. Had another owned it meanwhile, it is fenced."""
+        """Drop the partitions that left. One that stays is fenced if another owned it meanwhile."""
         self._numbers = sorted({partition.number for partition in partitions})
         for number in {*self._recoveries, *self._tasks} - {*self._numbers}:
             self._drop(number)
@@ -73,9 +73,9 @@ class Joiner(Service):
     def step(self, records: Sequence[Record], now: float) -> None:
         if self._numbers is None:
             return
-        if abs(now - self._forgot_at) >= _FORGET_EVERY_S:
-            self._forgot_at = now
-            self._forget()
+        if abs(now - self._deleted_at) >= _DELETIONS_EVERY_S:
+            self._deleted_at = now
+            self._apply_deletions()
         self._read(records, now)
         if abs(now - self._checked_at) >= self._check_interval:
             self._check(now)
@@ -108,14 +108,14 @@ class Joiner(Service):
         self.reader.close()
         self._deletions.close()
 
-    def _forget(self) -> None:
+    def _apply_deletions(self) -> None:
         keys = self._deletions.deletions.keys
         before, users = len(keys), self._deletions.poll()
         if len(keys) > before:  # the indexes cannot find users by the new key until built again
             for number in [*self._recoveries, *self._tasks]:
                 self._drop(number)
         for task in self._tasks.values():
-            task.forget(users)
+            task.strip_users(users)
 
     def _read(self, records: Sequence[Record], now: float) -> None:
         by_partition = defaultdict(list)

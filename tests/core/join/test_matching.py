@@ -8,6 +8,7 @@ from stream.core.join import Events, MatchSettings, hold, match
 from stream.core.join.settling import settle
 from stream.core.observation import Observation
 from stream.events import Click, Impression, Response
+from stream.services.joiner.upgrade import as_events
 
 RULES = MatchSettings(window=10, visible=3, horizon=1000)
 
@@ -98,12 +99,23 @@ def test_of_two_answers_the_one_that_was_shown_is_meant():
 def test_an_inherited_observation_is_not_told_again_but_is_corrected():
     old = Observation("r", 100, list("abcd"), [1], 2, "policy", "B", [0.5] * 4)
     old.user_id, old.features, old.segment = "u", b"1234", "s"
-    entry, corrections, _ = settle(None, Events(clicks=[click("b")], inherited=[old]), RULES)
-    assert corrections == []
+    entry, _, _ = settle(None, events(click("b")), RULES)
+    for _ in range(2):
+        entry, corrections, _ = settle(entry, as_events([old]), RULES, emitted=[old])
+        assert corrections == []
 
     _, (correction,), _ = settle(entry, events(click("d", 105, arrival=800)), RULES)
 
     assert (correction.before, rewards(correction.after)) == (old, "0101")
+
+
+def test_a_carousel_that_both_releases_emitted_is_withdrawn_once():
+    old = Observation("r", 100, list("abc"), [], 3)
+    entry, _, _ = settle(None, events(shown("abc")), RULES)
+
+    _, corrections, _ = settle(entry, as_events([old]), RULES, emitted=[old])
+
+    assert [(each.before, each.after) for each in corrections] == [(old, None)]
 
 
 def test_a_correction_is_from_what_was_told_under_the_settings_of_that_time():

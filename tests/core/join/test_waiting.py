@@ -58,5 +58,5 @@ def test_watermark_is_the_last_time_whose_ends_have_all_been_reached():
     assert marks.watermark({"b": 3}) == 13
     assert [marks.arrival("a", at, now=99) for at in (1, 2, 5)] == [(10, 2), (12, 5), (99, inf)]
 
-    marks.forget({"a": 5, "b": 2})
+    marks.prune({"a": 5, "b": 2})
     assert marks.watermark({"a": 5, "b": 2}) == 12
