@@ -87,8 +87,9 @@ class Carousels:
 
     @property
     def in_view(self) -> Bools:
-        """Mark the visible slots."""
-        in_view: Bools = np.arange(self.items.shape[1]) < self.visible[:, None]
+        """Mark the visible slots that hold a known item."""
+        slots = np.arange(self.items.shape[1])
+        in_view: Bools = (slots < self.visible[:, None]) & (self.items != EMPTY)
         return in_view
 
     def __getitem__(self, rows: slice | Ints) -> Self:

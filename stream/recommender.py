@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import product
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -15,14 +14,11 @@ import numpy as np
 from stream import config, events
 from stream.batch import sound_features
 from stream.config import recorded
-from stream.config.named import DEFAULT
-from stream.core.catalogue import Catalogue
 from stream.core.columns import UserColumns
 from stream.core.features import FeatureSource, flaw
 from stream.core.join import MatchSettings
 from stream.core.join.batches import BatchJoin
-from stream.core.learn import Learner
-from stream.core.learn.challengers import trained
+from stream.core.learn import Models
 from stream.core.observation import Observation
 from stream.core.rank import Router
 from stream.core.rank.router import Route, check
@@ -61,10 +57,7 @@ class Recommender:
         if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
             raise CarouselError(f"seed cannot be {seed!r}: expected a whole number, 0 or more.")
         self._settings = config.load(_by_key(settings))
-        self._learner = Learner(self._settings.learner, seed)
-        self._challengers = {
-            name: Learner(self._settings.learner_of(name), seed) for name in self._settings.models
-        }
+        self._models = Models(self._settings, seed)
         self._features = FeatureSource(users_file(self._settings), self._warn)
         self._throttle = LogThrottle()
         self._rng = np.random.default_rng(seed)
@@ -86,31 +79,19 @@ class Recommender:
         except OSError as error:
             raise CarouselError(f"{checkpoint}: {error.strerror}.") from None
         loaded = cls({**recorded.known(saved.settings), **_by_key(settings)}, seed)
-        loaded._learner = saved.learner(loaded._settings.learner)
-        attributes = {
-            i: saved.item_attributes[i] for i in saved.active if i in saved.item_attributes
-        }
-        for name in loaded._challengers:
-            if (found := saved.challenger(name, loaded._settings)) and not found[1].relearn_until:
-                loaded._challengers[name] = found[0]
-            else:
-                loaded._challengers[name].layout.stock(Catalogue(saved.active, (), attributes))
+        loaded._models, _ = saved.models(loaded._settings, seed)
         loaded._version, loaded._progress = saved.version, saved.progress
         return loaded
 
     def update_items(self, items: Iterable[Item | Fields]) -> None:
         """Activate and deactivate items. One given without attributes keeps those that it has."""
         changes = messages(Item, items, "items")
-        catalogues = [each.catalogue for each in (self._learner, *self._challengers.values())]
-        for catalogue in catalogues:
-            counted = catalogue.active if catalogue.evicts else catalogue.numbers
-            new = {item.item_id for item in changes if item.active and item.item_id not in counted}
-            if len(new) > catalogue.room:
-                raise CarouselError(
-                    f"That would be past the limit of {catalogue.capacity:,} items."
-                )
-        for catalogue, item in product(catalogues, changes):
-            catalogue.set_active(item.item_id, item.active, item.attributes)
+        for table in (learner.items for learner in self._models.values()):
+            new = {i.item_id for i in changes if i.active and i.item_id not in table.staying}
+            if len(new) + len(table.staying) > table.capacity:
+                raise CarouselError(f"That would be past the limit of {table.capacity:,} items.")
+        for item in changes:
+            self._models.set_active(item.item_id, item.active, item.attributes)
         self._router = None
 
     def rank(self, requests: Iterable[Request | Fields]) -> list[Response]:
@@ -146,8 +127,8 @@ class Recommender:
         self._features.complete(afters + befores, UserColumns())
         _check_observed(new, self._fixed_length())
         if afters:
-            for learner in (self._learner, *self._challengers.values()):
-                learner.take(new, corrections)
+            for learner in self._models.values():
+                learner.learn(learner.encode(new, corrections))
             self._join.note_learned(joined)
             self._note_span(shown)
             self._version, self._router = self._version + 1, None
@@ -156,25 +137,17 @@ class Recommender:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint for `Recommender.load` and `carousel updater --restore`."""
-        saved = Checkpoint.of(
-            self._learner,
-            self._version,
-            time.time(),
-            self._progress,
-            self._settings,
-            {name: (each, self._progress) for name, each in self._challengers.items()},
-        )
+        progress = dict.fromkeys(self._models, self._progress)
+        saved = Checkpoint.of(self._models, progress, self._version, time.time(), self._settings)
         checkpoints.write(_as_path(path), saved)
 
     def _new_router(self) -> Router:
-        learner, models = self._learner, {}
-        if self._version or any(learner.totals):
-            models = {DEFAULT: learner.model(), **trained(self._challengers, learner)}
+        learner = self._models.default
         return Router(
             self._settings,
-            models,
-            learner.catalogue.active,
-            learner.catalogue.attributes,
+            self._models.served() if self._version or any(learner.items.totals) else {},
+            learner.items.active,
+            learner.items.attributes,
             learner.profiles,
             self._rng,
             version=self._version,
@@ -197,7 +170,7 @@ class Recommender:
 
     def _fixed_length(self) -> int:
         """Return the one length of features that is taken, or 0 if the features may grow."""
-        columns = self._learner.columns
+        columns = self._models.default.columns
         return columns.features if columns.fixed else 0
 
     def _note_span(self, impressions: Sequence[Impression]) -> None:

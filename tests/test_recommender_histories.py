@@ -98,7 +98,7 @@ def test_scores_stay_finite(seed):
     for number in range(12):
         site.play(number)
 
-        model = site.recommender._learner.model()
+        model = site.recommender._models.default.model()
         features = np.outer([0, 1, -1e6], np.ones(model.width)).astype(np.float32)
         users = Users(features, np.array([False, True, True]), np.zeros(3, int))
         scores = policies.scorer(model.policy, model.exported).score(users, site.rng)

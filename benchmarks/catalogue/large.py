@@ -90,7 +90,7 @@ def _rank(folder: Path, site: Site, items: int) -> dict[str, float]:
     """Requests with attributes in, responses out, in batches of 256, with the default xQuAD."""
     settings, saved = config.load(), checkpoints.read_newest(folder)
     learner = saved.learner(settings.learner)
-    active, rng = learner.catalogue.active, np.random.default_rng(0)
+    active, rng = learner.items.active, np.random.default_rng(0)
     responder = Responder(settings.ranker, learner.model(), active, learner.profiles, rng)
     warm_up()
 
@@ -105,7 +105,7 @@ def _rank(folder: Path, site: Site, items: int) -> dict[str, float]:
     with threadpool_limits(1):
         rates = {name: round(np.median(found)) for name, found in interleave(trials, 3).items()}
     size = max(path.stat().st_size for path in folder.glob("*.checkpoint"))
-    return {"columns": learner.width, "checkpoint_mb": round(size / 1e6), **rates}
+    return {"columns": learner.layout.width, "checkpoint_mb": round(size / 1e6), **rates}
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream.batch import Bools, Carousels, Ints
+from stream.core.learn import Batch
 from stream.offline.simulation import Run, Simulation
 
 
@@ -40,11 +41,12 @@ def play(simulation: Simulation, lateness: Lateness, corrected: bool) -> Run:
         whole = played.carousels
         late = whole.clicks & lateness.late(simulation.in_world(whole.items), number, rng)
         punctual = replace(whole, clicks=whole.clicks & ~late)
-        learner.learn(punctual)
+        learner.learn(Batch(punctual))
         if corrected and len(rows := np.flatnonzero(late.any(axis=1))):
             waiting[lateness.due(number)].append((_rows(punctual, rows), _rows(whole, rows)))
         for before, after in waiting.pop(number, ()):
-            learner.correct(*(_widened(each, learner.width) for each in (before, after)))
+            before, after = (_widened(each, learner.layout.width) for each in (before, after))
+            learner.learn(Batch(after[:0], (before, after)))
         regret.append(played.regret)
         clicks.append(played.expected_clicks / len(whole))
     return Run(regret, {"expected_clicks": float(np.mean(clicks))})

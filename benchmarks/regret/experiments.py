@@ -107,7 +107,7 @@ def newcomers(store: Store, world: World) -> Findings:
             if number == 30:
                 simulation.world = after
                 for item in (good, poor):
-                    simulation.learner.catalogue.set_active(str(item), True)
+                    simulation.learner.items.set_active(str(item), True)
             played = simulation.step()
             regret.append(played.regret)
             for name, item in (("good", good), ("poor", poor)) if number >= 30 else ():

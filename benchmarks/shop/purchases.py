@@ -54,7 +54,7 @@ class Shop:
         learner, budget = Learner(settings.learner, seed), Budget(settings.xquad)
         for item, (category, price) in enumerate(zip(self.categories, self.prices, strict=True)):
             attributes = {"category": f"c{category}", "price": float(price)}
-            learner.catalogue.set_active(str(item), True, attributes)
+            learner.items.set_active(str(item), True, attributes)
         late: dict[int, list[Correction]] = defaultdict(list)
         requests, totals = [Request(str(n)) for n in range(users)], np.zeros(2)
         for now in range(rounds):
@@ -76,7 +76,7 @@ class Shop:
                     outcomes = [*map(Outcome, bought, ["purchase"] * len(bought), prices)]
                     absurd, due = False, now + rng.integers(1, 9)
                     late[due].append(Correction(seen, replace(seen, outcomes=outcomes)))
-            learner.take(shown, late.pop(now, []))
+            learner.learn(learner.encode(shown, late.pop(now, [])))
         return tuple(totals / (rounds * users))
 
 

@@ -47,8 +47,7 @@ def main(repeats: int) -> None:
 def _trial(played: Simulation, surface: dict[str, object], added: dict[str, object]) -> Trial:
     world, learner, rng = played.world, played.learner, np.random.default_rng(0)
     attributes = {
-        item_id: {"category": n % 20, "price": n % 100}
-        | learner.catalogue.attributes.get(item_id, {})
+        item_id: {"category": n % 20, "price": n % 100} | learner.items.attributes.get(item_id, {})
         for n, item_id in enumerate(world.item_ids)
     }
     users = world.users[: 8 * _BATCH]

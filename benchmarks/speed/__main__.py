@@ -69,9 +69,8 @@ def main(bootstrap_servers: str | None, quick: bool, grow: Sequence[str]) -> Non
         stderr.print("Measuring at the reference size…")
         results, figures = _measure(address, load, effort, trials, "logistic-ts")
         ratios = _print_ratios(results)
-        refits, timed = learning.refits_s, 1 + effort.repeats
-        print(f"Timed apart: {len(refits)} refits of the prior in {timed} batches,", end=" ")
-        print(f"{sum(refits):.2f} CPU-seconds in all.\n")
+        for work, seconds in learning.apart_s.items():
+            print(f"Timed apart, in {1 + effort.repeats} batches: {work}, {seconds:.2f} CPU-s.\n")
         model = learning.learner.model()
         ratios["http_ratio"] = http_api.measure(address, load, model, trials["VW"], quick)
         columns = {"reference": figures}

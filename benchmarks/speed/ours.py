@@ -1,9 +1,12 @@
 """Our ranking and learning in one process, with the default settings."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import cycle
+from unittest.mock import patch
 
 import numpy as np
 
@@ -11,10 +14,12 @@ from benchmarks.speed.timing import Trial, per_cpu_second
 from benchmarks.speed.workload import SLOTS
 from stream import config
 from stream.batch import Carousels, Users
-from stream.core.learn import Learner
+from stream.core.learn import Batch, Learner
+from stream.core.learn.guard import Guard
 from stream.core.model import Model
 from stream.core.rank import Ranker, RequestBatch, warm_up
 from stream.feedback import observed_prefix
+from stream.policies.gaussian import Gaussian
 from stream.world import World
 
 
@@ -39,24 +44,34 @@ class Learning:
         self.learner = Learner(
             config.load({"policy.features": world.users.features.shape[1]}).learner
         )
-        self.refits_s: list[float] = []  # each refit of the prior, which is timed apart
+        self.apart_s: Counter[str] = Counter()  # the time of the work that the peer does not do
         self._batches = iter(coming)
         for item_id in world.item_ids:
-            self.learner.catalogue.set_active(item_id, True)
+            self.learner.items.set_active(item_id, True)
+        self.learner.sync()
         for batch in past:
-            self.learner.learn(batch)
-        self._refit = self.learner.policy.refit
-        self.learner.policy.refit = self._timed_refit
+            self.learner.learn(Batch(batch))
 
     def __call__(self) -> float:
         batch = next(self._batches)
         batch = replace(batch, user_ids=[None] * len(batch))  # the peer keeps no profiles either
-        start = time.process_time() - sum(self.refits_s)
-        self.learner.learn(batch)
-        spent = time.process_time() - sum(self.refits_s) - start
+        with (
+            self._apart("refits of the prior", Gaussian, "refit"),
+            self._apart("the guard", Guard, "__init__"),
+            self._apart("the guard", Guard, "fault"),
+        ):
+            start = time.process_time() - self.apart_s.total()
+            self.learner.learn(Batch(batch))
+            spent = time.process_time() - self.apart_s.total() - start
         return int(observed_prefix(batch).sum()) / spent
 
-    def _timed_refit(self) -> None:
-        start = time.process_time()
-        self._refit()
-        self.refits_s.append(time.process_time() - start)
+    def _apart(self, label: str, owner: type, name: str) -> AbstractContextManager[object]:
+        method = getattr(owner, name)
+
+        def timed(*arguments):
+            start = time.process_time()
+            result = method(*arguments)
+            self.apart_s[label] += time.process_time() - start
+            return result
+
+        return patch.object(owner, name, timed)

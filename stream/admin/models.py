@@ -66,10 +66,10 @@ def saved(path: Path, settings: Settings) -> Snapshot:
     """Return the snapshot of a checkpoint. Our settings stand in for any that it did not record."""
     saved = checkpoints.read_newest(path)
     made_with = config.load(recorded.record(settings) | recorded.known(saved.settings))
-    learner = saved.learner(made_with.learner)
-    found = {name: saved.challenger(name, made_with) for name in made_with.models}
-    others = {name: own[0] for name, own in found.items() if own and not own[1].relearn_until}
-    return Snapshot.of(learner, saved.version, saved.created, challengers=others)
+    models, progress = saved.models(made_with)
+    behind = [n for n in made_with.models if n not in progress or progress[n].relearn_until]
+    return Snapshot.of(models.served(behind), saved.version, saved.created)
+
 
 
 def named(snapshot: Snapshot, name: str) -> Model:

@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from stream.config import Settings
+from stream.config.named import DEFAULT
 from stream.core.learn import Learner
 from stream.errors import BadMessage, CarouselError
 from stream.files.writing import new_file
@@ -43,7 +44,7 @@ def save_model(path: Path, learner: Learner, span: tuple[float, float], settings
     """Write a model learned from the logs of a span of time, for `carousel updater --restore`."""
     now = time.time()
     progress = Progress(logged=(span[0], min(span[1], now)))
-    write(path, Checkpoint.of(learner, 0, now, progress, settings))
+    write(path, Checkpoint.of({DEFAULT: learner}, {DEFAULT: progress}, 0, now, settings))
 
 
 def read_newest(path: Path) -> Checkpoint:

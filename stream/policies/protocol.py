@@ -124,6 +124,14 @@ class Retirable(Protocol):
 
 
 @runtime_checkable
+class Sized(Protocol):
+    """A policy whose items each take more memory than a weight for every column."""
+
+    def cells(self, width: int) -> int:
+        """Return how many numbers of 8 bytes an item takes, with so many user columns."""
+
+
+@runtime_checkable
 class Selective(Protocol):
     """A scorer that can leave items out."""
 

@@ -10,11 +10,12 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from stream.batch import Arrays
+from stream.config.named import DEFAULT
 from stream.config.recorded import Recorded, record
 from stream.config.schema import LearnerSettings, Settings
 from stream.core.catalogue import Catalogue
-from stream.core.learn import Learner
-from stream.core.learn.dictionary import Dictionary
+from stream.core.learn import Learner, Models
+from stream.core.learn.vocabulary import Vocabulary
 from stream.core.profiles import Profile
 from stream.errors import CarouselError
 from stream.events import Attributes
@@ -70,7 +71,7 @@ class Checkpoint:
     profiles: dict[str, Profile]  # the least recent first
     progress: Progress
     settings: Recorded
-    dictionary: Dictionary
+    vocabulary: Vocabulary
     item_attributes: dict[str, Attributes]
     profile_times: list[float]  # when each last changed
     challengers: Mapping[str, "Checkpoint"]  # the models of [models.NAME]
@@ -79,33 +80,33 @@ class Checkpoint:
     @classmethod
     def of(
         cls,
-        learner: Learner,
+        models: Mapping[str, Learner],
+        progress: Mapping[str, Progress],
         version: int,
         created: float,
-        progress: Progress,
         settings: Settings,
-        challengers: Mapping[str, tuple[Learner, Progress]] | None = None,
     ) -> Self:
-        state, catalogue = learner.state(), learner.catalogue  # the first may renumber the items
+        """Save these models, each with its own progress."""
+        learner = models[DEFAULT]
+        state, items, profiles = learner.state(), learner.items, learner.profiles
         return cls(
             version=version,
             created=created,
             policy=learner.settings.policy.name,
-            width=learner.width,
-            item_ids=catalogue.ids,
-            active=[item_id for item_id in catalogue.ids if item_id in catalogue.active],
+            width=learner.layout.width,
+            item_ids=items.ids,
+            active=[item_id for item_id in items.ids if item_id in items.active],
             state=state,
-            profiles=learner.profiles.by_user,
-            progress=progress,
+            profiles=profiles.by_user,
+            progress=progress[DEFAULT],
             settings=record(replace(settings, policy=learner.settings.policy)),
-            dictionary=learner.layout.dictionary,
-            item_attributes=catalogue.attributes,
-            profile_times=[
-                learner.profiles.times.get(u, created) for u in learner.profiles.by_user
-            ],
+            vocabulary=learner.layout.vocabulary,
+            item_attributes=items.attributes,
+            profile_times=[profiles.times.get(user_id, created) for user_id in profiles.by_user],
             challengers={
-                name: cls.of(own, version, created, read, settings)
-                for name, (own, read) in (challengers or {}).items()
+                name: cls.of({DEFAULT: own}, {DEFAULT: progress[name]}, version, created, settings)
+                for name, own in models.items()
+                if name != DEFAULT
             },
         )
 
@@ -117,10 +118,10 @@ class Checkpoint:
         return rows, clicks
 
     def learner(self, settings: LearnerSettings) -> Learner:
-        """The learner that was saved, to go on under these settings."""
+        """Return the learner that was saved, to go on under these settings."""
         for name, saved, wanted in (
             ("policy.name", self.policy, settings.policy.name),
-            ("policy.features", max(self.dictionary.lengths, default=0), settings.policy.features),
+            ("policy.features", max(self.vocabulary.lengths, default=0), settings.policy.features),
         ):
             if saved and wanted and saved != wanted:
                 raise _OtherPolicy(
@@ -129,22 +130,30 @@ class Checkpoint:
                 )
         learner = Learner(settings)
         catalogue = Catalogue(self.item_ids, self.active, self.item_attributes)
-        learner.restore(self.state, catalogue, self.dictionary)
+        learner.restore(self.state, catalogue, self.vocabulary)
         for user_id, profile in self.profiles.items():
             learner.profiles.put(user_id, profile)
         times = zip(self.profiles, self.profile_times, strict=False)
         learner.profiles.times = {u: time for u, time in times if u in learner.profiles.by_user}
         return learner
 
-    def challenger(self, name: str, settings: Settings) -> tuple[Learner, Progress] | None:
-        """Return a named model as it was saved or else, if its policy allows, as the default."""
-        if saved := self.challengers.get(name):
-            with suppress(_OtherPolicy):
-                return saved.learner(settings.learner_of(name)), saved.progress
-        with suppress(_OtherPolicy):
-            progress = replace(deepcopy(self.progress), relearn_until=[])
-            return self.learner(settings.learner_of(name)), progress
-        return None
+    def models(
+        self, settings: Settings, seed: int | None = None
+    ) -> tuple[Models, dict[str, Progress]]:
+        """Return the settings' models, and the progress of those that do not start empty.
+
+        A named model goes on as it was saved or else, if its policy allows, from the default.
+        """
+        learners, progress = {DEFAULT: self.learner(settings.learner)}, {DEFAULT: self.progress}
+        for name in settings.models:
+            for saved in filter(None, (self.challengers.get(name), self)):
+                with suppress(_OtherPolicy):
+                    learners[name] = saved.learner(settings.learner_of(name))
+                    progress[name] = deepcopy(saved.progress)
+                    if saved is self:
+                        progress[name].relearn_until = []
+                    break
+        return Models(settings, seed, learners), progress
 
 
 class _Stored(Struct):
@@ -161,7 +170,7 @@ class _Stored(Struct):
     progress: Progress
     # Format 1 has none of the rest.
     settings: Recorded = field(default_factory=dict)
-    dictionary: Dictionary | None = None
+    vocabulary: Vocabulary | None = field(default=None, name="dictionary")
     item_attributes: dict[str, Attributes] = field(default_factory=dict)
     profile_times: list[float] = field(default_factory=list)
     challengers: dict[str, "_Stored"] = field(default_factory=dict)
@@ -186,7 +195,7 @@ def _opened(stored: _Stored, format: int) -> Checkpoint:
     fields = {name: getattr(stored, name) for name in _Stored.__struct_fields__}
     fields["state"] = unpack_arrays(stored.state)
     fields["settings"] = {"policy.name": stored.policy, "policy.features": 0} | stored.settings
-    fields["dictionary"] = stored.dictionary or Dictionary.of_features(stored.width)
+    fields["vocabulary"] = stored.vocabulary or Vocabulary.of_features(stored.width)
     fields["profile_times"] = stored.profile_times or [stored.created] * len(stored.profiles)
     fields["challengers"] = {name: _opened(own, format) for name, own in stored.challengers.items()}
     return Checkpoint(**fields, format=format)

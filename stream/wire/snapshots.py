@@ -16,8 +16,6 @@ from msgspec.structs import asdict
 from stream import limits
 from stream.config.named import DEFAULT
 from stream.core.columns import Column, Source, UserColumns
-from stream.core.learn import Learner
-from stream.core.learn.challengers import trained
 from stream.core.model import Model
 from stream.wire.frame import Array, Format, NewerFormat, corrupt, pack_arrays, unpack_arrays
 
@@ -43,14 +41,13 @@ class Snapshot:
     @classmethod
     def of(
         cls,
-        learner: Learner,
+        models: Mapping[str, Model],
         version: int,
         created: float,
         checkpoint: int | None = None,
-        challengers: Mapping[str, Learner] | None = None,
     ) -> Self:
-        served = trained(challengers or {}, learner)
-        return cls(version, created, *learner.totals, learner.model(), checkpoint, served)
+        model = (challengers := dict(models)).pop(DEFAULT)
+        return cls(version, created, *(model.totals or (0, 0)), model, checkpoint, challengers)
 
     @property
     def models(self) -> dict[str, Model]:

@@ -31,7 +31,7 @@ def test_a_diverged_checkpoint_opens_and_recovers(caplog):
     opened = Recommender.load(DIVERGED, seed=0)
 
     assert "Rebuilding the saved model" in caplog.text
-    assert opened._learner.totals[0] >= 2 * 300 * 3
+    assert opened._models.default.items.totals[0] >= 2 * 300 * 3
     assert mishaps.play(mishaps.clean, 0, recommender=opened) > 0.8 * mishaps.play(mishaps.clean, 0)
 
 

@@ -17,4 +17,4 @@ def test_late_clicks_are_learned_only_as_corrections(corrected, learned):
     all_late = late.Lateness(lambda items, *_: np.ones(items.shape, bool), lambda number: 3)
     late.play(simulation, all_late, corrected)
     clicks = sum(played.carousels.clicks.sum() for played in made)
-    assert clicks > 20 and simulation.learner.totals[1] == learned * clicks
+    assert clicks > 20 and simulation.learner.items.totals[1] == learned * clicks

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from stream.batch import EMPTY
+from stream.core.learn import Batch
 from stream.feedback import Attention
 from stream.world import browse
 from tests.policies.lists import carousels, expected, learner, nobody
@@ -40,7 +41,7 @@ def test_equal_items_in_unequal_slots_come_out_equal():
     lists = np.tile([[0, 2, 3], [0, 3, 2], [2, 3, 1], [3, 2, 1]], (1_000, 1))
     for _ in range(20):
         batch = carousels(lists, browse("fading", np.full(lists.shape, 0.1), 3, rng))
-        taught.learn(batch)
+        taught.learn(Batch(batch))
     np.testing.assert_allclose(expected(taught.policy, batch.users[:1]), 0.1, rtol=0.1)
     np.testing.assert_allclose(taught.model().attention, [1, 0.7, 0.5], rtol=0.1)
 
@@ -51,7 +52,7 @@ def test_skips_beside_an_item_that_is_always_clicked_are_not_explained_away(batc
     rng, taught = np.random.default_rng(0), learner(20, feedback=rule)
     for _ in range(batches):
         lists = np.column_stack([np.zeros(300, int), rng.integers(1, 20, (300, 2))])
-        taught.learn(carousels(lists, lists == 0))
+        taught.learn(Batch(carousels(lists, lists == 0)))
 
     first, *others = expected(taught.policy, nobody(1))[0]
     assert first > 0.9 and max(others) < 0.15

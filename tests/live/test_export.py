@@ -38,8 +38,8 @@ def test_replaying_the_demos_export_gives_the_rows_that_the_updater_learned(depl
         .latest()
         .learner(deployment.settings.learner)
     )
-    for counts, wanted in ((learner.rows, (0, 1)), (learner.clicks, (1,))):
-        learned = Counter(dict(zip(learner.catalogue.ids, counts.tolist(), strict=True)))
+    for counts, wanted in ((learner.items.rows, (0, 1)), (learner.items.clicks, (1,))):
+        learned = Counter(dict(zip(learner.items.ids, counts.tolist(), strict=True)))
         assert learned == Counter(item for _, item, _, reward in replayed if reward in wanted)
 
 

@@ -171,7 +171,10 @@ class Pipeline:
             return {}
         learner = checkpoint.learner(self.settings.learner)
         counts = zip(
-            checkpoint.item_ids, learner.rows.tolist(), learner.clicks.tolist(), strict=True
+            checkpoint.item_ids,
+            learner.items.rows.tolist(),
+            learner.items.clicks.tolist(),
+            strict=True,
         )
         return {item: (rows, clicks) for item, rows, clicks in counts if rows}
 

@@ -20,7 +20,7 @@ def test_it_learns_from_the_rows_that_the_joiner_gives():
     played, rules = simulation(), MatchSettings(window=10, visible=3, horizon=10)
     live = Learner(played.settings.learner)
     for item_id in played.world.item_ids:
-        live.catalogue.set_active(item_id, True)
+        live.items.set_active(item_id, True)
     for number in range(3):
         shown, observations = played.step().carousels, []
         for row, items in enumerate(shown.items.astype(str).tolist()):
@@ -30,9 +30,9 @@ def test_it_learns_from_the_rows_that_the_joiner_gives():
             for event in (Impression(request_id, items, features=features), *clicks):
                 events.add(hold(event, number, number, None))
             observations += match(events, rules).observations
-        live.learn(live.batch(observations))
-        assert live.rows.tolist() == played.learner.rows.tolist()
-        assert live.clicks.tolist() == played.learner.clicks.tolist()
+        live.learn(live.encode(observations))
+        assert live.items.rows.tolist() == played.learner.items.rows.tolist()
+        assert live.items.clicks.tolist() == played.learner.items.clicks.tolist()
     for name, array in live.model().exported.items():
         np.testing.assert_array_equal(array, played.learner.model().exported[name])
 
@@ -64,10 +64,10 @@ def test_a_new_item_is_tried_even_with_no_exploration():
         played.step()
     played.world = World(whole.users, whole.user_ids, np.vstack([whole.weights, loved, hated]))
     for item_id in ("20", "21"):
-        played.learner.catalogue.set_active(item_id, True)
+        played.learner.items.set_active(item_id, True)
     last = [played.step() for _ in range(6)][-1].carousels.items
     assert (last == 20).any(axis=1).mean() > 0.9
-    assert played.learner.rows[21] >= 50 and (last == 21).any(axis=1).mean() < 0.005
+    assert played.learner.items.rows[21] >= 50 and (last == 21).any(axis=1).mean() < 0.005
 
 
 def test_the_interval_is_students():

@@ -57,5 +57,11 @@ def learner(items=0, seed=0, **settings):
         config.load({f"policy.{key}": value for key, value in settings.items()}).learner, seed
     )
     for item in range(items):
-        made.catalogue.set_active(str(item), True)
+        made.items.set_active(str(item), True)
+    made.sync()
     return made
+
+
+def take(taught, new, corrections=()):
+    """Have a learner learn observations."""
+    return taught.learn(taught.encode(new, corrections))

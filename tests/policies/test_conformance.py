@@ -8,6 +8,7 @@ import pytest
 from stream import config, policies
 from stream.batch import EMPTY, Users
 from stream.config.learning import PolicySettings
+from stream.core.learn import Batch
 from stream.core.user_context import pack
 from stream.errors import CarouselError
 from stream.offline.simulation import Scenario, Simulation
@@ -55,9 +56,9 @@ def test_restoring_and_going_on_is_an_uninterrupted_run(name, feedback):
     rng, steady, stopped = np.random.default_rng(0), learner(6, **settings), learner(6, **settings)
     for time, count in enumerate([150, 5, 150, 300, 5, 40]):
         batch = random_batch(rng, time=time, count=count)
-        steady.learn(batch)
-        stopped.learn(batch)
-        state, catalogue = copy.deepcopy(stopped.state()), stopped.catalogue
+        steady.learn(Batch(batch))
+        stopped.learn(Batch(batch))
+        state, catalogue = copy.deepcopy(stopped.state()), stopped.items
         for array in state.values():
             array.flags.writeable = False  # as they come from a checkpoint
         stopped = learner(seed=time + 1, **settings)
@@ -69,10 +70,10 @@ def test_restoring_and_going_on_is_an_uninterrupted_run(name, feedback):
 @every_policy
 def test_exports_and_states_are_unaffected_by_later_updates(name):
     rng, taught = np.random.default_rng(0), learner(6, name=name, features=3, half_life=1)
-    taught.learn(random_batch(rng))
+    taught.learn(Batch(random_batch(rng)))
     handed = [taught.model().exported, taught.state()]
     copies = copy.deepcopy(handed)
-    taught.learn(random_batch(rng, time=1))
+    taught.learn(Batch(random_batch(rng, time=1)))
     for arrays, before in zip(handed, copies, strict=True):
         assert_same(arrays, before)
 

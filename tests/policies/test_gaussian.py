@@ -4,6 +4,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from stream.config.learning import PolicySettings
+from stream.core.learn import Batch
 from stream.errors import CarouselError
 from stream.policies import create
 from stream.policies.gaussian import kernels, selection_offsets
@@ -195,7 +196,7 @@ def test_an_item_met_only_in_a_hidden_slot_is_not_flattered(debias, wanted):
         items = np.tile(order[: 3 if rounds > 1 else 1], (20_000 // rounds, 1))
         for _ in range(rounds):
             clicks = browse("first-click", np.array([0.05, 0.3, 0.1])[items], 1, rng)
-            taught.learn(batch := carousels(items, clicks, visible=1))
+            taught.learn(Batch(batch := carousels(items, clicks, visible=1)))
     assert expected(taught.policy, batch.users[:1])[0, 2] == pytest.approx(wanted, abs=0.025)
 
 

@@ -50,7 +50,7 @@ def test_updater_starts_warm_and_does_not_learn_the_logged_time_again(pipeline, 
         learn(pipeline, name)
     logged = pipeline.observations()[1]
     learner = Learner(pipeline.settings.learner)
-    learner.learn(learner.batch([logged, Observation("other", logged.time, ["other/1"], [0], 1)]))
+    learner.learn(learner.encode([logged, Observation("other", logged.time, ["other/1"], [0], 1)]))
     save_model(tmp_path / "model", learner, (logged.time, logged.time), pipeline.settings)
 
     pipeline.start("updater", restore=str(tmp_path / "model"))

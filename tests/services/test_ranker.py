@@ -38,12 +38,14 @@ def taught(pipeline):
         for x in (-1, 1)
         for y in np.linspace(-1, 1, 200)
     ]
-    learner.learn(learner.batch(seen))
+    learner.learn(learner.encode(seen))
     return learner
 
 
 def publish(pipeline, learner, version, damage=lambda chunk: chunk):
-    for key, chunk in snapshots.encode(snapshots.Snapshot.of(learner, version, 0), version % 2):
+    for key, chunk in snapshots.encode(
+        snapshots.Snapshot.of({"default": learner.model()}, version, 0), version % 2
+    ):
         pipeline.cluster.append(pipeline.topic("snapshots"), 0, damage(chunk), key)
 
 

@@ -39,8 +39,8 @@ def test_checkpoint():
     learner = saved.learner(config.load({"policy.feedback": "examination"}).learner)
 
     assert (saved.version, saved.created, saved.policy) == (7, 1_700_000_000, "logistic-ts")
-    assert (learner.width, learner.catalogue.ids) == (2, ["a", "b", "c"])
-    assert learner.catalogue.active == {"a", "b"}
+    assert (learner.layout.width, learner.items.ids) == (2, ["a", "b", "c"])
+    assert learner.items.active == {"a", "b"}
     assert saved.progress == Progress(
         "topic-id", [3, 4], {"source-id": {0: 17, 1: 21}}, {0: 4}, (10, 20)
     )
@@ -58,9 +58,12 @@ def test_checkpoint():
 def test_checkpoint_of_every_policy_goes_on_learning(path):
     learner = checkpoints.read(path).learner(config.load({"policy.name": path.name}).learner)
 
-    learner.learn(learner.batch([Observation("r", 2000, ["c"], [0], 1, features=pack([1, 1]))]))
+    learner.learn(learner.encode([Observation("r", 2000, ["c"], [0], 1, features=pack([1, 1]))]))
 
-    assert (learner.rows.tolist(), learner.clicks.tolist()) == ([40, 40, 1], [20, 20, 1])
+    assert (learner.items.rows.tolist(), learner.items.clicks.tolist()) == (
+        [40, 40, 1],
+        [20, 20, 1],
+    )
     assert np.isfinite(chances(learner.model())).all()
 
 

@@ -15,7 +15,7 @@ _ASKED_FOR_S = 7 * 86400  # for which a kind is still kept after the last carous
 
 
 class Histories:
-    """Knows the settings' rules. Those of requests and editors show in the carousels served."""
+    """Records the kinds of event that any rule needs: the settings', or a recent carousel's."""
 
     def __init__(self, rules: Sequence[Rules]) -> None:
         self._declared = history.needed_by(rules)

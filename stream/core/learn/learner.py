@@ -1,46 +1,51 @@
-"""From observed carousels to a model: what the updater, `simulate` and `replay` all drive."""
+"""Turns observed carousels into a model. Every driver learns through `Learner.learn`."""
 
 import logging
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Sequence
 from copy import deepcopy
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from stream import policies
-from stream.batch import EMPTY, Arrays, Bools, Carousels, Floats, Ints, Users
+from stream.batch import EMPTY, Arrays, Carousels, Floats, Ints, Users
 from stream.config.schema import LearnerSettings
 from stream.core.catalogue import Catalogue
 from stream.core.columns import UserColumns
 from stream.core.learn import clock
-from stream.core.learn.dictionary import Dictionary
+from stream.core.learn.click_values import ClickValues
 from stream.core.learn.feedback import Feedback
 from stream.core.learn.guard import NUMERICAL_ERRORS, Guard
 from stream.core.learn.histories import Histories
+from stream.core.learn.items import ItemTable
 from stream.core.learn.layout import Layout
 from stream.core.learn.visitors import Visitors
-from stream.core.learn.worth import Worth
+from stream.core.learn.vocabulary import Vocabulary
 from stream.core.model import Model
 from stream.core.observation import Correction, Observation, slot_arrays
 from stream.core.profiles import Profiles
 from stream.core.user_context import UserContext
-from stream.diversity import long_tail
-from stream.events import Attributes
 from stream.feedback import observed_prefix
-from stream.policies.arrays import grown, nested, part
-from stream.policies.protocol import Correctable, Policy
+from stream.policies.arrays import nested, part
+from stream.policies.protocol import Correctable, Policy, Retirable
 
 log = logging.getLogger(__name__)
 
-Catching = Callable[[], AbstractContextManager[None]]
+
+class Batch(NamedTuple):
+    """What a learner learns at one time, by its own numbers for items and columns."""
+
+    new: Carousels
+    corrected: tuple[Carousels, Carousels] | None = None  # as they were, and as they are
+    changes: Sequence[Correction] = ()  # all of them, for the rewards and views that arrays lack
 
 
 class Learner:
-    """Holds all that has been learned: the policy, the counts, the catalogue and the profiles.
+    """Holds all that one model has learned: its policy, its items, and users' profiles.
 
-    `batch`, `with_attributes` and a change of the catalogue may add columns and renumber items.
-    So learn from each batch of arrays before making the next.
+    Only `sync`, and the methods that say that they call it, add columns or renumber items. So learn
+    each batch before encoding the next.
     """
 
     def __init__(self, settings: LearnerSettings, seed: int | None = None) -> None:
@@ -49,10 +54,12 @@ class Learner:
         self.feedback = Feedback(settings.policy)
         self.refusal: str | None = None  # why the policy did not learn the last batch
         self._rng = np.random.default_rng(seed)
-        self.layout = Layout(settings, self._new_policy())
+        policy = self._new_policy()
+        self.items = ItemTable(settings, evicts=isinstance(policy, Retirable))
+        self.layout = Layout(settings, policy, self.items, Vocabulary())
         self._visitors = Visitors()
-        self._ledger = self.layout.ledger
-        self._worth, self._histories = Worth(settings.rewards), Histories(settings.rules)
+        self._click_values = ClickValues(settings.rewards)
+        self._histories = Histories(settings.rules)
         self._time = -np.inf  # the event time up to which evidence has been decayed
 
     @property
@@ -60,222 +67,137 @@ class Learner:
         return self.layout.policy
 
     @property
-    def catalogue(self) -> Catalogue:
-        return self.layout.catalogue
-
-    @property
-    def width(self) -> int:
-        """How many columns stand for a user: features, attributes and context."""
-        return self.layout.width
-
-    @property
     def columns(self) -> UserColumns:
-        self._grow()
         return self.layout.user_columns()
 
-    @property
-    def rows(self) -> Ints:
-        """Each item's rows of observed prefixes, over all time."""
-        self._grow()
-        return self._ledger.counts[:, 0]
+    def sync(self) -> None:
+        """Take in the changes to the items and the columns."""
+        self.layout.sync(self._time)
 
-    @property
-    def clicks(self) -> Ints:
-        """Each item's clicks, over all time."""
-        self._grow()
-        return self._ledger.counts[:, 1]
-
-    @property
-    def totals(self) -> tuple[int, int]:
-        """The rows and the clicks that were learned, those of retired items included."""
-        rows, clicks = (self._ledger.counts.sum(axis=0) + self._ledger.retired[1:]).tolist()
-        return rows, clicks
-
-    def batch(self, observations: Sequence[Observation]) -> Carousels:
-        """Return observations as arrays, having made room for their items and attributes."""
-        self.layout.add_columns(observations, [seen.surface for seen in observations], self._time)
-        self.layout.add_items(observations, self._time)
-        return self._as_carousels(observations)
-
-    def with_attributes(self, users: Users, attributes: Sequence[Attributes | None]) -> Users:
-        """Return users who are arrays already with every column, as `batch` would make them.
-
-        Their features must be as many as `policy.features`. Call `model` after this.
-        """
-        described = [UserContext(attributes=each) for each in attributes]
-        self.layout.add_columns(described, [None] * len(described), self._time)
-        return self.columns.extend(users, described, {})
-
-    def correction_batch(self, corrections: Sequence[Correction]) -> tuple[Carousels, Carousels]:
-        """Return the carousels before and after these corrections, as arrays of one shape."""
+    def encode(self, new: Sequence[Observation], corrections: Sequence[Correction] = ()) -> Batch:
+        """Make room for a batch's items and attributes, `sync`, and return it as arrays."""
+        self.layout.add_columns(new, [seen.surface for seen in new], self._time)
+        self.items.admit(new, self._time)
         befores = [each.before for each in corrections if each.before]
         afters = [each.after or _withdrawn(each.before) for each in corrections if each.before]
         for before, after in zip(befores, afters, strict=True):
-            if after.time > self._ledger.retired_at:  # or an unknown id may be one that retired
-                self.layout.number(after.items[len(before.items) :])
+            if after.time > self.items.retired_at:  # or an unknown id may be one that retired
+                self.items.admit_if_free(after.items[len(before.items) :])
+        self.sync()
         both = self._as_carousels([*befores, *afters])
-        return both[: len(befores)], both[len(befores) :]
+        return Batch(
+            self._as_carousels(new),
+            (both[: len(befores)], both[len(befores) :]) if befores else None,
+            [*(Correction(None, seen) for seen in new), *corrections],
+        )
 
-    def learn(self, carousels: Carousels, catching: Catching = nullcontext) -> list[str]:
-        """Learn from a batch. Returns the users whose profile changed."""
-        self._grow()
-        if not (carousels.items != EMPTY).any():
-            return []
-        active = self.layout.active()
-        if not any(self.totals):
-            self._ledger.initial = active
-        keep = self._advance(carousels, active)
-        self._visitors.observe(carousels)
-        items, trust = carousels.items, self._visitors.trust(carousels)
-        with catching():
-            if keep < 1:
-                self.policy.forget(keep)
-            rows = self.feedback.observe(carousels, trust, self.policy)
-            self.policy.update(carousels.users, items, *rows)
-        prefix = observed_prefix(carousels)
-        clicks = (carousels.clicks & prefix).astype(int)
-        return self._count(carousels, items, prefix.astype(int), clicks, trust[:, None] * clicks)
+    def encode_users(self, plain: Users, users: Sequence[UserContext]) -> Users:
+        """Do as `encode` for users whose features are arrays already, and are yet to be served."""
+        self.layout.add_columns(users, [None] * len(users), self._time)
+        self.items.admit((), self._time)
+        self.sync()
+        return self.columns.extend(plain, users, self.items.numbers)
 
-    def correct(
-        self, before: Carousels, after: Carousels, catching: Catching = nullcontext
-    ) -> list[str]:
-        """Revise carousels that were learned. Return the users whose profile changed."""
-        self._grow()
-        items = np.where(after.items == EMPTY, before.items, after.items)
-        if not (items != EMPTY).any():
-            return []
-        self._visitors.correct(before, after)
-        trust = [self._visitors.trust(each) for each in (before, after)]
-        kept = self._kept_since(after.times)[:, None]
-        with catching():
-            both = self.feedback.correct(before, after, trust, self.policy)
-            if isinstance(self.policy, Correctable):
-                decayed = (rows._replace(weights=kept * rows.weights) for rows in both)
-                self.policy.correct(after.users, items, *decayed)
-        old, new = (observed_prefix(each).astype(int) for each in (before, after))
-        gained, lost = new * after.clicks, old * before.clicks
-        popularity = kept * (trust[1][:, None] * gained - trust[0][:, None] * lost)
-        return self._count(after, items, new - old, gained - lost, popularity)
-
-    def take(
-        self,
-        new: Sequence[Observation],
-        corrections: Sequence[Correction] = (),
-        inspect: Callable[[Carousels], None] = lambda carousels: None,
-    ) -> list[str]:
+    def learn(self, batch: Batch) -> list[str]:
         """Learn all that a batch holds. Return the users whose profile changed.
 
-        `inspect` sees the new carousels before they are learned. A batch that would ruin the policy
-        is counted all the same, but the policy stays as it was, and `refusal` says why.
+        A batch that would ruin the policy is counted all the same, but the policy stays as it was,
+        and `refusal` says why.
         """
-        inspect(carousels := self.batch(new))
-        if not new and not corrections:
+        if not len(batch.new) and not batch.corrected:
             return []
-        before, after = self.correction_batch(corrections)
-        guard, feedback = Guard(self.policy, [carousels, after]), deepcopy(self.feedback)
-        changed = self.learn(carousels, guard.catching)
-        changed += self.correct(before, after, guard.catching)
-        rows, clicks = self.totals
+        guard = Guard(self.policy, [batch.new, *(batch.corrected or ())[1:]])
+        feedback = deepcopy(self.feedback)
+        changed = self._learn_new(batch.new, guard)
+        if batch.corrected:
+            changed += self._correct(*batch.corrected, guard)
+        rows, clicks = self.items.totals
         self.refusal = guard.fault((clicks + 0.5) / (rows + 1))
         if self.refusal:
             log.error("Keeping the model as it was before a batch, as %s.", self.refusal)
-            self.layout.policy, self.feedback = self._new_policy(), feedback
-            self.policy.restore(guard.saved)
-        return list(dict.fromkeys(changed + self.learn_outcomes(new, corrections)))
-
-    def learn_outcomes(
-        self, new: Sequence[Observation], corrections: Sequence[Correction] = ()
-    ) -> list[str]:
-        """After `learn` and `correct`, take what their arrays lack: rewards, and users' histories.
-
-        Return the users whose profile changed.
-        """
-        changes = [*(Correction(None, seen) for seen in new), *corrections]
-        if self.settings.rewards:
-            shown = [seen for each in changes if (seen := each.after or each.before)]
-            trust = self._visitors.trust_by_load([seen.user_id for seen in shown])
-            self._worth.add(changes, trust * self._kept_since(np.array([s.time for s in shown])))
-        return (
-            self._histories.add(changes, self.profiles, self._time)
-            if self.profiles.capacity
-            else []
-        )
+            self._restore_policy(guard.saved, self.layout.vocabulary)
+            self.feedback = feedback
+        return list(dict.fromkeys(changed + self._learn_outcomes(batch.changes)))
 
     def model(self) -> Model:
-        self._grow()
-        attention, hope = self.feedback.attention(), self.settings.policy.exploration
-        dictionary, active = self.layout.dictionary, self.layout.active()
+        """Call `sync`, and return what ranking needs."""
+        self.sync()
+        attention, optimism = self.feedback.attention(), self.settings.policy.exploration
+        items, vocabulary, active = self.items, self.layout.vocabulary, self.items.active_mask()
         return Model(
             policy=self.settings.policy.name,
-            width=self.width,
-            item_ids=tuple(self.catalogue.ids),
-            tail=self._tail(active),
-            trial=self._trial(active),
+            width=self.layout.width,
+            item_ids=tuple(items.ids),
+            tail=items.tail(),
+            trial=items.trial_shares(),
             exported=self.policy.export(),
             columns=self.columns,
-            item_columns=tuple(dictionary.items),
-            capped=tuple(dictionary.capped),
+            item_columns=tuple(vocabulary.items),
+            capped=tuple(vocabulary.capped),
             active=active,
-            listed=self._ledger.listed | active,
+            listed=items.listed | active,
             attention=attention.get(None),
             attention_by_surface={name: own for name, own in attention.items() if name},
-            worth=self._worth.by_item(self.catalogue.numbers, self._likeness, hope),
-            totals=self.totals,
+            worth=self._click_values.by_item(items.numbers, self._likeness, optimism),
+            totals=items.totals,
             refusal=self.refusal,
         )
 
     def state(self) -> Arrays:
-        """All that was learned, but for the catalogue, the dictionary and the profiles."""
-        self._grow()
+        """Call `sync`, and return all that was learned but ids, the vocabulary and the profiles."""
+        self.sync()
         return {
-            "width": np.array(self.width),
+            "width": np.array(self.layout.width),
             "time": np.array(self._time),
-            **self._ledger.state(),
+            **self.items.state(),
             **nested("policy", self.policy.state()),
             **self.feedback.state(),
             **nested("visitors", self._visitors.state()),
-            **nested("worth", self._worth.state(self.catalogue.numbers)),
+            **nested("worth", self._click_values.state(self.items.numbers)),
             **nested("remembered", self._histories.state()),
         }
 
     def restore(
-        self, state: Arrays, catalogue: Catalogue, dictionary: Dictionary | None = None
+        self, state: Arrays, catalogue: Catalogue, vocabulary: Vocabulary | None = None
     ) -> None:
-        """Go on from a `state`. With no dictionary, all of its columns are features."""
-        dictionary = deepcopy(dictionary) or Dictionary.of_features(int(state["width"]))
-        self.layout.restore(catalogue, dictionary, state)
+        """Go on from a `state`. With no vocabulary, all of its columns are features."""
+        vocabulary = deepcopy(vocabulary) or Vocabulary.of_features(int(state["width"]))
+        self.items.restore(catalogue, state)
         self._time = float(state["time"])
         try:
-            self.policy.restore(part("policy", state))
+            self._restore_policy(part("policy", state), vocabulary)
             self.feedback.restore(state)
         except NUMERICAL_ERRORS as error:
             log.warning("Rebuilding the saved model from its items' counts, as %s.", error)
-            self._rebuild()
+            self._rebuild_policy(vocabulary)
         self._visitors.restore(part("visitors", state))
-        self._worth.restore(part("worth", state), catalogue.ids)
+        self._click_values.restore(part("worth", state), catalogue.ids)
         self._histories.restore(part("remembered", state))
 
     def _new_policy(self) -> Policy:
         return policies.create(self.settings.policy, self._rng)
 
-    def _rebuild(self) -> None:
+    def _restore_policy(self, state: Arrays, vocabulary: Vocabulary) -> None:
+        (policy := self._new_policy()).restore(state)
+        self.layout = Layout(self.settings, policy, self.items, vocabulary, restored=True)
+        self.sync()
+
+    def _rebuild_policy(self, vocabulary: Vocabulary) -> None:
         """Start a new policy on each item's clicks and skips, as if all were the average user's."""
-        self.layout.start_again(self._new_policy(), self._time)
-        rows, clicks = self._ledger.counts.T
+        self.layout = Layout(self.settings, self._new_policy(), self.items, vocabulary)
+        self.sync()
+        rows, clicks = self.items.rows, self.items.clicks
         items = np.tile(np.arange(len(rows)), (2, 1))
         clicked = np.repeat([[True], [False]], len(rows), axis=1)
         weights = np.array([clicks, np.maximum(rows - clicks, 0)], float)
-        users = Users.unpack([None] * 2, [None] * 2, self.width)
+        users = Users.unpack([None] * 2, [None] * 2, self.layout.width)
         self.policy.update(users, items, clicked, weights, np.zeros_like(clicked))
 
-    def _grow(self) -> None:
-        self.layout.sync(self._time)
-
     def _as_carousels(self, observations: Sequence[Observation]) -> Carousels:
-        columns, surfaces = self.columns, [seen.surface for seen in observations]
-        items, clicks = slot_arrays(observations, self.catalogue.numbers)
+        surfaces = [seen.surface for seen in observations]
+        items, clicks = slot_arrays(observations, self.items.numbers)
         return Carousels(
-            users=columns.encode(observations, self.catalogue.numbers, surfaces),
+            users=self.columns.encode(observations, self.items.numbers, surfaces),
             user_ids=[seen.user_id for seen in observations],
             items=items,
             clicks=clicks,
@@ -284,69 +206,89 @@ class Learner:
             surfaces=surfaces if any(surfaces) else (),
         )
 
+    def _learn_new(self, carousels: Carousels, guard: Guard) -> list[str]:
+        if not (carousels.items != EMPTY).any():
+            return []
+        keep = self._advance(carousels)
+        self._visitors.observe(carousels)
+        items, trust = carousels.items, self._visitors.trust(carousels)
+        with guard.catching():
+            if keep < 1:
+                self.policy.forget(keep)
+            rows = self.feedback.observe(carousels, trust, self.policy)
+            self.policy.update(carousels.users, items, *rows)
+        prefix = observed_prefix(carousels)
+        clicks = (carousels.clicks & prefix).astype(int)
+        self.items.count(items, prefix.astype(int), clicks, trust[:, None] * clicks)
+        return self._count_tail_clicks(carousels.user_ids, items, clicks)
+
+    def _correct(self, before: Carousels, after: Carousels, guard: Guard) -> list[str]:
+        items = np.where(after.items == EMPTY, before.items, after.items)
+        if not (items != EMPTY).any():
+            return []
+        self._visitors.correct(before, after)
+        trust = [self._visitors.trust(each) for each in (before, after)]
+        kept = self._kept_since(after.times)[:, None]
+        with guard.catching():
+            both = self.feedback.correct(before, after, trust, self.policy)
+            if isinstance(self.policy, Correctable):
+                decayed = (rows._replace(weights=kept * rows.weights) for rows in both)
+                self.policy.correct(after.users, items, *decayed)
+        old, new = (observed_prefix(each).astype(int) for each in (before, after))
+        gained, lost = new * after.clicks, old * before.clicks
+        popularity = kept * (trust[1][:, None] * gained - trust[0][:, None] * lost)
+        self.items.count(items, new - old, gained - lost, popularity)
+        return self._count_tail_clicks(after.user_ids, items, gained - lost)
+
+    def _learn_outcomes(self, changes: Sequence[Correction]) -> list[str]:
+        """Learn rewards and users' histories. Return the users whose history changed."""
+        if self.settings.rewards:
+            shown = [seen for each in changes if (seen := each.after or each.before)]
+            trust = self._visitors.trust_by_load([seen.user_id for seen in shown])
+            kept = self._kept_since(np.array([seen.time for seen in shown]))
+            self._click_values.add(changes, trust * kept)
+        if not self.profiles.capacity:
+            return []
+        return self._histories.add(changes, self.profiles, self._time)
+
+    def _count_tail_clicks(
+        self, user_ids: Sequence[str | None], items: Ints, clicks: Ints
+    ) -> list[str]:
+        """Add each slot's change in clicks to its user's profile. Return those users."""
+        lists = np.flatnonzero(clicks.any(axis=1))
+        in_tail = (clicks[lists] * self.items.tail()[items[lists]]).sum(axis=1)
+        changed = []
+        sums = zip(lists.tolist(), in_tail.tolist(), clicks[lists].sum(1).tolist(), strict=True)
+        for row, tail_clicks, all_clicks in sums:
+            if user_id := user_ids[row]:
+                self.profiles.count(user_id, tail_clicks, all_clicks)
+                changed.append(user_id)
+        return changed
+
     def _likeness(self) -> Floats:
         """Return what makes items' rewards alike: their attributes, and their click chance."""
-        items = np.arange(len(self.catalogue))[None]
-        chances = self.policy.expect(Users.unpack([None], [None], self.width), items)[0]
+        average = Users.unpack([None], [None], self.layout.width)
+        chances = self.policy.expect(average, np.arange(len(self.items))[None])[0]
         logs = np.log(np.clip(np.nan_to_num(chances), 1e-4, 1))
-        return np.column_stack([grown(self.layout.item_columns, len(logs)), logs])
+        return np.column_stack([self.layout.item_columns, logs])
 
     def _kept_since(self, times: Floats) -> Floats:
-        """Return the share that forgetting has left of evidence from each of these times."""
+        """Return the share that decay has left of evidence from each of these times."""
         if not (half_life := self.settings.policy.half_life):
             return np.ones(len(times))
         kept: Floats = 0.5 ** (np.maximum(self._time - times, 0) / half_life)
         return kept
 
-    def _advance(self, carousels: Carousels, active: Bools) -> float:
+    def _advance(self, carousels: Carousels) -> float:
         """Move the clock to a batch, and note the items in use. Return the share to keep."""
         before, (self._time, elapsed) = self._time, clock.advance(self._time, carousels.times)
         keep = 1.0
         if elapsed and (half_life := self.settings.policy.half_life):
             keep = 0.5 ** (elapsed / half_life)
-            self._worth.forget(keep)
-            self._ledger.popularity *= keep
+            self._click_values.decay(keep)
         shift = self._time - before - elapsed if before > -np.inf else 0
-        shown = carousels.items[carousels.items != EMPTY]
-        self._ledger.note_use(active, shown, self._time, shift)
+        self.items.note_use(carousels.items[carousels.items != EMPTY], self._time, shift, keep)
         return keep
-
-    def _tail(self, active: Bools) -> Bools:
-        """The head of the active items is chosen among them, or items that left would fill it."""
-        tail = long_tail(self._ledger.popularity, self.settings.xquad)
-        if not active.all():
-            tail[active] = long_tail(self._ledger.popularity[active], self.settings.xquad)
-        return tail
-
-    def _trial(self, active: Bools) -> Floats:
-        """Items added since learning began split a fixed share of carousels until each is known."""
-        policy = self.settings.policy
-        new = active & ~self._ledger.initial & (self.rows < policy.trial_rows) & any(self.totals)
-        trial: Floats = new * np.float32(policy.trial_share / max(new.sum(), 1))
-        return trial
-
-    def _count(
-        self, carousels: Carousels, items: Ints, rows: Ints, clicks: Ints, popularity: Floats
-    ) -> list[str]:
-        """Add each slot's change in these three. Return the users whose profile changed."""
-
-        def by_item(changes: Ints | Floats) -> Ints | Floats:
-            return np.bincount(items[changes != 0], changes[changes != 0], len(self.catalogue))
-
-        ledger, counts = self._ledger, np.column_stack([by_item(rows), by_item(clicks)])
-        # A correction may take back rows from before its item retired and was numbered again.
-        ledger.counts = np.maximum(ledger.counts + counts.astype(np.int64), 0)
-        ledger.popularity = np.maximum(ledger.popularity + by_item(popularity), 0)
-        lists = np.flatnonzero(clicks.any(axis=1))
-        clicks = clicks[lists]
-        in_tail = clicks * self._tail(self.layout.active())[items[lists]]
-        changed = {}
-        sums = zip(lists.tolist(), in_tail.sum(1).tolist(), clicks.sum(1).tolist(), strict=True)
-        for row, tail_clicks, all_clicks in sums:
-            if user_id := carousels.user_ids[row]:
-                self.profiles.count(user_id, tail_clicks, all_clicks)
-                changed[user_id] = True
-        return list(changed)
 
 
 def _withdrawn(seen: Observation) -> Observation:

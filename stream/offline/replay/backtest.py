@@ -55,12 +55,10 @@ class PolicyUnderTest:
         # All items stay active in the learner, so that each keeps one number everywhere.
         if method.start and method.start.policy == name:
             self.learner = method.start.learner(self.settings.learner)
-            for item_id in items.ids:
-                self.learner.catalogue.set_active(item_id, True, items.attributes.get(item_id))
         else:
             self.learner = Learner(self.settings.learner, method.seed)
-            self.learner.layout.stock(items)
-        self._active = items.active
+        self.learner.items.stock(items)
+        self._active = frozenset(items.active)
         self.sources = {"stated": Estimators(), "own": Estimators(own_lists=True)}
         self.calibration = Calibration()
         self.exposure = Exposure()
@@ -82,9 +80,9 @@ class PolicyUnderTest:
             self._active & logged.stock.active if logged.stock else self._active,
             learner.profiles,
             self._rng,
-            attributes=learner.catalogue.attributes,
+            attributes=learner.items.attributes,
         )
-        step = max(1, CELLS // max(len(learner.catalogue), lists.shape[1] * self._method.draws))
+        step = max(1, CELLS // max(len(learner.items), lists.shape[1] * self._method.draws))
         for own, group in requests.by_surface(self.settings, logged, self._uniform):
             responder = first.for_surface(
                 own, self._budgets.setdefault(own.surface, Budget(own.xquad))
@@ -111,7 +109,9 @@ class PolicyUnderTest:
     def estimators(self, rate: float) -> Estimators:
         """Return those of the logged lists that can say the most, at the log's click rate."""
         usable = [each for each in self.sources.values() if each.slots]
-        return min(usable, key=lambda each: each.doubt(rate), default=self.sources["stated"])
+        return min(
+            usable, key=lambda each: each.expected_variance(rate), default=self.sources["stated"]
+        )
 
     def _predict(
         self, logged: Logged, rows: Ints, ranker: Ranker, users: Users, direct: Floats
@@ -179,15 +179,15 @@ class Backtest:
             return {}
         changed = logged.stock.attributes if logged.stock else {}
         for learner in (self.rewards.learner, *(each.learner for each in self.policies.values())):
-            for item_id in filter(learner.catalogue.numbers.__contains__, changed):
-                learner.catalogue.set_active(item_id, True, changed[item_id])
+            for item_id in filter(learner.items.numbers.__contains__, changed):
+                learner.items.set_active(item_id, True, changed[item_id])
         observations = logged.for_learning()
-        carousels = self.rewards.learner.batch(observations)
+        carousels = self.rewards.learner.encode(observations).new
         self.rewards.refresh()
         lists = {}
         for name, policy in self.policies.items():
-            own = policy.learner.batch(observations)
-            lists[name] = policy.score(logged, own.users, self.rewards, carousels.users)
+            own = policy.learner.encode(observations)
+            lists[name] = policy.score(logged, own.new.users, self.rewards, carousels.users)
             policy.learner.learn(own)
         self.rewards.learn(logged, carousels)
         for policy in self.policies.values():

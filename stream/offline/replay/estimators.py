@@ -89,7 +89,7 @@ class Estimators:
         """Whether too much is missed to leave it to q, so that more such lists would not help."""
         return self.missed > (_MOST_MISSED if self.model_helps else 0) and self._is_far_from_1()
 
-    def doubt(self, rate: float) -> float:
+    def expected_variance(self, rate: float) -> float:
         """Return the variance to expect at this click rate. It does not depend on the clicks."""
         return rate / max(self.ess, 1) + (self._allowance(rate) / Z) ** 2
 

@@ -12,7 +12,7 @@ import msgspec
 
 from stream import events, limits
 from stream.config import Settings
-from stream.core.catalogue import Catalogue
+from stream.core.catalogue import ActiveItems
 from stream.core.join import Events, Held, MatchSettings, match
 from stream.core.observation import Observation
 from stream.core.user_context import UserContext
@@ -54,7 +54,7 @@ class LogJoin:
     def __init__(
         self, settings: Settings, rejects: Rejects, place: Callable[[int, int], str]
     ) -> None:
-        self.catalogue = Catalogue()
+        self.shown = ActiveItems()
         self.item_changes: list[tuple[float, events.Item]] = []
         self.repeats = 0
         self.undeclared: set[str] = set()  # some kinds of event that no reward declares
@@ -127,7 +127,7 @@ class LogJoin:
             self._reject(reason, detail, click.origin or (0, 0))
         origins = {shown.time: shown.origin or (0, 0) for shown in reversed(held.impressions)}
         observed = [(seen, origins[seen.time]) for seen in observations]
-        return [(seen, origin) for seen, origin in observed if self._number_items(seen, origin)]
+        return [(seen, origin) for seen, origin in observed if self._note_items(seen, origin)]
 
     def _assemble(self, entries: list[LogEntry], held: Events[Origin]) -> None:
         """Add the impression and the clicks that a table's rows make."""
@@ -170,11 +170,12 @@ class LogJoin:
         shown = msgspec.structs.replace(shown, **events.user_fields(user) | {"features": None})
         held.add(Held(shown, time, time, (first.file, first.line), user.features))
 
-    def _number_items(self, seen: Observation, origin: Origin) -> bool:
+    def _note_items(self, seen: Observation, origin: Origin) -> bool:
+        """Add a carousel's items to those shown, or reject it if they are past the limit."""
         try:
             for item_id in seen.items:
-                if item_id not in self.catalogue.numbers and item_id != HOLE:
-                    self.catalogue.number(item_id)
+                if item_id not in self.shown and item_id != HOLE:
+                    self.shown.set_active(item_id, True)
         except BadMessage as error:
             self._reject(error.reason, error.detail, origin)
             return False

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from stream.batch import EMPTY, Bools, Floats, Ints
 from stream.core.catalogue import Catalogue
@@ -80,9 +80,10 @@ class Logged:
 
 def _closed_up(seen: Observation) -> Observation:
     slots = [slot for slot, item_id in enumerate(seen.items) if item_id != HOLE]
-    return msgspec.structs.replace(
+    return replace(
         seen,
         items=[seen.items[slot] for slot in slots],
         clicked=[slots.index(slot) for slot in seen.clicked],
         visible=sum(slot < seen.visible for slot in slots),
+        outcomes=[replace(each, slot=slots.index(each.slot)) for each in seen.outcomes],
     )

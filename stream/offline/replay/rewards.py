@@ -10,7 +10,7 @@ from stream.batch import EMPTY, Carousels, Floats, Ints, Users
 from stream.config import Settings
 from stream.config.learning import PolicySettings
 from stream.core.catalogue import Catalogue
-from stream.core.learn import Learner
+from stream.core.learn import Batch, Learner
 from stream.offline.replay.estimators import Calibration
 from stream.offline.replay.logged import Logged
 
@@ -31,7 +31,7 @@ class RewardModel:
             features=settings.policy.features, half_life=settings.policy.half_life
         )
         self.learner = Learner(msgspec.structs.replace(settings.learner, policy=ours), seed)
-        self.learner.layout.stock(items)
+        self.learner.items.stock(items)
         self._slots = np.zeros((2, 0))  # clicks and predicted clicks, by slot
         self.trained = False
         self._fit = Calibration()
@@ -62,7 +62,7 @@ class RewardModel:
         return np.where(lists == EMPTY, 0, found)
 
     def learn(self, logged: Logged, carousels: Carousels) -> None:
-        step, depth = max(1, CELLS // len(self.learner.catalogue)), logged.visible.shape[1]
+        step, depth = max(1, CELLS // len(self.learner.items)), logged.visible.shape[1]
         factors = self.factors(depth)
         for start in range(0, len(logged) if self.trained else 0, step):
             rows = slice(start, start + step)
@@ -72,6 +72,5 @@ class RewardModel:
             self._fit.add((predicted * factors)[visible], logged.visible_clicks[rows][visible])
             self._slots[0, :depth] += logged.visible_clicks[rows].sum(axis=0)
             self._slots[1, :depth] += (predicted * visible).sum(axis=0)
-        visible = np.arange(carousels.items.shape[1]) < carousels.visible[:, None]
-        self.learner.learn(replace(carousels, clicks=carousels.clicks & visible))
+        self.learner.learn(Batch(replace(carousels, clicks=carousels.clicks & carousels.in_view)))
         self.trained = True

@@ -1,7 +1,7 @@
 """A replay from start to finish: read, join, then go through the carousels in time order."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from io import BufferedIOBase
 from itertools import islice
@@ -71,7 +71,7 @@ class Replay:
             self._join(logs, join, rejects, observations, values.note, variants.note)
             variants.check()
             history = History(join.item_changes, join.span) if join.item_changes else None
-            catalogue = _catalogue(join.catalogue.ids, history, items, self.method.start, notes)
+            catalogue = _catalogue(join.shown, history, items, self.method.start, notes)
             summary = LogSummary(catalogue.ids, observations.count, timed=not join.untimed)
             backtest = Backtest(self.policies, self.settings, catalogue, self.method)
             task = self.progress.add_task("Replaying", total=observations.count)
@@ -151,7 +151,7 @@ class Replay:
             rejected=dict(sorted(rejects.counts.items())),
             examples=rejects.examples(),
             repeated_impressions=join.repeats,
-            items=len(join.catalogue),
+            items=len(join.shown),
             with_features=summary.widths.total(),
             with_propensities=summary.with_propensities,
             start=start,
@@ -175,7 +175,7 @@ class Replay:
 
 
 def _catalogue(
-    shown: Sequence[str],
+    shown: Collection[str],
     history: History | None,
     items: ItemTable | None,
     start: Checkpoint | None,
@@ -192,4 +192,4 @@ def _catalogue(
         notes.append(
             f"{without:,} of the {len(shown):,} logged items have no attributes in --items."
         )
-    return Catalogue(ids, active, {i: described[i] for i in ids if i in described})
+    return Catalogue(ids, frozenset(active), {i: described[i] for i in ids if i in described})

@@ -14,9 +14,9 @@ def of_test(surface: Surface) -> list[str]:
     if not (baseline := surface.baseline):
         return []
     base = surface.variants[baseline]
-    doubt = " Mind the warning." if surface.split and not surface.split.ok else ""
+    caution = " Mind the warning." if surface.split and not surface.split.ok else ""
     return [
-        _of_variant(name, variant, baseline, base) + doubt
+        _of_variant(name, variant, baseline, base) + caution
         for name, variant in surface.variants.items()
         if name != baseline
     ]

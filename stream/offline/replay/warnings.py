@@ -26,7 +26,7 @@ def about_log(
             "No click was joined to an impression. Give the clicks' file too, or name their "
             "column with --column click=NAME, or clicked_items=NAME if it holds lists."
         )
-    yield from filter(None, [look_alike("items", join.catalogue.ids)])
+    yield from filter(None, [look_alike("items", sorted(join.shown))])
     if join.untimed:
         yield (
             f"{join.untimed:,} of {summary.impressions:,} impressions have no timestamp. They are "
@@ -71,7 +71,7 @@ def about_policies(summary: LogSummary, backtest: Backtest, method: Method) -> I
     if not backtest.policies or summary.ctr is None:
         return
     learners = (policy.learner for policy in backtest.policies.values())
-    for kind, name in sorted({each for one in learners for each in one.layout.dictionary.capped}):
+    for kind, name in sorted({each for one in learners for each in one.layout.vocabulary.capped}):
         yield f"The {kind} attribute {name} has more values than there is room for in the model."
     if summary.with_propensities:
         yield from _about_estimates(backtest, method, summary.ctr.value)

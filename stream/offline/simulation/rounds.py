@@ -9,8 +9,9 @@ from msgspec import structs
 
 from stream.batch import EMPTY, Carousels, Ints
 from stream.config import Settings
-from stream.core.learn import Learner
+from stream.core.learn import Batch, Learner
 from stream.core.rank import Responder
+from stream.core.user_context import UserContext
 from stream.diversity import Budget, Exposure
 from stream.world import BaseWorld, Browsing, Reward, browse, expected_clicks, value
 
@@ -37,7 +38,7 @@ class Round(NamedTuple):
 class Simulation:
     """Each round ranks for users drawn with replacement, and then learns from their clicks.
 
-    Between rounds, the world may be replaced and the learner's catalogue edited.
+    Between rounds, the world may be replaced and the learner's items changed.
     """
 
     def __init__(self, world: BaseWorld, settings: Settings, scenario: Scenario, seed: int) -> None:
@@ -54,7 +55,7 @@ class Simulation:
 
     def step(self) -> Round:
         played = self.play()
-        self.learner.learn(played.carousels)
+        self.learner.learn(Batch(played.carousels))
         return played
 
     def play(self) -> Round:
@@ -68,13 +69,13 @@ class Simulation:
         user_ids: list[str | None] = [None] * count
         if settings.xquad.kind != "off":
             user_ids = [world.user_ids[row] for row in rows.tolist()]
-        users = world.users[rows]
-        if attributes := world.user_attributes:
-            users = learner.with_attributes(users, [attributes[row] for row in rows.tolist()])
+        known = world.user_attributes
+        described = [UserContext(attributes=known[row]) for row in rows.tolist()] if known else []
+        users = learner.encode_users(world.users[rows], described)
         responder = Responder(
             settings.ranker,
             learner.model(),
-            learner.catalogue.active,
+            learner.items.active,
             learner.profiles,
             self._draws,
             budget=self.budget,
@@ -95,9 +96,8 @@ class Simulation:
     def in_world(self, items: Ints) -> Ints:
         """Return the world's numbers of these items of the learner's."""
         numbers = {item_id: number for number, item_id in enumerate(self.world.item_ids)}
-        return np.array([*(numbers[item_id] for item_id in self.learner.catalogue.ids), EMPTY])[
-            items
-        ]
+        own = np.array([*(numbers[item_id] for item_id in self.learner.items.ids), EMPTY])
+        return own[items]
 
     def _begin_round(self) -> None:
         self.round += 1
@@ -109,7 +109,7 @@ class Simulation:
         item_ids, attributes = self.world.item_ids, self.world.item_attributes
         for item in items.tolist():
             own = attributes[item] if attributes else None
-            self.learner.catalogue.set_active(item_ids[item], active, own)
+            self.learner.items.set_active(item_ids[item], active, own)
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +126,8 @@ def run(simulation: Simulation, advance: Callable[[], None] = lambda: None) -> R
     """
     rounds, learner = simulation.scenario.rounds, simulation.learner
     regret, reward, clicked, exposure = [], 0.0, [], Exposure()
-    expected = 0.0
+    expected, items = 0.0, len(simulation.world.item_ids)
+    clicks, tail = np.zeros(items, int), np.zeros(items, bool)  # by the world's numbers
     settled = rounds - max(1, rounds // 5)
     for number in range(rounds):
         played = simulation.step()
@@ -134,16 +135,18 @@ def run(simulation: Simulation, advance: Callable[[], None] = lambda: None) -> R
         reward += played.reward
         expected += played.expected_clicks / len(played.carousels)
         clicked.append(played.carousels.clicks.any(axis=1).mean())
+        known = simulation.in_world(np.arange(len(learner.items)))
+        clicks[known], tail[known] = learner.items.clicks, learner.items.tail()
         if number >= settled:
-            exposure.add(played.carousels.items)
+            exposure.add(simulation.in_world(played.carousels.items))
         advance()
     measures = {
         "lambda": simulation.budget.weight,
         "reward": reward,
-        "clicks": float(learner.clicks.sum()),
+        "clicks": float(learner.items.totals[1]),
         "expected_clicks": expected / rounds,
         "ctr": float(np.mean(clicked)),
         "ctr_last": float(np.mean(clicked[settled:])),
-        **exposure.metrics(learner.clicks, learner.model().tail),
+        **exposure.metrics(clicks, tail),
     }
     return Run(regret, measures)

@@ -73,8 +73,11 @@ class Gaussian:
     def textbook(cls, settings: PolicySettings) -> Self:
         return cls(replace(settings, exploration=1, covariance="full", debias=False), fixed=True)
 
+    def cells(self, width: int) -> int:
+        return (width + 1) ** 2
+
     def grow(self, items: int, width: int) -> None:
-        if items * (width + 1) ** 2 > limits.COVARIANCE_CELLS:
+        if items * self.cells(width) > limits.COVARIANCE_CELLS:
             raise CarouselError(
                 f"{items:,} items with {width:,} features are too many for {self.settings.name}: "
                 f"items × (features + 1)² may be {limits.COVARIANCE_CELLS:,} at most. Send fewer "

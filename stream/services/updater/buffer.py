@@ -25,7 +25,7 @@ class Buffer:
 
     def add(self, partition: int, stamped: Stamped) -> int:
         """Take a record from a partition of the topic. Return how many repeats it held."""
-        fresh = self._unseen(stamped) if self._is_heard(partition, stamped) else []
+        fresh = self._unseen(stamped) if self._passes_fence(partition, stamped) else []
         if logged := self._progress.logged:  # the logs may well have been exported from here
             fresh = [each for each in fresh if not logged[0] <= _carousel(each).time <= logged[1]]
         for emission in fresh:
@@ -50,8 +50,8 @@ class Buffer:
         new = [part.after for part in parts if part.after and not part.before]
         return new, [part for part in parts if part.before]
 
-    def _is_heard(self, partition: int, stamped: Stamped) -> bool:
-        """A joiner takes over all that one of the first release wrote before it, and no more."""
+    def _passes_fence(self, partition: int, stamped: Stamped) -> bool:
+        """Fence off records of format 1 on each partition that a newer joiner has taken over."""
         fenced = self._progress.fenced
         if stamped.format > 1:
             fenced += [] if partition in fenced else [partition]
@@ -66,7 +66,7 @@ class Buffer:
         return True
 
     def _unseen(self, stamped: Stamped) -> Sequence[Emission]:
-        """Joiners emit in order, so a stamp that is not above the highest so far is a repeat."""
+        """Drop repeats. Joiners emit in order, so a new stamp is above the highest so far."""
         stamps = self._progress.stamps.setdefault(stamped.source, {})
         highest = stamps.get(stamped.partition, -1)
         fresh = [each for each in stamped.emissions if each.stamp > highest]

@@ -1,9 +1,9 @@
 """The updater's reading of the items topic."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 
-from stream.core.catalogue import Catalogue, Listing
+from stream.core.catalogue import Listing
+from stream.core.learn import Models
 from stream.errors import BadMessage
 from stream.events import Attributes
 from stream.kafka.items import read_item
@@ -13,19 +13,19 @@ from stream.services.metrics import UpdaterMetrics
 
 
 class CatalogueReader:
-    """Applies the topic's records to the learners' catalogues, of which the first reports faults.
+    """Applies the topic's records to the models' items.
 
     `read` is the checkpoint's next offset by partition, so that a bad record is reported once.
     """
 
     def __init__(
         self,
-        catalogues: Sequence[Catalogue],
+        models: Models,
         read: dict[int, int],
         dead_letters: DeadLetters,
         metrics: UpdaterMetrics,
     ) -> None:
-        self._catalogue, *self._others = catalogues
+        self._models = models
         self._read = read
         self._dead_letters = dead_letters
         self._metrics = metrics
@@ -40,25 +40,20 @@ class CatalogueReader:
             self._apply(
                 record, listing.set_active, record.offset >= self._read.get(record.partition, 0)
             )
-        for catalogue in (self._catalogue, *self._others):
-            catalogue.active.clear()
+        for item_id in {i for learner in self._models.values() for i in learner.items.active}:
+            self._models.set_active(item_id, False)
         for item_id, attributes in listing.attributes.items():
             try:
-                self._set_active(item_id, item_id in listing.active, attributes)
+                self._models.set_active(item_id, item_id in listing.active, attributes)
             except BadMessage as error:
                 self._metrics.dead_letters.labels(error.reason).inc()
 
     def follow(self, record: Record) -> bool:
         """Apply a new record. Return whether it changed the catalogue."""
-        before = len(self._catalogue.active)
-        self._apply(record, self._set_active, new=True)
-        return self._catalogue.changed or len(self._catalogue.active) != before
-
-    def _set_active(self, item_id: str, active: bool, attributes: Attributes | None) -> None:
-        for other in self._others:
-            with suppress(BadMessage):
-                other.set_active(item_id, active, attributes)
-        self._catalogue.set_active(item_id, active, attributes)
+        items = self._models.default.items
+        before = len(items.active), items.revision
+        self._apply(record, self._models.set_active, new=True)
+        return (len(items.active), items.revision) != before
 
     def _apply(
         self, record: Record, set_active: Callable[[str, bool, Attributes | None], None], new: bool

@@ -6,44 +6,34 @@ from contextlib import suppress
 from copy import copy
 from operator import ge
 
-from stream.core.features import FeatureSource
-from stream.core.learn import Learner
 from stream.core.observation import Correction, Observation
 from stream.errors import BadMessage
 from stream.kafka.transport import Partition, Reader
 from stream.services.loop import Context
 from stream.services.updater.buffer import Buffer
 from stream.wire import observations
-from stream.wire.checkpoint import Checkpoint, Progress
+from stream.wire.checkpoint import Progress
 from stream.wire.frame import NewerFormat
 from stream.wire.observations import Stamped
 
 log = logging.getLogger(__name__)
 
+Teach = Callable[[str, list[Observation], list[Correction]], object]  # the model of this name
+
 
 class Challenger:
-    """A model with stamps of its own, so that it too learns each carousel exactly once.
+    """Feeds a named model, with stamps of its own so that it too learns each carousel once.
 
     While `progress.relearn_until` is set, it reads the kept observations for itself. From then on
     it is given what the updater reads, and its offsets mean nothing.
     """
 
     def __init__(
-        self,
-        name: str,
-        context: Context,
-        checkpoint: Checkpoint | None,
-        features: FeatureSource,
-        strip: Callable[[Sequence[Observation]], None],
-        on_refusal: Callable[[], None],
+        self, name: str, context: Context, progress: Progress | None, teach: Teach
     ) -> None:
-        settings = context.settings
-        saved = checkpoint.challenger(name, settings) if checkpoint else None
-        self.learner, self.progress = saved or (Learner(settings.learner_of(name)), Progress())
+        self.progress, self._is_new = progress or Progress(), progress is None
         self.buffer = Buffer(self.progress)
-        self._is_new = saved is None
-        self._name, self._context, self._features, self._strip = name, context, features, strip
-        self._on_refusal = on_refusal
+        self._name, self._context, self._teach = name, context, teach
         self._reader: Reader | None = None
 
     @property
@@ -95,14 +85,8 @@ class Challenger:
     def learn(self) -> None:
         """Empty the buffer into the model. It works on copies, as other models share the rows."""
         new, corrections = self.buffer.take()
-        new = [*map(copy, new)]
-        corrections = [Correction(copy(each.before), copy(each.after)) for each in corrections]
-        every = new + [seen for each in corrections for seen in (each.before, each.after) if seen]
-        self._strip(every)
-        self._features.complete(every, self.learner.columns)
-        self.learner.take(new, corrections)
-        if every and self.learner.refusal:
-            self._on_refusal()
+        copies = [Correction(copy(each.before), copy(each.after)) for each in corrections]
+        self._teach(self._name, [*map(copy, new)], copies)
 
     def close(self) -> None:
         if self._reader:

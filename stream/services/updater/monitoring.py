@@ -9,7 +9,7 @@ import numpy as np
 from stream import policies
 from stream.batch import Carousels
 from stream.core.columns import Source
-from stream.core.learn import Learner
+from stream.core.learn.items import ItemTable
 from stream.core.model import Model
 from stream.core.observation import Observation
 from stream.core.rank.pool import subset
@@ -47,19 +47,18 @@ class Monitor:
             self._metrics.predicted.inc(float(chances[np.arange(len(rows)), places].sum()))
             self._metrics.observed.inc(int(carousels.clicks[rows, 0].sum()))
 
-    def count_outside(self, learner: Learner, observations: Sequence[Observation]) -> None:
+    def count_outside(self, items: ItemTable, observations: Sequence[Observation]) -> None:
         """Count the rows of ids that were never in the catalogue, once they have been learned."""
-        catalogue, listed = learner.catalogue, learner.layout.ledger.listed
         rows = Counter(item_id for seen in observations for item_id in seen.items[: seen.prefix])
-        for item_id in rows.keys() & catalogue.numbers.keys():
-            if listed[catalogue.numbers[item_id]]:
+        for item_id in rows.keys() & items.numbers.keys():
+            if items.listed[items.numbers[item_id]]:
                 del rows[item_id]
         self._metrics.outside.inc(rows.total())
-        if unnumbered := rows.keys() - catalogue.numbers.keys():
+        if unnumbered := rows.keys() - items.numbers.keys():
             self._metrics.unlearned.inc(sum(rows[item_id] for item_id in unnumbered))
-        if (unnumbered or (rows and catalogue.active)) and self._throttle.due():
+        if (unnumbered or (rows and items.active)) and self._throttle.due():
             ((example, _),) = rows.most_common(1)
-            alike = (i for i in catalogue.active if _plain(i) == _plain(example))
+            alike = (i for i in items.active if _plain(i) == _plain(example))
             log.warning(
                 "%d rows are of %d ids outside the catalogue, such as %r%s. These are never "
                 "served, and %d of them found no room in the model.",

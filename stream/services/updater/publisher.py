@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Iterable, Mapping
 
-from stream.core.learn import Learner
 from stream.core.model import Model
+from stream.core.profiles import Profiles
 from stream.errors import CarouselError
 from stream.kafka.transport import Partition, Reader, Unreachable, read_to_end
 from stream.log_throttle import LogThrottle
@@ -42,13 +42,11 @@ class Publisher:
         self._expected_end: int | None = None
 
     def publish(
-        self, learner: Learner, challengers: Mapping[str, Learner], changed_users: Iterable[str]
+        self, models: Mapping[str, Model], users: Profiles, changed_users: Iterable[str]
     ) -> snapshots.Snapshot:
         """Send the models as snapshot `version`, and wait until it is stored."""
         context, writer = self._context, self._context.writer
-        snapshot = snapshots.Snapshot.of(
-            learner, self.version, context.clock(), self.saved, challengers
-        )
+        snapshot = snapshots.Snapshot.of(models, self.version, context.clock(), self.saved)
         self.model = snapshot.model
         chunks = list(snapshots.encode(snapshot, self._key_set))
         self._check_alone(len(chunks))
@@ -56,14 +54,14 @@ class Publisher:
             writer.send(self._partition.topic, chunk, key, partition=0)
         topic = context.settings.topics.name("profiles")
         for user_id in changed_users:
-            if profile := learner.profiles.by_user.get(user_id):
+            if profile := users.by_user.get(user_id):
                 writer.send(topic, profiles.encode(profile), user_id.encode())
         context.deliver()
         self._key_set = 0 if self._key_set else 1
         return snapshot
 
     def _check_alone(self, chunks: int) -> None:
-        """The folder's lock stops a second updater there; this stops one with another folder."""
+        """Stop if a second updater writes snapshots. The lock only stops one in the same folder."""
         try:
             end = self._reader.ends([self._partition])[self._partition]
         except Unreachable:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from operator import ge
 from pathlib import Path
 
@@ -10,9 +9,10 @@ import numpy as np
 
 from stream.config.named import DEFAULT
 from stream.config.schema import LearnerSettings
-from stream.core.learn import Learner
+from stream.core.learn import Learner, Models
 from stream.core.observation import Correction, Observation
 from stream.core.user_context import pack
+from stream.core.profiles import Profiles
 from stream.errors import BadMessage
 from stream.files.checkpoints import CheckpointStore
 from stream.kafka import topics
@@ -48,10 +48,11 @@ class Updater(Service):
         roles = ["observations", "items", "snapshots", "profiles", "dead_letters"]
         self.topics = topics.require(context.broker, settings.topics, roles)
         self.metrics = UpdaterMetrics()
-        self.metrics.refused.labels(DEFAULT)  # from 0, so that the first shows as an increase
+        for name in (DEFAULT, *settings.models):
+            self.metrics.refused.labels(name)  # from 0, so that the first shows as an increase
         self.commit_interval = 1.0
         self.ready = False
-        self.learner = Learner(settings.learner)
+        self.models = Models(settings)
         self.challengers: dict[str, Challenger] = {}
         self._context = context
         self._start = start
@@ -74,20 +75,16 @@ class Updater(Service):
     def start(self, leaving: Callable[[], None]) -> None:
         settings, reader = self._context.settings, self.reader
         for name in (DEFAULT, *settings.models):
-            _rehearse(settings.learner_of(name))
+            _warm_up(settings.learner_of(name))
         self._publisher = Publisher(self._context, reader)
         self._resume()
 
         name, read = settings.topics.name("items"), self._progress.items_read
-        catalogues = [
-            self.learner.catalogue,
-            *(c.learner.catalogue for c in self.challengers.values()),
-        ]
-        self._items = CatalogueReader(catalogues, read, self._dead_letters, self.metrics)
+        self._items = CatalogueReader(self.models, read, self._dead_letters, self.metrics)
         self._items.catch_up(reader, name, self.topics[name])
         offsets = {Partition(self._input, n): at for n, at in enumerate(self._progress.offsets)}
         reader.assign(reader.positions() | offsets)
-        self._forgetting.apply(self.learner.profiles, self._progress, self._context.clock())
+        self._forgetting.apply(self._profiles, self._progress, self._context.clock())
         if self._publisher.version or self._start.restore is not None:
             self._publish(self._progress.unpublished)  # the last may have been cut short
         log.info("Learning %s after version %d.", settings.policy.name, self._publisher.version)
@@ -110,7 +107,7 @@ class Updater(Service):
             self._update()
         if self._is_pending():
             self._due = min(self._due, now + update.interval)
-        if self._forgetting.apply(self.learner.profiles, self._progress, now) or now >= self._due:
+        if self._forgetting.apply(self._profiles, self._progress, now) or now >= self._due:
             self._update()
         if now >= self._catalogue_due:
             self._publish_catalogue()
@@ -130,6 +127,10 @@ class Updater(Service):
         for each in self.challengers.values():
             each.close()
 
+    @property
+    def _profiles(self) -> Profiles:
+        return self.models.default.profiles
+
     def _is_pending(self) -> bool:
         return bool(self._buffer) or any(each.buffer for each in self.challengers.values())
 
@@ -139,8 +140,8 @@ class Updater(Service):
         checkpoint, behind = resume.choose_checkpoint(
             self._store, start, settings, self._publisher.saved
         )
-        if checkpoint:
-            self.learner, self._progress = checkpoint.learner(settings.learner), checkpoint.progress
+        self.models, saved = checkpoint.models(settings) if checkpoint else (self.models, {})
+        self._progress = saved.get(DEFAULT, self._progress)
         self._publisher.version = max([published, *self._store.versions()])
         self._buffer = Buffer(self._progress)
         progress, topic = self._progress, self.topics[self._input]
@@ -154,12 +155,8 @@ class Updater(Service):
             progress.unpublished, progress.profiles_topic_id = None, profiles_topic.id
         if start.fresh or start.restore is not None:
             progress.skip_newer_until = ends
-        features, strip = self._features.quiet(), self._forgetting.strip
         for name in settings.models:
-            refused = self.metrics.refused.labels(name).inc
-            self.challengers[name] = Challenger(
-                name, self._context, checkpoint, features, strip, refused
-            )
+            self.challengers[name] = Challenger(name, self._context, saved.get(name), self._teach)
             self.challengers[name].start(progress, self.reader)
 
     def _finish_relearning(self) -> None:
@@ -194,23 +191,30 @@ class Updater(Service):
 
     def _learn(self) -> list[str]:
         """Empty the buffers into the models. Return the users whose profile changed."""
-        learner, buffer = self.learner, self._buffer
-        rows, clicks = max(buffer.rows, 0), max(buffer.clicks, 0)
-        new, corrections = buffer.take()
+        rows, clicks = max(self._buffer.rows, 0), max(self._buffer.clicks, 0)
+        new, corrections = self._buffer.take()
         with self.metrics.fit.time():
             for challenger in self.challengers.values():
                 challenger.learn()
-            corrected = [seen for each in corrections for seen in (each.before, each.after) if seen]
-            self._forgetting.strip(new + corrected)
-            self._features.complete(new + corrected, learner.columns)
-            calibrate = partial(self._monitor.calibrate, self._publisher.model, new)
-            changed_users = learner.take(new, corrections, calibrate)
-        if learner.refusal and (new or corrections):
-            self.metrics.refused.labels(DEFAULT).inc()
-        learner.profiles.touch(changed_users, self._context.clock())
-        self._monitor.count_outside(learner, new)
+            changed_users = self._teach(DEFAULT, new, corrections)
+        self._profiles.touch(changed_users, self._context.clock())
+        self._monitor.count_outside(self.models.default.items, new)
         self.metrics.rows.inc(rows)
         self.metrics.clicks.inc(clicks)
+        return changed_users
+
+    def _teach(self, name: str, new: list[Observation], corrections: list[Correction]) -> list[str]:
+        """Have one model learn a batch. Return the users whose profile changed."""
+        learner, is_default = self.models[name], name == DEFAULT
+        every = new + [seen for each in corrections for seen in (each.before, each.after) if seen]
+        self._forgetting.strip(every)
+        features = self._features if is_default else self._features.quiet()
+        features.complete(every, learner.columns)
+        batch = learner.encode(new, corrections)
+        if is_default:
+            self._monitor.calibrate(self._publisher.model, new, batch.new)
+        changed_users = learner.learn(batch)
+        self.metrics.refused.labels(name).inc(bool(every and learner.refusal))
         return changed_users
 
     def _publish(self, changed_users: list[str] | None) -> None:
@@ -218,7 +222,7 @@ class Updater(Service):
 
         The buffer is empty, so the model and the offsets are of one instant.
         """
-        kept = self.learner.profiles.by_user
+        kept = self._profiles.by_user
         self._progress.unpublished = changed_users and [u for u in changed_users if u in kept]
         self._publisher.version += 1
         self._save()
@@ -236,32 +240,30 @@ class Updater(Service):
     def _save(self) -> None:
         context, version = self._context, self._publisher.version
         context.deliver()  # dead letters first: the checkpoint moves past their records
-        others = {name: (each.learner, each.progress) for name, each in self.challengers.items()}
+        progress = {DEFAULT: self._progress} | {n: c.progress for n, c in self.challengers.items()}
         self._store.save(
-            Checkpoint.of(
-                self.learner, version, context.clock(), self._progress, context.settings, others
-            )
+            Checkpoint.of(self.models, progress, version, context.clock(), context.settings)
         )
         self._publisher.saved = version
         self._saved_offsets = list(self._progress.offsets)
 
     def _send(self, changed_users: Iterable[str]) -> None:
-        others = {name: c.learner for name, c in self.challengers.items() if not c.is_behind}
-        snapshot = self._publisher.publish(self.learner, others, changed_users)
+        served = self.models.served([n for n, each in self.challengers.items() if each.is_behind])
+        snapshot = self._publisher.publish(served, self._profiles, changed_users)
         for name in self.challengers:
             self.metrics.served.labels(name).set(name in snapshot.challengers)
         self._catalogue_due = np.inf
-        self._monitor.describe(snapshot.model, int(self.learner.layout.ledger.retired[0]))
+        self._monitor.describe(snapshot.model, int(self.models.default.items.retired[0]))
         self._monitor.compare(snapshot.model, snapshot.challengers)
         self.metrics.version.set(self._publisher.version)
         log.debug("Published version %d.", self._publisher.version)
 
 
-def _rehearse(settings: LearnerSettings) -> None:
+def _warm_up(settings: LearnerSettings) -> None:
     """Learn made-up carousels and drop the result, so that no real batch waits on a compiler."""
     learner = Learner(settings)
     width = settings.policy.features or 1
     made_up = [Observation("", 0, ["a"], [0][:n], 1, features=pack([n] * width)) for n in (0, 1)]
-    learner.take(made_up)
-    learner.take([], [Correction(*made_up)])
+    learner.learn(learner.encode(made_up))
+    learner.learn(learner.encode([], [Correction(*made_up)]))
     learner.model()

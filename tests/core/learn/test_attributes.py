@@ -8,6 +8,7 @@ from stream.core.columns import Column, Encoder
 from stream.core.learn import Learner
 from stream.core.observation import Observation
 from stream.core.user_context import pack
+from tests.policies.lists import take
 
 NAN = np.nan
 GREEDY = {"xquad.kind": "off", "policy.exploration": 0}
@@ -19,8 +20,8 @@ def learner(**settings):
 
 def meet(taught, attributes, **fields):
     seen = [Observation("r", 0, ["a"], [], 1, attributes=each, **fields) for each in attributes]
-    carousels = taught.batch(seen)
-    taught.learn(carousels)
+    taught.learn(batch := taught.encode(seen))
+    carousels = batch.new
     return carousels.users
 
 
@@ -86,7 +87,7 @@ def test_adding_an_attribute_or_a_feature_loses_nothing():
 
     assert firsts(made, later) == "ab"
     made.learn([{"request_id": n, "items": ["c"], **later(n % 2)} for n in range(150)])
-    assert made._learner.width == 3
+    assert made._models.default.layout.width == 3
     assert firsts(made, later) == firsts(made, lambda kind: {"features": [kind]}) == "ab"
 
 
@@ -109,14 +110,14 @@ def test_a_stray_length_among_many_gets_no_columns():
     for length, count in ((2, 900), (1_000, 50)):
         meet(taught, [None] * count, features=pack([1.0] * length))
 
-    assert taught.width == 2
+    assert taught.layout.width == 2
 
 
 def test_a_value_earns_its_column_over_several_batches():
     taught, widths = learner(), []
     for _ in range(4):
         meet(taught, [{"os": "ios"}] * 3)
-        widths.append(taught.width)
+        widths.append(taught.layout.width)
 
     assert widths == [0, 0, 0, 1]
 
@@ -131,7 +132,7 @@ def test_an_attribute_with_endless_values_is_capped_and_leaves_room_for_others()
     names = [column.name for column in taught.columns.columns]
     assert names == ["city"] * 8 + ["os"]
     assert set(taught.model().capped) == {("user", "city"), ("user", "session")}
-    assert len(taught.layout.dictionary.usage.counts) <= 2_000 + taught.width
+    assert len(taught.layout.vocabulary.usage.counts) <= 2_000 + taught.layout.width
 
 
 def test_items_reach_the_policy_as_shared_values_and_robustly_scaled_numbers(monkeypatch):
@@ -139,9 +140,9 @@ def test_items_reach_the_policy_as_shared_values_and_robustly_scaled_numbers(mon
     monkeypatch.setattr(taught.policy, "describe_items", described.append)
     for n, price in enumerate([10.0, 20.0, 30.0, 40.0, 1.8e9, None]):
         attributes = {"genre": "jazz" if n < 2 else f"own-{n}", "price": price}
-        taught.catalogue.set_active(str(n), True, attributes)
+        taught.items.set_active(str(n), True, attributes)
     taught.model()
-    taught.catalogue.set_active("0", True)
+    taught.items.set_active("0", True)
     taught.model()
 
     # The median is 30, and the lower median of the distances 10, 10, 20 and 1.8e9 is 10.
@@ -159,6 +160,7 @@ def test_a_policy_without_the_abilities_keeps_its_width_and_its_numbering(monkey
         """A policy with none of the optional abilities, which records how it is grown."""
 
         sizes = []  # noqa: RUF012
+        state = export = dict
 
         def __init__(self, *_):
             pass
@@ -177,7 +179,7 @@ def test_a_policy_without_the_abilities_keeps_its_width_and_its_numbering(monkey
     meet(taught, [{"os": "ios"}] * 50, features=pack([1.0]))
     meet(taught, [{"os": "ios"}] * 50, features=pack([1.0, 2.0]))
     for time in (10, 20, 30):
-        taught.learn(taught.batch([Observation("r", time, ["b"], [], 1)]))
+        take(taught, [Observation("r", time, ["b"], [], 1)])
 
-    assert taught.catalogue.ids == ["a", "b"] and Plain.sizes == sorted(Plain.sizes)
-    assert taught.layout.dictionary.capped == [("user", "os")]
+    assert taught.items.ids == ["a", "b"] and Plain.sizes == sorted(Plain.sizes)
+    assert taught.layout.vocabulary.capped == [("user", "os")]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stream.core.observation import Correction, Observation
-from tests.policies.lists import expected, learner, nobody
+from tests.policies.lists import expected, learner, nobody, take
 from tests.policies.ruin import RUINS, ruin_once
 
 
@@ -16,18 +16,18 @@ def shown(count, every=10):
 @pytest.mark.parametrize("ruin", RUINS)
 def test_the_policy_is_kept_and_the_counts_go_on(monkeypatch, ruin, step):
     taught = learner(2)
-    taught.take(shown(200))
+    take(taught, shown(200))
     before, attention = expected(taught.policy, nobody(1)), taught.model().attention
     ruin_once(monkeypatch, ruin, step)
 
-    taught.take(shown(100, every=2), [Correction(*shown(2)[::-1])])
+    take(taught, shown(100, every=2), [Correction(*shown(2)[::-1])])
 
     assert ruin in taught.model().refusal
     np.testing.assert_allclose(expected(taught.policy, nobody(1)), before, rtol=1e-3)
     np.testing.assert_array_equal(taught.model().attention, attention)
-    assert taught.totals == (600, 20 + 50 + 1)
+    assert taught.items.totals == (600, 20 + 50 + 1)
 
-    taught.take(shown(800, every=2))
+    take(taught, shown(800, every=2))
     assert taught.model().refusal is None
     assert expected(taught.policy, nobody(1))[0, 0] == pytest.approx(420 / 1000, rel=0.15)
 
@@ -36,5 +36,5 @@ def test_the_policy_is_kept_and_the_counts_go_on(monkeypatch, ruin, step):
 def test_a_policy_that_is_only_surprised_goes_on(name):
     taught = learner(2, name=name)
     for batch in (shown(1), shown(5000, every=5000), shown(50, every=1), shown(3000, every=999)):
-        taught.take(batch)
+        take(taught, batch)
         assert taught.refusal is None

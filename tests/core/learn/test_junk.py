@@ -7,6 +7,7 @@ from stream import Recommender
 from stream.core.observation import Observation
 from stream.core.user_context import pack
 from tests.core.learn.test_attributes import firsts, learner, meet, stocked, teach
+from tests.policies.lists import take
 
 JUNK = {f"junk{n}": "x" for n in range(140)}
 
@@ -14,16 +15,16 @@ JUNK = {f"junk{n}": "x" for n in range(140)}
 def send(taught, *groups):
     """Each group is a number of carousels and the length of their features."""
     lengths = [length for count, length in groups for _ in range(count)]
-    taught.take(
-        [Observation("r", 0, ["a"], [], 1, features=pack([1] * n or None)) for n in lengths]
+    take(
+        taught, [Observation("r", 0, ["a"], [], 1, features=pack([1] * n or None)) for n in lengths]
     )
-    return taught.width
+    return taught.layout.width
 
 
 def shop(items=862):
     taught = learner()
     for item in range(items):
-        taught.catalogue.set_active(str(item), True)
+        taught.items.set_active(str(item), True)
     return taught
 
 
@@ -63,7 +64,7 @@ def test_a_length_that_hardly_comes_again_is_given_up_and_an_outage_is_no_reason
 def test_a_real_attribute_wins_a_column_back_from_junk(name, tmp_path):
     made = stocked({"policy.name": name})
     made.learn([{"request_id": f"j{n}", "items": ["a"], "attributes": JUNK} for n in range(12)])
-    assert made._learner.width == 128
+    assert made._models.default.layout.width == 128
     made.save(tmp_path / "model")
     made = Recommender.load(tmp_path / "model", seed=0)
 
@@ -72,8 +73,8 @@ def test_a_real_attribute_wins_a_column_back_from_junk(name, tmp_path):
 
     teach(made, describe, 2000)
 
-    assert made._learner.width == 128 and firsts(made, describe) == "ab"
-    assert ("user", "device") not in made._learner.model().capped
+    assert made._models.default.layout.width == 128 and firsts(made, describe) == "ab"
+    assert ("user", "device") not in made._models.default.model().capped
 
 
 def test_a_value_wins_a_column_from_junk_values_of_its_own_attribute():
@@ -101,7 +102,7 @@ def test_junk_cannot_take_a_column_that_is_in_use_however_many_values_it_has():
 def test_an_items_sentinel_is_missing():
     taught = learner()
     for item, price in enumerate([*range(10, 50), -999, -999]):
-        taught.catalogue.set_active(str(item), True, {"price": float(price)})
+        taught.items.set_active(str(item), True, {"price": float(price)})
     taught.model()
 
     prices = taught.layout.item_columns[:, 0]

@@ -10,6 +10,7 @@ from stream.core.learn import Learner
 from stream.core.observation import Correction, Observation
 from stream.core.user_context import pack
 from stream.errors import BadMessage
+from tests.policies.lists import take
 
 HOUR, DAY, T0 = 3600, 86400, 1_700_000_000
 YEAR_2099 = 4_070_908_800
@@ -18,7 +19,7 @@ YEAR_2099 = 4_070_908_800
 def learner(active="", **settings):
     made = Learner(config.load({k.replace("__", "."): v for k, v in settings.items()}).learner, 0)
     for item_id in active:
-        made.catalogue.set_active(item_id, True)
+        made.items.set_active(item_id, True)
     return made
 
 
@@ -27,27 +28,27 @@ def seen(items, at=0, clicked=(), **fields):
 
 
 def teach(taught, *observations):
-    taught.learn(taught.batch(observations))
+    take(taught, observations)
 
 
 def counts(taught):
-    return dict(zip(taught.catalogue.ids, taught.rows.tolist(), strict=True))
+    return dict(zip(taught.items.ids, taught.items.rows.tolist(), strict=True))
 
 
 @pytest.mark.parametrize("name", policies.POLICIES)
 def test_a_removed_item_retires_and_the_others_keep_what_they_learned(name):
     taught = learner("abc", policy__name=name, items__retire_after="1d")
     teach(taught, *[seen("abc", 0, [2])] * 30)
-    taught.catalogue.set_active("a", False)
+    taught.items.set_active("a", False)
     for at in (DAY, 2 * DAY - 1, 2 * DAY + 1):
         teach(taught, seen("b", at))
-    assert taught.catalogue.ids == ["a", "b", "c"]
-    users = taught.batch([seen("a", 2 * DAY + 1)]).users
+    assert taught.items.ids == ["a", "b", "c"]
+    users = taught.encode([seen("a", 2 * DAY + 1)]).new.users
     before = taught.policy.expect(users, np.array([[1, 2]]))
 
-    taught.batch([])
+    taught.encode([])
 
-    assert counts(taught) == {"b": 33, "c": 30} and taught.totals == (93, 30)
+    assert counts(taught) == {"b": 33, "c": 30} and taught.items.totals == (93, 30)
     assert taught.policy.expect(users, np.array([[0, 1]])).argmax() == before.argmax() == 1
 
 
@@ -65,9 +66,9 @@ def test_a_correction_skips_a_retired_item_and_does_not_number_it_again():
     for at in (2 * HOUR, 3 * HOUR):
         teach(taught, seen("a", at))
 
-    taught.correct(*taught.correction_batch([Correction(before, seen("xay", 0, [0, 1, 2]))]))
+    take(taught, [], [Correction(before, seen("xay", 0, [0, 1, 2]))])
 
-    assert (counts(taught), taught.clicks.tolist()) == ({"a": 3}, [1])
+    assert (counts(taught), taught.items.clicks.tolist()) == ({"a": 3}, [1])
 
 
 def test_junk_ids_stay_within_their_budget_and_give_way_to_what_is_seen_more():
@@ -76,7 +77,7 @@ def test_junk_ids_stay_within_their_budget_and_give_way_to_what_is_seen_more():
     for batch in range(5):
         teach(taught, seen([f"junk-{batch}-{n}" for n in range(500)], batch))
     teach(taught, *[seen(["later"], 9)] * 2)
-    taught.catalogue.set_active("real", True)
+    taught.items.set_active("real", True)
     teach(taught, seen(["real"], 10))
 
     found = counts(taught)
@@ -88,9 +89,9 @@ def test_junk_ids_with_many_features_do_not_stop_learning():
     taught, features = learner("a"), pack([1.0] * 128)
     junk = [seen([f"{n}/{slot}" for slot in range(500)], features=features) for n in range(125)]
 
-    carousels = taught.batch([*junk, seen("a", 0, [0], features=features)])
+    carousels = taught.encode([*junk, seen("a", 0, [0], features=features)]).new
 
-    assert len(taught.catalogue) == 1 + 20_000_000 // 129**2
+    assert len(taught.items) == 1 + 20_000_000 // 129**2
     assert carousels.items[-1, 0] == 0
 
 
@@ -99,24 +100,24 @@ def test_a_real_item_takes_the_place_of_junk_in_a_full_model(monkeypatch):
     taught = learner()
     teach(taught, seen("xyz"), seen("xz"))
 
-    taught.catalogue.set_active("a", True)
+    taught.items.set_active("a", True)
 
     assert taught.model().item_ids == ("x", "z", "a")
     for item_id in "bc":
-        taught.catalogue.set_active(item_id, True)
+        taught.items.set_active(item_id, True)
     with pytest.raises(BadMessage, match="limit of 3 items"):
-        taught.catalogue.set_active("d", True)
+        taught.items.set_active("d", True)
 
 
 def test_removed_items_past_the_budget_go_but_not_within_the_hour():
     taught = learner("abcd", items__inactive=1)
     teach(taught, seen("abcd"), seen("c"))
     for item_id in "bcd":
-        taught.catalogue.set_active(item_id, False)
+        taught.items.set_active(item_id, False)
     kept = []
     for at in (1, HOUR - 1, HOUR + 2, HOUR + 3):
         teach(taught, seen("a", at))
-        kept.append("".join(taught.catalogue.ids))
+        kept.append("".join(taught.items.ids))
 
     assert kept == ["abcd", "abcd", "abcd", "ac"]
 
@@ -124,7 +125,7 @@ def test_removed_items_past_the_budget_go_but_not_within_the_hour():
 def test_items_that_left_do_not_fill_the_short_head():
     taught = learner("abcde")
     teach(taught, seen("abcde", 0, [0, 1]), seen("a", 0, [0]))
-    taught.catalogue.set_active("a", False)
+    taught.items.set_active("a", False)
 
     assert taught.model().tail.tolist() == [False, False, True, True, True]
 
@@ -135,7 +136,7 @@ def test_features_that_would_not_fit_are_left_out_and_reported(monkeypatch):
 
     teach(taught, seen("a", features=pack([1.0] * 5)))
 
-    assert (taught.width, taught.model().capped) == (0, (("feature", "features"),))
+    assert (taught.layout.width, taught.model().capped) == (0, (("feature", "features"),))
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from stream.core.learn import Batch
 from stream.core.learn.visitors import Visitors
 from stream.core.observation import Correction, Observation
-from tests.policies.lists import carousels, expected, learner, nobody
+from tests.policies.lists import carousels, expected, learner, nobody, take
 
 
 def crowd(count=1000, named=True, rate=0.05):
@@ -55,15 +56,17 @@ def test_a_thousand_clicks_by_one_visitor_do_not_make_an_item_first(late, batche
     taught, rng = learner(3), np.random.default_rng(0)
     for _ in range(3):
         lists = rng.permuted(np.tile([0, 1, 2], (1000, 1)), axis=1)
-        taught.learn(carousels(lists, rng.random((1000, 3)) < np.array([0.06, 0.04, 0.02])[lists]))
+        taught.learn(
+            Batch(carousels(lists, rng.random((1000, 3)) < np.array([0.06, 0.04, 0.02])[lists]))
+        )
     skipped, clicked = (Observation("r", 0, ["2"], c, 1, user_id="busy") for c in ([], [0]))
 
     for _ in range(batches):
-        taught.take([skipped if late else clicked] * (1000 // batches))
-        taught.take([], [Correction(skipped, clicked)] * (late * 1000 // batches))
+        take(taught, [skipped if late else clicked] * (1000 // batches))
+        take(taught, [], [Correction(skipped, clicked)] * (late * 1000 // batches))
 
     assert np.argsort(expected(taught.policy, nobody(1))[0]).tolist() == [2, 1, 0]
-    assert taught.layout.ledger.popularity.argmin() == 2 and taught.clicks[2] > 1000
+    assert taught.state()["popularity"].argmin() == 2 and taught.items.clicks[2] > 1000
 
 
 def test_loads_survive_a_restart():

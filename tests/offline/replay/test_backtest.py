@@ -120,8 +120,8 @@ def test_a_saved_model_holds_what_the_log_taught(tmp_path):
     log = random_log(tmp_path / "log", 300, lambda n, item, _: item == "c")
     result = replay(log, "--save-model", tmp_path / "model")
     learner = checkpoints.read(tmp_path / "model").learner(config.load().learner)
-    assert learner.rows.sum() == result["rows"]
-    assert learner.clicks[learner.catalogue.numbers["c"]] == result["clicks"] > 0
+    assert learner.items.rows.sum() == result["rows"]
+    assert learner.items.clicks[learner.items.numbers["c"]] == result["clicks"] > 0
 
 
 def test_a_restored_policy_starts_from_what_it_knew(tmp_path):

@@ -7,6 +7,7 @@ from stream.core.catalogue import Catalogue
 from stream.core.learn import Learner, rates
 from stream.core.observation import Correction, Observation, Outcome
 from stream.core.rewards import outcome_worth
+from tests.policies.lists import take
 
 REWARDS = {"rewards.purchase.use_value": True, "rewards.dislike.weight": -20}
 
@@ -14,7 +15,7 @@ REWARDS = {"rewards.purchase.use_value": True, "rewards.dislike.weight": -20}
 def learner(items="abc", **attributes):
     made = Learner(config.load({**REWARDS, "policy.name": "bernoulli-ts"}).learner)
     for item in items:
-        made.catalogue.set_active(item, True, {"kind": attributes[item]} if attributes else None)
+        made.items.set_active(item, True, {"kind": attributes[item]} if attributes else None)
     return made
 
 
@@ -25,7 +26,7 @@ def clicked(item, count, *values, kind="purchase"):
 
 
 def worth(made):
-    return dict(zip(made.catalogue.ids, made.model().worth, strict=True))
+    return dict(zip(made.items.ids, made.model().worth, strict=True))
 
 
 def test_rates_are_the_gamma_posterior_around_the_common_rate():
@@ -38,7 +39,7 @@ def test_rates_are_the_gamma_posterior_around_the_common_rate():
 
 def test_a_new_item_is_worth_what_its_kind_is():
     made = learner("abcdxy", a="tv", b="tv", x="tv", c="toy", d="toy", y="toy")
-    made.take([seen for i in "abcd" for seen in clicked(i, 200, *[30] * (40 if i in "ab" else 4))])
+    take(made, [seen for i in "abcd" for seen in clicked(i, 200, *[30] * (40 if i in "ab" else 4))])
 
     assert worth(made)["x"] > 2 * worth(made)["y"]
 
@@ -46,8 +47,8 @@ def test_a_new_item_is_worth_what_its_kind_is():
 @pytest.mark.parametrize("absurd", [1e15, -1e15])
 def test_one_absurd_value_moves_little_even_if_it_comes_first(absurd):
     made = learner()
-    made.take(clicked("a", 1, absurd))
-    made.take(clicked("a", 100, *[20] * 5) + clicked("b", 100, *[25] * 15) + clicked("c", 100))
+    take(made, clicked("a", 1, absurd))
+    take(made, clicked("a", 100, *[20] * 5) + clicked("b", 100, *[25] * 15) + clicked("c", 100))
 
     found = worth(made)
 
@@ -56,7 +57,7 @@ def test_one_absurd_value_moves_little_even_if_it_comes_first(absurd):
 
 def test_an_item_that_is_often_bought_at_a_high_price_is_believed():
     made = learner()
-    made.take(clicked("a", 100, *[2000] * 4) + clicked("b", 1000, *[20] * 200))
+    take(made, clicked("a", 100, *[2000] * 4) + clicked("b", 1000, *[20] * 200))
 
     assert worth(made)["a"] > 5 * worth(made)["b"]  # the truth is 81 against 5
 
@@ -64,7 +65,7 @@ def test_an_item_that_is_often_bought_at_a_high_price_is_believed():
 def test_dislikes_make_an_item_worth_less_than_nothing():
     made = learner()
     dislikes = [Observation("r", 0, ["a"], [], 1, outcomes=[Outcome(0, "dislike")])] * 40
-    made.take(dislikes + clicked("a", 100) + clicked("b", 2000))
+    take(made, dislikes + clicked("a", 100) + clicked("b", 2000))
 
     assert worth(made)["a"] < 0 < worth(made)["b"]
 
@@ -75,10 +76,10 @@ def test_a_late_purchase_teaches_what_a_punctual_one_does_and_survives_a_restart
         clicked("a", 5, 10, 90, -30) + clicked("b", 9),
         clicked("a", 5) + clicked("b", 9),
     )
-    punctual.take(bought)
-    late.take(plain)
+    take(punctual, bought)
+    take(late, plain)
     assert late.model().worth is None
-    late.take([], [Correction(*pair) for pair in zip(plain, bought, strict=True)])
+    take(late, [], [Correction(*pair) for pair in zip(plain, bought, strict=True)])
 
     again.restore(late.state(), Catalogue("abc", "abc"))
 
@@ -100,7 +101,7 @@ def test_a_refund_is_a_loss_whichever_of_its_signs_is_negative(weight, value):
     settings = config.load({"rewards.refund": {"weight": weight, "use_value": True}})
     made = Learner(settings.learner)
 
-    made.take(clicked("a", 100, *[value] * 20, kind="refund") + clicked("b", 100))
+    take(made, clicked("a", 100, *[value] * 20, kind="refund") + clicked("b", 100))
 
     assert outcome_worth(Outcome(0, "refund", value), settings.rewards) == -3
     assert worth(made)["a"] < 0.6 * worth(made)["b"]  # the truth is 0.4 against 1

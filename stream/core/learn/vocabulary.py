@@ -51,7 +51,7 @@ class Recent(Struct):
         return [column for column, count in waiting if count >= enough]
 
 
-class Dictionary(Struct):
+class Vocabulary(Struct):
     """The columns of users and of items, and the counts from which further ones are chosen."""
 
     users: list[Column] = field(default_factory=list)
@@ -65,7 +65,7 @@ class Dictionary(Struct):
     length_usage: dict[int, tuple[int, int]] = field(default_factory=dict)
 
     @classmethod
-    def of_features(cls, count: int) -> "Dictionary":
+    def of_features(cls, count: int) -> "Vocabulary":
         given = UserColumns.of_features(count)
         return cls(users=list(given.columns), lengths=list(given.lengths))
 

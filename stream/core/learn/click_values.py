@@ -19,7 +19,7 @@ from stream.core.rewards import Rewards, click_weight
 from stream.policies.arrays import part
 from stream.rules import CLICK
 
-_MOST_HOPE = 3  # standard deviations
+_MOST_OPTIMISM = 3  # standard deviations
 _NEGLIGIBLE = 1e-3  # of an event
 
 
@@ -44,8 +44,8 @@ class _Evidence:
         return {"clicks": np.maximum(clicks, 0), "events": np.reshape(events, (-1, 4))}
 
 
-class Worth:
-    """The evidence of every kind. That of a kind which is no longer declared is kept as it is."""
+class ClickValues:
+    """Estimates each item's value per click. A kind that is no longer declared is kept as it is."""
 
     def __init__(self, rewards: Rewards) -> None:
         self._rewards = {kind: reward for kind, reward in rewards.items() if kind != CLICK}
@@ -53,7 +53,7 @@ class Worth:
         self._kinds = {kind: _Evidence() for kind in self._rewards}
 
     def add(self, changes: Sequence[Correction], kept: Floats) -> None:
-        """Take new and corrected carousels, each with the share that forgetting has left of it."""
+        """Take new and corrected carousels, each with the share that decay has left of it."""
         for each, share in zip(changes, kept.tolist(), strict=True):
             for seen, weight in ((each.before, -share), (each.after, share)):
                 if seen and (seen.clicked or seen.outcomes):
@@ -69,7 +69,7 @@ class Worth:
                 key = seen.items[outcome.slot], power, math.copysign(1, value)
                 self._kinds[outcome.kind].events[key] += weight, weight * value
 
-    def forget(self, keep: float) -> None:
+    def decay(self, keep: float) -> None:
         for evidence in self._kinds.values():
             for item in evidence.clicks:
                 evidence.clicks[item] *= keep
@@ -77,20 +77,20 @@ class Worth:
                 sums *= keep
 
     def by_item(
-        self, numbers: Mapping[str, int], columns: Callable[[], Floats], hope: float
+        self, numbers: Mapping[str, int], columns: Callable[[], Floats], optimism: float
     ) -> Floats | None:
-        """Return each item's worth relative to the usual one, or None while all are alike.
+        """Return each item's value relative to the usual one, or None while all are alike.
 
-        A gain is taken `hope` standard deviations high, so that an unlucky start is not final.
+        A gain is taken `optimism` standard deviations high, so that an unlucky start is not final.
         """
-        worth = np.full(len(numbers), float(self._click_weight))
+        values = np.full(len(numbers), float(self._click_weight))
         for kind, reward in self._rewards.items():
             found = self._kinds[kind].arrays(numbers)
             if len(found["events"]):
-                worth += _added(found["clicks"], found["events"], reward, columns(), hope)
-        if not len(worth) or (worth == worth[0]).all() & (worth[0] >= 0):
+                values += _added(found["clicks"], found["events"], reward, columns(), optimism)
+        if not len(values) or (values == values[0]).all() & (values[0] >= 0):
             return None
-        relative: Floats = (worth / np.abs(worth).mean()).astype(np.float32)
+        relative: Floats = (values / np.abs(values).mean()).astype(np.float32)
         return relative
 
     def state(self, numbers: Mapping[str, int]) -> Arrays:
@@ -108,7 +108,7 @@ class Worth:
 
 
 def _added(
-    clicks: Floats, events: Floats, reward: RewardSettings, columns: Floats, hope: float
+    clicks: Floats, events: Floats, reward: RewardSettings, columns: Floats, optimism: float
 ) -> Floats:
     """Return what the events of one kind add to a click on each item."""
     items, powers, counts, sums = events[:, 0].astype(int), *events[:, 1:].T
@@ -123,6 +123,6 @@ def _added(
                 totals = np.bincount(items[rows], np.abs(counts * values)[rows], len(clicks))
                 value, own = rates.per_event(by_item, totals.astype(float), columns)
                 mean, variance = mean * value, variance + own
-            optimism = min(hope, _MOST_HOPE) * np.sqrt(variance) if sign > 0 else 0
-            added += sign * abs(reward.weight) * mean * np.exp(optimism)
+            bonus = min(optimism, _MOST_OPTIMISM) * np.sqrt(variance) if sign > 0 else 0
+            added += sign * abs(reward.weight) * mean * np.exp(bonus)
     return added
