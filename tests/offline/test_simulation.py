@@ -74,3 +74,14 @@ def test_the_interval_is_students():
     summary = summarise([Run([1, total - 1], {"ctr": total}) for total in (10, 12, 14)])
     assert (summary["cumulative_regret"], summary["ctr"]) == ([1, 12], 12)
     assert summary["high"] == pytest.approx([1, 12 + 4.303 * 2 / np.sqrt(3)], abs=1e-3)
+
+
+def test_items_that_left_retire_and_their_clicks_still_count():
+    played, clicks = simulation(**{"items.retire_after": 2}), 0
+    for number in range(6):
+        if number == 1:
+            played.learner.items.set_active("0", False)
+        clicks += played.step().carousels.clicks.sum()
+
+    assert played.learner.items.ids == played.world.item_ids[1:]
+    assert played.learner.items.totals[1] == clicks

@@ -53,7 +53,7 @@ from stream import config
 from stream.policies.gaussian import steps
 from stream.services.updater import service
 
-service._rehearse(config.load().learner)
+service._warm_up(config.load().learner)
 print(len(steps.correct_logistic.signatures))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1\n"

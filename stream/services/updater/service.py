@@ -11,8 +11,8 @@ from stream.config.named import DEFAULT
 from stream.config.schema import LearnerSettings
 from stream.core.learn import Learner, Models
 from stream.core.observation import Correction, Observation
-from stream.core.user_context import pack
 from stream.core.profiles import Profiles
+from stream.core.user_context import pack
 from stream.errors import BadMessage
 from stream.files.checkpoints import CheckpointStore
 from stream.kafka import topics

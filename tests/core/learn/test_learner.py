@@ -4,8 +4,8 @@ import pytest
 from stream import limits
 from stream.core.learn import Batch
 from stream.core.observation import Observation
-from stream.core.user_context import pack
 from stream.core.profiles import Profile
+from stream.core.user_context import pack
 from tests.policies.lists import carousels, expected, learner, nobody, take
 
 

@@ -66,7 +66,8 @@ def test_a_policy_chooses_among_the_items_that_a_request_was_allowed(tmp_path, a
 
 
 def test_the_own_lists_of_a_policy_state_how_often_they_are_drawn():
-    live = Recommender({"rank.propensity_share": 0.5, "rank.control_share": 0.3}, seed=0)
+    shares = {"rank.propensity_share": 0.5, "rank.control_share": 0.3}
+    live = Recommender(shares | {"xquad.lambda": 0.3}, seed=0)  # or λ would settle between draws
     live.update_items({"item_id": name, "active": True} for name in ITEMS)
     shown = [{"request_id": f"r{n}", "items": [*"abc"]} for n in range(30)]
     live.learn(shown, [{"request_id": f"r{n}", "item_id": "a"} for n in range(15)])

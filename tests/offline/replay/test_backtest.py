@@ -6,8 +6,12 @@ from pytest import approx
 
 from stream import config, policies
 from stream.batch import Users
+from stream.core.catalogue import Catalogue
+from stream.core.observation import Observation, Outcome
 from stream.files import checkpoints
 from stream.files.logs import LogOptions, Logs
+from stream.offline.replay.joining import HOLE
+from stream.offline.replay.logged import Logged
 from tests.offline.replay.logs import ITEMS, T0, click, impression, refusal, replay, run, write
 
 EXAMPLE = Path(__file__).parents[3] / "docs" / "examples" / "log.jsonl.gz"
@@ -173,3 +177,11 @@ def test_the_example_log_shows_the_bandit_ahead():
 )
 def test_a_mistaken_flag_is_refused(flags, message):
     assert message in refusal(EXAMPLE, *flags)
+
+
+def test_a_purchase_behind_a_slot_with_no_row_is_credited_to_its_own_item():
+    seen = Observation("r", 0, ["a", HOLE, "b"], [2], 3, outcomes=[Outcome(2, "purchase")])
+
+    (closed,) = Logged.of([seen], Catalogue("ab", "ab")).for_learning()
+
+    assert (closed.items, closed.outcomes) == (["a", "b"], [Outcome(1, "purchase")])
