@@ -71,7 +71,6 @@ def saved(path: Path, settings: Settings) -> Snapshot:
     return Snapshot.of(models.served(behind), saved.version, saved.created)
 
 
-
 def named(snapshot: Snapshot, name: str) -> Model:
     if name not in snapshot.models:
         raise CarouselError(
