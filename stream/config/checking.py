@@ -3,24 +3,24 @@
 import math
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
-from stream.config.section import AUTOMATIC, DURATION, parse_duration
+from stream.config.section import DURATION, parse_duration
 from stream.errors import CarouselError
 
 
 def checked(key: str, annotation: Any, value: object, place: str) -> Any:
     """Return the value as its setting's type, or raise `CarouselError`, starting with `place`."""
-    kind, meta = get_args(annotation)
-    if meta.extra == AUTOMATIC:
+    kind, *marks = get_args(annotation) or [annotation]
+    if Literal["auto"] in get_args(kind):  # a number or "auto", which msgspec cannot read from text
         if value == "auto":
             return value
         annotation, kind = get_args(kind)[0], None
     try:
         parsed = value
-        if isinstance(value, str) and meta.extra == DURATION:
+        if isinstance(value, str) and DURATION in marks:
             parsed = parse_duration(value)
         elif isinstance(value, str) and get_origin(kind) is tuple:
             parsed = [part.strip() for part in value.split(",") if part.strip()]
@@ -29,7 +29,7 @@ def checked(key: str, annotation: Any, value: object, place: str) -> Any:
             raise ValueError("expected a finite number")
     except ValueError as error:
         expected = str(error)
-        if meta.extra == DURATION:
+        if DURATION in marks:
             expected = "expected a duration such as 90, 500ms, 30s, 10m, 6h or 7d"
         elif get_args(kind) and get_origin(kind) is not tuple:
             expected = f"expected one of {', '.join(get_args(kind))}"

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from stream import limits
-from stream.config.section import DURATION, Section
+from stream.config.section import DurationOrZero, Section, Share
 
 FeedbackRule = Literal["auto", "prefix", "first-click", "all", "examination", "attention"]
 
@@ -15,47 +15,32 @@ _ATTENTIVE = ("logistic-ts", "logistic-ucb", "lin-ts", "lin-ucb")
 class PolicySettings(Section, frozen=True):
     """The `policy.*` settings: the bandit, and how it learns."""
 
-    name: Annotated[str, Meta(description="The bandit policy.")] = "logistic-ts"
+    name: Annotated[str, "The bandit policy."] = "logistic-ts"
     feedback: Annotated[
-        FeedbackRule,
-        Meta(
-            description="Which slots count as seen. `auto` is `attention` or `prefix`, by policy."
-        ),
+        FeedbackRule, "Which slots count as seen. `auto` is `attention` or `prefix`, by policy."
     ] = "auto"
     features: Annotated[
         int,
-        Meta(
-            ge=0,
-            le=limits.FEATURES,
-            description="The length of a user's features. 0 follows what is sent.",
-        ),
+        Meta(ge=0, le=limits.FEATURES),
+        "The length of a user's features. 0 follows what is sent.",
     ] = 0
-    half_life: Annotated[
-        float,
-        Meta(ge=0, extra=DURATION, description="Event time in which evidence halves. 0 is never."),
-    ] = 0
+    half_life: Annotated[DurationOrZero, "Event time in which evidence halves. 0 is never."] = 0
     exploration: Annotated[
-        float,
-        Meta(ge=0, le=100, description="s: scales the spread of a `logistic-*` or `lin-*` score."),
+        float, Meta(ge=0, le=100), "s: scales the spread of a `logistic-*` or `lin-*` score."
     ] = 0.5
-    debias: Annotated[
-        bool, Meta(description="Correct the bias of slots that count only if a click follows.")
-    ] = True
+    debias: Annotated[bool, "Correct the bias of slots that count only if a click follows."] = True
     covariance: Annotated[
-        Literal["diagonal", "full"],
-        Meta(description="How much of each item's covariance a snapshot carries."),
+        Literal["diagonal", "full"], "How much of each item's covariance a snapshot carries."
     ] = "diagonal"
     prior_variance: Annotated[
-        float, Meta(ge=1e-9, le=1e9, description="λ in the prior N(0, λI) of `logistic-ts-fixed`.")
+        float, Meta(ge=1e-9, le=1e9), "λ in the prior N(0, λI) of `logistic-ts-fixed`."
     ] = 1
     clusters: Annotated[
-        int, Meta(ge=1, le=limits.SEGMENTS, description="Clusters of users in `cluster-ts`.")
+        int, Meta(ge=1, le=limits.SEGMENTS), "Clusters of users in `cluster-ts`."
     ] = 10
-    trial_share: Annotated[
-        float, Meta(ge=0, le=1, description="Share of carousels that try out a new item.")
-    ] = 0.05
+    trial_share: Annotated[Share, "Share of carousels that try out a new item."] = 0.05
     trial_rows: Annotated[
-        int, Meta(ge=0, description="Times that a new item is seen before its trial ends.")
+        int, Meta(ge=0), "Times that a new item is seen before its trial ends."
     ] = 1_000
 
     @property

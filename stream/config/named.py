@@ -4,22 +4,20 @@ from typing import Annotated, Any
 
 from msgspec import Meta, field
 
-from stream import limits
-from stream.config.section import DURATION, Section
+from stream.config.section import DurationOrZero, Section, Slots
 from stream.rules import Rules
 
 DEFAULT = "default"  # the model of [policy]
 HOLDOUT = "random"  # the arm of random lists
 
 Overrides = dict[str, Any]  # some of another section's settings, by their keys
-_Slots = Annotated[int, Meta(ge=1, le=limits.SLOTS)]
 
 
 class SurfaceSettings(Section, frozen=True, omit_defaults=True):
     """A `surfaces.NAME` table: one place that shows a carousel."""
 
-    size: _Slots | None = None  # None for `rank.size`
-    visible: _Slots | None = None  # None for `join.visible`
+    size: Slots | None = None  # None for `rank.size`
+    visible: Slots | None = None  # None for `join.visible`
     xquad: Overrides = field(default_factory=dict)
     arms: dict[str, float] = field(default_factory=dict)  # weights, by model or HOLDOUT
     rules: Rules = Rules()
@@ -29,5 +27,5 @@ class RewardSettings(Section, frozen=True, omit_defaults=True):
     """A `rewards.KIND` table: what one kind of event is worth, and for how long it counts."""
 
     weight: Annotated[float, Meta(ge=-1e9, le=1e9)] = 1
-    window: Annotated[float, Meta(ge=0, extra=DURATION)] = 0  # 0 for `join.window`
-    use_value: Annotated[bool, Meta()] = False
+    window: DurationOrZero = 0  # 0 for `join.window`
+    use_value: bool = False

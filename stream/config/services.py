@@ -4,13 +4,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from stream import limits
-from stream.config.section import DURATION, Section
+from stream.config.section import Count, Duration, DurationOrZero, Section, Slots
 from stream.errors import CarouselError
 
 _LEGAL = r"^[A-Za-z0-9._-]{0,200}$"
 TopicName = Annotated[
-    str, Meta(pattern=_LEGAL, description="The topic's whole name, in place of the prefixed one.")
+    str, Meta(pattern=_LEGAL), "The topic's whole name, in place of the prefixed one."
 ]
 
 
@@ -18,21 +17,16 @@ class TopicSettings(Section, frozen=True):
     """The `topics.*` settings: names, partitions and retention."""
 
     prefix: Annotated[
-        str,
-        Meta(pattern=_LEGAL, min_length=1, description="The prefix of topic names and group ids."),
+        str, Meta(pattern=_LEGAL, min_length=1), "The prefix of topic names and group ids."
     ] = "carousel"
-    partitions: Annotated[
-        int, Meta(ge=1, description="Partitions that `init` gives the event topics.")
-    ] = 6
+    partitions: Annotated[Count, "Partitions that `init` gives the event topics."] = 6
     replication: Annotated[
-        int, Meta(ge=0, description="Replicas that `init` asks for. 0 is the broker's default.")
+        int, Meta(ge=0), "Replicas that `init` asks for. 0 is the broker's default."
     ] = 0
-    retention: Annotated[
-        float, Meta(gt=0, extra=DURATION, description="How long topics keep events.")
-    ] = 7 * 86400
-    profile_retention: Annotated[
-        float, Meta(gt=0, extra=DURATION, description="How long a profile outlives its last click.")
-    ] = 90 * 86400
+    retention: Annotated[Duration, "How long topics keep events."] = 7 * 86400
+    profile_retention: Annotated[Duration, "How long a profile outlives its last click."] = (
+        90 * 86400
+    )
     requests: TopicName = ""
     responses: TopicName = ""
     replies: TopicName = ""
@@ -59,43 +53,16 @@ class TopicSettings(Section, frozen=True):
 class JoinSettings(Section, frozen=True):
     """The `join.*` settings: which clicks belong to an impression."""
 
-    window: Annotated[
-        float,
-        Meta(
-            gt=0, extra=DURATION, description="How far from its impression a click may be stamped."
-        ),
-    ] = 600
+    window: Annotated[Duration, "How far from its impression a click may be stamped."] = 600
     wait: Annotated[
-        float,
-        Meta(
-            ge=0,
-            extra=DURATION,
-            description="How long an event waits to be learned. 0 is 1m, or the window if less.",
-        ),
+        DurationOrZero, "How long an event waits to be learned. 0 is 1m, or the window if less."
     ] = 0
     horizon: Annotated[
-        float,
-        Meta(
-            ge=0,
-            extra=DURATION,
-            description="How far apart events may arrive. 0 is 1d, or the longest window if more.",
-        ),
+        DurationOrZero, "How far apart events may arrive. 0 is 1d, or the longest window if more."
     ] = 0
-    visible: Annotated[
-        int,
-        Meta(
-            ge=1,
-            le=limits.SLOTS,
-            description="Slots seen without swiping, unless an impression says.",
-        ),
-    ] = 3
-    max_stall: Annotated[
-        float,
-        Meta(gt=0, extra=DURATION, description="No longer used: see `join.horizon`."),
-    ] = 6 * 3600
-    flush_interval: Annotated[
-        float, Meta(gt=0, extra=DURATION, description="The longest time between commits.")
-    ] = 1
+    visible: Annotated[Slots, "Slots seen without swiping, unless an impression says."] = 3
+    max_stall: Annotated[Duration, "No longer used: see `join.horizon`."] = 6 * 3600
+    flush_interval: Annotated[Duration, "The longest time between commits."] = 1
 
     @property
     def wait_s(self) -> float:
@@ -116,50 +83,36 @@ class JoinSettings(Section, frozen=True):
 class UpdateSettings(Section, frozen=True):
     """The `update.*` settings: when the updater learns, and where it saves."""
 
-    interval: Annotated[
-        float, Meta(gt=0, extra=DURATION, description="The longest that rows wait to be learned.")
-    ] = 30
-    rows: Annotated[int, Meta(ge=1, description="Rows that start an update sooner.")] = 60_000
-    directory: Annotated[str, Meta(description="The folder of checkpoints.")] = "checkpoints"
+    interval: Annotated[Duration, "The longest that rows wait to be learned."] = 30
+    rows: Annotated[Count, "Rows that start an update sooner."] = 60_000
+    directory: Annotated[str, "The folder of checkpoints."] = "checkpoints"
     keep: Annotated[
-        int, Meta(ge=2, description="Checkpoints kept: this many newest, hourly and daily ones.")
+        int, Meta(ge=2), "Checkpoints kept: this many newest, hourly and daily ones."
     ] = 5
 
 
 class UserSettings(Section, frozen=True):
     """The `users.*` settings: the users file, the memory for histories, and the deletions' key."""
 
-    file: Annotated[str, Meta(description="Features for users whose messages carry none.")] = ""
-    attributes: Annotated[
-        tuple[str, ...], Meta(description="The columns of `users.file` that are attributes.")
-    ] = ()
+    file: Annotated[str, "Features for users whose messages carry none."] = ""
+    attributes: Annotated[tuple[str, ...], "The columns of `users.file` that are attributes."] = ()
     history_mb: Annotated[
-        float,
-        Meta(
-            gt=0, le=2000, description="Memory for the histories of `max_views` and `hide_after`."
-        ),
+        float, Meta(gt=0, le=2000), "Memory for the histories of `max_views` and `hide_after`."
     ] = 64
     hash_key: Annotated[
-        str, Meta(description="The key that hashes deleted users' ids. By default, a topic's id.")
+        str, "The key that hashes deleted users' ids. By default, a topic's id."
     ] = ""
 
 
 class ServiceSettings(Section, frozen=True):
     """The `service.*` settings: a process's monitoring address and its log."""
 
-    host: Annotated[
-        str, Meta(description="The address of `/metrics`, `/healthz` and `/readyz`.")
-    ] = "127.0.0.1"
-    port: Annotated[
-        int,
-        Meta(ge=0, le=65535, description="Their port. 0 takes a free one, and logs it."),
-    ] = 0
-    connect_timeout: Annotated[
-        float, Meta(gt=0, extra=DURATION, description="How long to wait for a broker at the start.")
-    ] = 10
-    log_format: Annotated[
-        Literal["text", "json"], Meta(description="The form of log lines on standard error.")
-    ] = "text"
+    host: Annotated[str, "The address of `/metrics`, `/healthz` and `/readyz`."] = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535), "Their port. 0 takes a free one, and logs it."] = 0
+    connect_timeout: Annotated[Duration, "How long to wait for a broker at the start."] = 10
+    log_format: Annotated[Literal["text", "json"], "The form of log lines on standard error."] = (
+        "text"
+    )
     log_level: Annotated[
-        Literal["debug", "info", "warning", "error"], Meta(description="The lowest level logged.")
+        Literal["debug", "info", "warning", "error"], "The lowest level logged."
     ] = "info"

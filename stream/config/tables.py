@@ -16,7 +16,8 @@ from stream import limits, rules
 from stream.config.checking import checked, unknown
 from stream.config.learning import PolicySettings
 from stream.config.named import DEFAULT, HOLDOUT, RewardSettings, SurfaceSettings
-from stream.config.ranking import RankSettings, XquadSettings
+from stream.config.ranking import XquadSettings
+from stream.config.section import Slots
 from stream.errors import CarouselError
 
 TABLES = ("surfaces", "models", "rewards")
@@ -34,7 +35,7 @@ _KEYS = {
     "models": _types(PolicySettings),
     "rewards": _types(RewardSettings),
     "surfaces": {
-        **dict.fromkeys(["size", "visible"], _types(RankSettings)["size"]),
+        **dict.fromkeys(["size", "visible"], Slots),
         **{f"xquad.{k}": kind for k, kind in _types(XquadSettings).items() if k not in _SHARED},
     },
 }

@@ -47,9 +47,9 @@ def read_by(key):
 
 
 def row(key, field):
-    kind, meta = get_args(field.type)
-    default, meaning = field.default, meta.description
-    if meta.extra == DURATION and default:
+    kind, *marks, meaning = get_args(field.type)
+    default = field.default
+    if DURATION in marks and default:
         units = {"d": 86400, "h": 3600, "m": 60, "s": 1}
         default = next(
             f"{default // size:g}{u}" for u, size in units.items() if default % size == 0
