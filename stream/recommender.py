@@ -153,7 +153,6 @@ class Recommender:
             version=self._version,
             features=self._features,
             budgets=self._budgets,
-            rules={},
         )
 
     def _check_surfaces(self, impressions: Sequence[Impression]) -> None:

@@ -37,14 +37,16 @@ def main(items: tuple[int, ...], repeats: int) -> None:
 def _trials(count: int) -> dict[str, Trial]:
     rng, learner = np.random.default_rng(0), Learner(config.load().learner, 0)
     for item in range(count):
-        learner.catalogue.set_active(str(item), True)
+        learner.items.set_active(str(item), True)
     features = [pack(row) for row in rng.normal(size=(2_000, _COLUMNS)).tolist()]
     lists = rng.choice(count, (len(features), 3)).astype(str).tolist()
-    learner.take(
-        [
-            Observation("", 0, own, [0] * (row % 8 == 0), 3, features=features[row])
-            for row, own in enumerate(lists)
-        ]
+    learner.learn(
+        learner.encode(
+            [
+                Observation("", 0, own, [0] * (row % 8 == 0), 3, features=features[row])
+                for row, own in enumerate(lists)
+            ]
+        )
     )
     model = learner.model()
     whole = scorer(model.policy, model.exported)

@@ -1,4 +1,4 @@
-"""Sends each request to the responder of its surface, and of its user's arm."""
+"""Sends each request to the responder of its surface and arm. Every driver ranks through it."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -63,10 +63,10 @@ class Router:
         profiles: Profiles,
         rng: np.random.Generator,
         *,
-        version: int,
-        features: FeatureSource,
         budgets: dict[Route, Budget],
-        rules: Mapping[str, Rules],
+        version: int = 0,
+        features: FeatureSource | None = None,
+        rules: Mapping[str, Rules] = {},
     ) -> None:
         self._surfaces, self._rng = settings.surfaces, rng
         self.rules = {name: rules.get(name, own.rules) for name, own in settings.surfaces.items()}

@@ -8,9 +8,11 @@ import numpy as np
 
 from stream.batch import EMPTY, Bools, Floats, Ints, Users
 from stream.config import Settings
+from stream.config.named import DEFAULT
 from stream.core.catalogue import Catalogue
 from stream.core.learn import Learner
-from stream.core.rank import Ranker, RequestBatch, Responder
+from stream.core.rank import Ranker, RequestBatch, Router
+from stream.core.rank.router import Route
 from stream.diversity import Budget, Exposure
 from stream.offline.replay import requests
 from stream.offline.replay.estimators import Calibration, Estimators
@@ -18,6 +20,7 @@ from stream.offline.replay.intervals import Ratio
 from stream.offline.replay.logged import Logged
 from stream.offline.replay.results import Interval, ModelBased, PolicyResult, Surface
 from stream.offline.replay.rewards import CELLS, RewardModel
+from stream.rules import Rules
 from stream.wire.checkpoint import Checkpoint
 
 _FIRST_BATCH = 100
@@ -64,7 +67,7 @@ class PolicyUnderTest:
         self.exposure = Exposure()
         self.model_based = Ratio()
         self._method = method
-        self._budgets: dict[str | None, Budget] = {}
+        self._budgets: dict[Route, Budget] = {}
         self._rng = np.random.default_rng([method.seed, 1])
         self._uniform = policy.name == "random" and settings.xquad.kind == "off"
 
@@ -74,20 +77,21 @@ class PolicyUnderTest:
         `users` has the policy's columns, and `judged` those of `rewards`.
         """
         learner, lists = self.learner, np.full_like(logged.items, EMPTY)
-        first = Responder(
-            self.settings.ranker,
-            learner.model(),
-            self._active & logged.stock.active if logged.stock else self._active,
-            learner.profiles,
-            self._rng,
-            attributes=learner.items.attributes,
-        )
+        models = {DEFAULT: learner.model()}
+        active = self._active & logged.stock.active if logged.stock else self._active
         step = max(1, CELLS // max(len(learner.items), lists.shape[1] * self._method.draws))
-        for own, group in requests.by_surface(self.settings, logged, self._uniform):
-            responder = first.for_surface(
-                own, self._budgets.setdefault(own.surface, Budget(own.xquad))
+        for surface, own, group in requests.by_surface(self.settings, logged, self._uniform):
+            router = Router(
+                own,
+                models,
+                active,
+                learner.items.attributes,
+                learner.profiles,
+                self._rng,
+                budgets=self._budgets,
             )
-            ranker = responder.ranker
+            responder = router.responders[Route(surface, DEFAULT)]
+            ranker, has_rules = responder.ranker, own.ranker_of(surface).rules != Rules()
             for rows in np.split(group, range(step, len(group), step)):
                 user_ids = [logged.observations[row].user_id for row in rows]
                 sizes = requests.sizes(self.settings, logged, rows)
@@ -100,9 +104,9 @@ class PolicyUnderTest:
                 if rewards.trained:  # a guess made before any data would swamp a short log's loss
                     self._predict(logged, rows, ranker, users, rewards.at(chances, lists[rows]))
                 if len(some := np.flatnonzero(logged.weighable[rows].any(axis=1))):
-                    has_rules = own.rules != requests.NO_RULES or bool(batch.rules)
+                    ruled = has_rules or bool(batch.rules)
                     batch, chances = batch.take(some), chances[some]
-                    self._estimate(logged, rows[some], ranker, batch, has_rules, rewards, chances)
+                    self._estimate(logged, rows[some], ranker, batch, ruled, rewards, chances)
         self.exposure.add(np.where(logged.items == EMPTY, EMPTY, lists))
         return lists
 

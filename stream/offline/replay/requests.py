@@ -8,20 +8,17 @@ import numpy as np
 
 from stream.batch import Bools, Ints
 from stream.config import Settings
-from stream.config.schema import RankerSettings
+from stream.config.named import SurfaceSettings
 from stream.core.rank import Ranker, RequestBatch
 from stream.offline.replay.logged import Logged
-from stream.rules import Rules
-
-NO_RULES = Rules()
 
 _encode = msgspec.msgpack.Encoder().encode
 
 
 def by_surface(
     settings: Settings, logged: Logged, at_random: bool
-) -> list[tuple[RankerSettings, Ints]]:
-    """Group a batch's rows by the settings to rank them with.
+) -> list[tuple[str | None, Settings, Ints]]:
+    """Group a batch's rows by their surface, and the settings to rank them with.
 
     A surface's rules are those that its response says were in force, or else the settings'.
     """
@@ -29,17 +26,18 @@ def by_surface(
     for row, (seen, served) in enumerate(zip(logged.observations, logged.served, strict=True)):
         rules = served.surface_rules
         groups[seen.surface, None if rules is None else _encode(rules)].append(row)
-    found = []
+    found, changed = [], msgspec.structs.replace
+    plain = changed(settings, rank=changed(settings.rank, control_share=int(at_random)))
     for (surface, _), rows in groups.items():
-        own = settings.ranker_of(surface if surface in settings.surfaces else None)
-        own = msgspec.structs.replace(
+        own = settings.surfaces.get(surface or "", SurfaceSettings())
+        own = changed(
             own,
-            surface=surface,
+            arms={},
             rules=logged.served[rows[0]].surface_rules or own.rules,
-            rank=msgspec.structs.replace(own.rank, control_share=int(at_random)),
-            xquad=settings.xquad if settings.xquad.kind == "off" else own.xquad,
+            xquad={} if settings.xquad.kind == "off" else own.xquad,
         )
-        found.append((own, np.array(rows)))
+        surfaces = {} if surface is None else {surface: own}
+        found.append((surface, changed(plain, surfaces=surfaces), np.array(rows)))
     return found
 
 

@@ -9,8 +9,10 @@ from msgspec import structs
 
 from stream.batch import EMPTY, Carousels, Ints
 from stream.config import Settings
+from stream.config.named import DEFAULT
 from stream.core.learn import Batch, Learner
-from stream.core.rank import Responder
+from stream.core.rank import Router
+from stream.core.rank.router import Route
 from stream.core.user_context import UserContext
 from stream.diversity import Budget, Exposure
 from stream.world import BaseWorld, Browsing, Reward, browse, expected_clicks, value
@@ -72,14 +74,15 @@ class Simulation:
         known = world.user_attributes
         described = [UserContext(attributes=known[row]) for row in rows.tolist()] if known else []
         users = learner.encode_users(world.users[rows], described)
-        responder = Responder(
-            settings.ranker,
-            learner.model(),
+        responder = Router(
+            settings,
+            {DEFAULT: learner.model()},
             learner.items.active,
+            learner.items.attributes,
             learner.profiles,
             self._draws,
-            budget=self.budget,
-        )
+            budgets={Route(None, DEFAULT): self.budget},
+        ).default
         items = responder.ranker.rank(responder.batch(users, user_ids, size)).items
         chances = world.chances(rows, self.in_world(items))
         clicks = browse(scenario.browse, chances, visible, self._browsing)
