@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import cache, lru_cache
 from itertools import islice
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -184,29 +184,25 @@ ID_FIELDS = tuple(name for name, holds in _HOLDS.items() if holds == "id")
 ID_LISTS = tuple(name for name, holds in _HOLDS.items() if holds == "ids")
 NUMBER_LISTS = tuple(name for name, holds in _HOLDS.items() if holds == "numbers")
 
+
+def _types(kind: type[Message], *names: str) -> dict[str, Any]:
+    """Return the types that a message's optional fields have when they are given."""
+    fields = msgspec.structs.fields(kind)
+    return {field.name: get_args(field.type)[0] for field in fields if field.name in names}
+
+
 # The first release ignored these names, so an app may be sending them with a meaning of its own.
-_CONTEXT = {"attributes": Attributes, "context_items": ContextItems, "surface": Label}
-_EXPLANATION = {"scores": Scores, "reasons": Reasons, "influences": Influences}
-_FOR_BACKTESTS = {
-    "draws": Draws,
-    "candidates": Choices,
-    "exclude": Choices,
-    "rules": Rules,
-    "surface_rules": Rules,
-}
+_CONTEXT = ("attributes", "context_items", "surface")
+_EXPLANATION = ("scores", "reasons", "influences")
+_FOR_BACKTESTS = ("draws", "candidates", "exclude", "rules", "surface_rules")
 IGNORABLE: dict[type[Message], dict[str, Any]] = {
-    Request: {**_CONTEXT, "visible": Visible, "explain": bool, "rules": Rules},
-    Response: {
-        **_CONTEXT,
-        **_EXPLANATION,
-        "visible": Visible,
-        "variant": Label,
-        "remember": Labels,
-        **_FOR_BACKTESTS,
-    },
-    Impression: {**_CONTEXT, "single_use": bool},
-    Click: {"kind": Label, "value": Amount, "event_id": Id},
-    Item: {"attributes": Attributes},
+    Request: _types(Request, *_CONTEXT, "visible", "explain", "rules"),
+    Response: _types(
+        Response, *_CONTEXT, *_EXPLANATION, *_FOR_BACKTESTS, "visible", "variant", "remember"
+    ),
+    Impression: _types(Impression, *_CONTEXT, "single_use"),
+    Click: _types(Click, "kind", "value", "event_id"),
+    Item: _types(Item, "attributes"),
 }
 
 
@@ -216,14 +212,14 @@ def user_fields(source: object) -> dict[str, Any]:
 
 
 def seconds(timestamp: datetime | float) -> float:
-    """A message's timestamp as seconds since the epoch."""
+    """Return a message's timestamp as seconds since the epoch."""
     if isinstance(timestamp, datetime):
         return timestamp.timestamp()
     return timestamp / 1000 if timestamp >= _MILLISECONDS_FROM else timestamp
 
 
 def moment(epoch_seconds: float) -> datetime:
-    """The timestamp to put in a message, so that it is written as RFC 3339."""
+    """Return the timestamp to put in a message, so that it is written as RFC 3339."""
     return datetime.fromtimestamp(epoch_seconds, UTC)
 
 
@@ -238,12 +234,12 @@ def decode(data: bytes, kind: type[M], on_ignored: OnIgnored | None = None) -> M
     except (ValueError, RecursionError):
         return convert(parse(data), kind, on_ignored)
     if len(data) > limits.ATTRIBUTE_BYTES and getattr(message, "attributes", None):
-        return convert(parse(data), kind, on_ignored)  # which weighs the attributes
+        return convert(parse(data), kind, on_ignored)  # which checks the attributes' size
     return message
 
 
 def parse(data: bytes) -> dict[str, Any]:
-    """A message's fields, unchecked, or `BadMessage` if it is not a JSON object."""
+    """Return a message's fields, unchecked, or raise `BadMessage` if it is not a JSON object."""
     if data[:1] == b"\0":
         data = data[_REGISTRY_HEADER:]
     try:
@@ -286,7 +282,7 @@ def convert(fields: dict[str, Any], kind: type[M], on_ignored: OnIgnored | None 
 
 
 def salvage(data: bytes) -> tuple[str | None, ReplyTo | None]:
-    """Of a request that did not decode, as much as can be read of where its answer should go."""
+    """Return the id and the `reply_to` of a request that did not decode, if they can be read."""
     request_id = reply_to = None
     with suppress(BadMessage):
         fields = parse(data)

@@ -149,16 +149,16 @@ def _as_id(value: Any) -> object:
 
 
 def _is_whole(value: Any) -> bool:
-    """Whether it is an integer, or a float that holds one exactly, as a column with gaps does."""
+    """Return whether it is an integer, or a float that holds one, as a column with gaps has."""
     size: Any = abs(value) if isinstance(value, Real) else math.nan
     return bool(size < math.inf and size % 1 == 0 and size + 1 - size == 1)
 
 
 def _is_gap(value: object) -> bool:
-    """Whether it is what a data frame has in an empty cell."""
+    """Return whether it is what a data frame has in an empty cell."""
     return type(value).__name__ in _GAPS or (isinstance(value, Real) and value != value)
 
 
 def _is_frame(value: object) -> bool:
-    """Whether it is a data frame, which iterates as its columns and not as its rows."""
+    """Return whether it is a data frame, which iterates as its columns and not as its rows."""
     return hasattr(value, "columns")

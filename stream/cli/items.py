@@ -11,7 +11,7 @@ from stream.cli.reading import INPUT, column_option, encoding_option, query_opti
 from stream.config import Settings
 from stream.events import Attributes
 from stream.kafka.broker import KafkaBroker
-from stream.services.items import Change, read_catalogue, write_items
+from stream.services.items import read_catalogue, write_items
 
 
 @click.group()
@@ -25,7 +25,7 @@ def items() -> None:
 @kafka_options
 def add(settings: Settings, item_ids: tuple[str, ...], attributes: Attributes | None) -> None:
     """Activate items. Each keeps its other attributes and, until it retires, what it learned."""
-    _change(settings, [Change(item_id, True, attributes) for item_id in item_ids])
+    _change(settings, [(item_id, True, attributes) for item_id in item_ids])
 
 
 @items.command()
@@ -33,7 +33,7 @@ def add(settings: Settings, item_ids: tuple[str, ...], attributes: Attributes | 
 @kafka_options
 def remove(settings: Settings, item_ids: tuple[str, ...]) -> None:
     """Stop serving items."""
-    _change(settings, [Change(item_id, False) for item_id in item_ids])
+    _change(settings, [(item_id, False, None) for item_id in item_ids])
 
 
 @items.command()
@@ -71,7 +71,7 @@ def load(
     table = read_items(files, attributes, Reading(columns, encoding, query), keep)
     types = ", ".join(f"{name} ({kind})" for name, kind in table.types.items())
     notes = [f"Attributes: {types}."] * bool(types) + [*table.notes]
-    _change(settings, [Change(*row) for row in table.rows], sync, force, notes)
+    _change(settings, table.rows, sync, force, notes)
 
 
 @items.command("list")
@@ -91,7 +91,7 @@ def list_(settings: Settings) -> None:
 
 def _change(
     settings: Settings,
-    changes: Sequence[Change],
+    changes: Sequence[tuple[str, bool, Attributes | None]],
     sync: bool = False,
     force: bool = False,
     notes: Sequence[str] = (),

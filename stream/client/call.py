@@ -70,7 +70,7 @@ class Call:
 
     def __exit__(self, interruption: object, *_: object) -> None:
         self._timed_out = not self.answer.done()
-        self._session.forget(self._request, self._timed_out and interruption is None)
+        self._session.stop_waiting(self._request, self._timed_out and interruption is None)
 
     def _ignore(self, field: str, flaw: str) -> None:
         if field in ("surface", "rules"):  # without them the list would be another one

@@ -168,7 +168,7 @@ class _EventQueue:
         with self._changed:
             if self._closed:
                 raise CarouselError("The client is closed.")
-            # Half of the queue is kept for clicks: an impression without its click teaches a lie.
+            # Half of the queue is kept for clicks: a lost click would be learned as a skip.
             if len(self._queue) >= self._size * (2 if event.role == "clicks" else 1):
                 raise CarouselError("too many events are waiting for the ranker")
             self._queue.append(event)

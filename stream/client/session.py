@@ -72,7 +72,7 @@ class Session:
             self.close(0)
 
     def ask(self, request: Request) -> Answer:
-        """Send a request. Call `forget` once its answer is no longer awaited."""
+        """Send a request. Call `stop_waiting` once its answer is no longer awaited."""
         answer: Answer = Future()
         try:
             connection = self.connection
@@ -89,7 +89,7 @@ class Session:
         """Queue an event for the topic of that role."""
         self.connection.report(role, key, value)
 
-    def forget(self, request: Request, timed_out: bool) -> None:
+    def stop_waiting(self, request: Request, timed_out: bool) -> None:
         self._waiting.pop(request.request_id.encode(), None)
         if timed_out:
             with self._lock:

@@ -9,12 +9,12 @@ from pathlib import Path
 import msgspec
 
 from stream.demo.page_data import ITEMS, STATUS, USERS, PageStatus
-from stream.services.ranker.http.route import HttpRequest, Refusal, Role, Route
+from stream.services.ranker.http.route import HttpRequest, HttpRoute, Refusal, Role
 
 _PATIENCE_S = 60
 
 
-def routes(folder: Path, public_key: str) -> list[Route]:
+def routes(folder: Path, public_key: str) -> list[HttpRoute]:
     """Return the page's routes. `folder` is where the demo's `PageData` writes."""
     template = files(__package__).joinpath("page.html").read_text("utf-8")
     html = template.replace("{public_key}", public_key).encode()  # a key has no markup in it
@@ -39,10 +39,10 @@ def routes(folder: Path, public_key: str) -> list[Route]:
         raise Refusal(404, "not_found", f"No such impression was learned within {_PATIENCE_S} s.")
 
     return [
-        Route("GET", "/", Role.ANYONE, page, media_type="text/html"),
-        Route("GET", "/demo/learned/{id}", Role.ANYONE, learned),
+        HttpRoute("GET", "/", Role.ANYONE, page, media_type="text/html"),
+        HttpRoute("GET", "/demo/learned/{id}", Role.ANYONE, learned),
         *(
-            Route("GET", f"/demo/{name}", Role.ANYONE, partial(file, name))
+            HttpRoute("GET", f"/demo/{name}", Role.ANYONE, partial(file, name))
             for name in (STATUS, ITEMS, USERS)
         ),
     ]

@@ -93,7 +93,7 @@ class Traffic:
     def _ask(self, wanted: int, now: float) -> int:
         while self._unanswered and next(iter(self._unanswered.values())).time < now - _GIVE_UP_S:
             given_up = self._unanswered.pop(next(iter(self._unanswered)))
-            self._session.forget(given_up.request, timed_out=False)
+            self._session.stop_waiting(given_up.request, timed_out=False)
         count = max(0, min(wanted, _MOST_UNANSWERED - len(self._unanswered)))
         world, total = self._world, self.statistics.total
         rows = self._rng.integers(len(world.users), size=count)

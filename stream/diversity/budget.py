@@ -35,7 +35,7 @@ class Budget:
         self.cost = 0.0  # the share of the expected clicks that it gives up
 
     def renew(self) -> None:
-        """Weigh the samples so far down, so that those of a new model soon count as much."""
+        """Give the samples so far less weight, so that those of a new model soon count as much."""
         self._keep(_SETTLED / 2)
 
     def due(self, requests: int) -> int:

@@ -19,7 +19,7 @@ from stream.errors import CarouselError
 from stream.kafka.properties import create, redact
 from stream.kafka.reader import KafkaReader
 from stream.kafka.transactor import KafkaTransactor
-from stream.kafka.transport import Topic, TopicPlan, Unreachable, partitions_of
+from stream.kafka.transport import Topic, TopicLayout, Unreachable, partitions_of
 from stream.kafka.writer import KafkaWriter
 
 _TIMEOUT_S = 5
@@ -49,9 +49,9 @@ class KafkaBroker:
         found = self._descriptions(topics).items()
         return {name: Topic(str(topic.topic_id), len(topic.partitions)) for name, topic in found}
 
-    def layouts(self, topics: Collection[str]) -> dict[str, TopicPlan]:
+    def layouts(self, topics: Collection[str]) -> dict[str, TopicLayout]:
         if self.embedded:
-            return {name: TopicPlan(self._list_embedded(name), 1, {}) for name in topics}
+            return {name: TopicLayout(self._list_embedded(name), 1, {}) for name in topics}
         found = {}
         for name, topic in self._descriptions(topics).items():
             config = {}
@@ -60,13 +60,13 @@ class KafkaBroker:
                 answers = self._admin.describe_configs([resource], request_timeout=_TIMEOUT_S)
                 config = {key: entry.value for key, entry in answers[resource].result().items()}
             replicas = min(len(partition.replicas) for partition in topic.partitions)
-            found[name] = TopicPlan(len(topic.partitions), replicas, config)
+            found[name] = TopicLayout(len(topic.partitions), replicas, config)
         return found
 
     def count_brokers(self) -> int:
         return len(self._metadata().brokers)
 
-    def create(self, plans: Mapping[str, TopicPlan]) -> list[str]:
+    def create(self, plans: Mapping[str, TopicLayout]) -> list[str]:
         existing = self.describe(plans)
         missing = {name: plan for name, plan in plans.items() if name not in existing}
         for name, error in self._create(missing).items():
@@ -117,7 +117,7 @@ class KafkaBroker:
                     raise Unreachable(f"Kafka did not describe {name}: {error.str()}.") from None
         return found
 
-    def _create(self, plans: Mapping[str, TopicPlan]) -> dict[str, KafkaError]:
+    def _create(self, plans: Mapping[str, TopicLayout]) -> dict[str, KafkaError]:
         """Ask for these topics, and return why each that is not there was refused."""
         topics = [
             NewTopic(name, plan.partitions, plan.replicas or -1, config=dict(plan.config))
@@ -162,7 +162,7 @@ class KafkaBroker:
                 )
 
     def _wait_until_served(self, names: Collection[str]) -> None:
-        """A new topic is listed a moment after it is made, and led a moment after that."""
+        """Wait until new topics are listed and have leaders, each of which takes a moment."""
         deadline = time.monotonic() + 12 * _TIMEOUT_S
         with closing(self.reader(self._group)) as reader:
             while time.monotonic() < deadline:

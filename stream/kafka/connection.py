@@ -69,7 +69,7 @@ class Connection:
         on_reply: Callable[[bytes, bytes], None],
         on_drop: Callable[[str, str], None],
     ) -> None:
-        """`on_reply` gets a key and a value; `on_drop` the topic's role and the cause."""
+        """Start connecting. `on_reply` gets a key and a value; `on_drop` a role and a cause."""
         self.tried: Future[None] = Future()  # done once the first attempt to connect has ended
         self.state: ReplyTo | CarouselError | None = None  # where replies are read, or why not
         self._settings = settings
@@ -86,7 +86,7 @@ class Connection:
         self._thread.start()
 
     def request(self, key: bytes, value: bytes) -> bool:
-        """Returns whether there was room for it."""
+        """Queue a request, and return whether there was room for it."""
         try:
             self._requests.produce(self._settings.topics.name("requests"), value, key)
         except (BufferError, KafkaException):
@@ -94,7 +94,7 @@ class Connection:
         return True
 
     def report(self, role: str, key: bytes, value: bytes) -> None:
-        # Half of the queue is kept for clicks: an impression without its click teaches a lie.
+        # Half of the queue is kept for clicks: a lost click would be learned as a skip.
         room = self._queue_size * (2 if role == "clicks" else 1)
         try:
             with self._lock:
@@ -169,7 +169,7 @@ class Connection:
             raise KafkaException(lost)
 
     def _answers(self, consumer: Consumer) -> bool:
-        """librdkafka also reports all brokers down when just one address of a name refuses."""
+        """Return whether a broker answers. One refusing address is reported as all being down."""
         try:
             consumer.list_topics(self._settings.topics.name("replies"), timeout=_PROBE_S)
         except KafkaException:

@@ -66,7 +66,7 @@ _throttle = LogThrottle()
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
-    """In an outage librdkafka reports every attempt to connect; one line now and then will do."""
+    """Throttle librdkafka's log, which in an outage has every attempt to connect."""
     kind = record.getMessage().partition(" ")[0]
     if kind == "CONFWARN":  # producers and consumers get the same properties, and warn of that
         return False
@@ -81,7 +81,7 @@ log.addFilter(_is_worth_logging)
 def create(
     kind: Callable[[dict[str, Any]], Client], ours: Mapping[str, Any], users: Mapping[str, str]
 ) -> Client:
-    """A producer, consumer or admin client."""
+    """Return a producer, consumer or admin client."""
     if reserved := sorted(_RESERVED & users.keys()):
         raise CarouselError(f"kafka.{reserved[0]} cannot be set: no event may be lost. Remove it.")
     properties = {**_DEFAULTS, "logger": log, **ours, **users}

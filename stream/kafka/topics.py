@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from stream.config.services import TopicSettings
 from stream.errors import CarouselError
 from stream.kafka.broker import KafkaBroker
-from stream.kafka.transport import Broker, Topic, TopicPlan
+from stream.kafka.transport import Broker, Topic, TopicLayout
 
 JOINERS_OWN = ("join_state", "forwarded")
 # One request_id must find the same partition number in all of these.
@@ -26,7 +26,9 @@ ROLES = (
 _BATCH_BYTES = 1_000_000  # librdkafka's largest batch, to which a topic's limit applies
 
 
-def plan(topics: TopicSettings, horizon: float = 0) -> dict[str, TopicPlan]:
+def plan(topics: TopicSettings, horizon: float = 0) -> dict[str, TopicLayout]:
+    """Return how each topic is to be laid out, by name."""
+
     def kept(seconds: float) -> dict[str, str]:
         return {"retention.ms": str(int(seconds * 1000))}
 
@@ -48,7 +50,7 @@ def plan(topics: TopicSettings, horizon: float = 0) -> dict[str, TopicPlan]:
         "dead_letters": (1, events),
     }
     return {
-        topics.name(role): TopicPlan(partitions, topics.replication, config)
+        topics.name(role): TopicLayout(partitions, topics.replication, config)
         for role, (partitions, config) in layouts.items()
     }
 
@@ -73,7 +75,9 @@ def create_missing(
         broker.create({name: plan(alike, horizon)[name] for name in names})
 
 
-def flaws(layouts: Mapping[str, TopicPlan], topics: TopicSettings, horizon: float) -> Iterator[str]:
+def flaws(
+    layouts: Mapping[str, TopicLayout], topics: TopicSettings, horizon: float
+) -> Iterator[str]:
     """Say which of these topics are set up to lose data, and what to do about each."""
     wanted = plan(topics, horizon)
     limits = {n: int(t.config.get("max.message.bytes", _BATCH_BYTES)) for n, t in layouts.items()}
@@ -85,10 +89,8 @@ def flaws(layouts: Mapping[str, TopicPlan], topics: TopicSettings, horizon: floa
     for name, (_, _, config) in layouts.items():
         if not (policy := config.get("cleanup.policy")):
             continue
-        right, retention = (
-            wanted[name].config["cleanup.policy"],
-            int(config.get("retention.ms", -1)),
-        )
+        right = wanted[name].config["cleanup.policy"]
+        retention = int(config.get("retention.ms", -1))
         expires = "delete" in policy and retention >= 0
         mend = f"Set its cleanup.policy to {right}."
         if right == "compact" and expires:
@@ -104,7 +106,7 @@ def flaws(layouts: Mapping[str, TopicPlan], topics: TopicSettings, horizon: floa
 
 
 def warnings(
-    broker: KafkaBroker, layouts: Mapping[str, TopicPlan], topics: TopicSettings, horizon: float
+    broker: KafkaBroker, layouts: Mapping[str, TopicLayout], topics: TopicSettings, horizon: float
 ) -> list[str]:
     """Return the `flaws`, and a word on topics with fewer replicas than the cluster allows."""
     found = list(flaws(layouts, topics, horizon))
@@ -118,7 +120,7 @@ def warnings(
 
 
 def require(broker: Broker, topics: TopicSettings, roles: Sequence[str]) -> dict[str, Topic]:
-    """The topics of these roles by name, once sure that they exist and are co-partitioned."""
+    """Return these roles' topics by name, or raise if any is missing or not co-partitioned."""
     names = [topics.name(role) for role in roles]
     found = broker.describe(names)
     if missing := [name for name in names if name not in found]:
@@ -136,5 +138,5 @@ def require(broker: Broker, topics: TopicSettings, roles: Sequence[str]) -> dict
 
 
 def home_partition(request_id: str, partitions: int) -> int:
-    """Where Java's partitioner, and ours, puts the events of a carousel."""
+    """Return where Java's partitioner, and ours, puts the events of a carousel."""
     return murmur2(request_id.encode(), partitions)

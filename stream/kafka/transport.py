@@ -26,14 +26,14 @@ class Topic(NamedTuple):
     partitions: int
 
     def was_remade_since(self, before: "Topic") -> bool:
-        """A broker before Kafka 2.8 gives all topics the id zero, until it is upgraded."""
+        """Return whether the id changed. Before Kafka 2.8 it is zero, until an upgrade."""
         return self.id != before.id and NO_ID not in (self.id, before.id)
 
     def differs_from(self, before: "Topic") -> bool:
         return self.partitions != before.partitions or self.was_remade_since(before)
 
 
-class TopicPlan(NamedTuple):
+class TopicLayout(NamedTuple):
     """How a topic is laid out, or is to be."""
 
     partitions: int
@@ -94,7 +94,7 @@ class Member(Protocol):
         """Take these on, and say from which offsets to read."""
 
     def revoked(self) -> None:
-        """All partitions are gone; it is too late to commit."""
+        """Give up all partitions. It is too late to commit."""
 
 
 class Reader(Protocol):
@@ -106,10 +106,10 @@ class Reader(Protocol):
     def assign(self, starts: Mapping[Partition, int]) -> None: ...
 
     def poll(self, timeout: float) -> list[Record]:
-        """The next records, in order within each partition."""
+        """Return the next records, in order within each partition."""
 
     def positions(self) -> dict[Partition, int]:
-        """The next offset to read in each assigned partition, past any transaction markers."""
+        """Return each assigned partition's next offset to read, past any transaction markers."""
 
     def beginnings(self, partitions: Collection[Partition]) -> dict[Partition, int]: ...
 
@@ -120,7 +120,7 @@ class Reader(Protocol):
         """Return each partition's first record with a timestamp from then on, or its end."""
 
     def lags(self) -> dict[Partition, int]:
-        """Unread records as of the latest fetch, without asking the broker."""
+        """Count the unread records as of the latest fetch, without asking the broker."""
 
     def pause(self, partitions: Collection[Partition]) -> None:
         """Read all assigned partitions but these."""
@@ -144,10 +144,10 @@ class Writer(Protocol):
         partition: int = -1,
         headers: Headers | None = None,
     ) -> None:
-        """Queue a record; with no partition, its key chooses. None lands after one that fails."""
+        """Queue a record; with no partition, its key chooses. None follows one that fails."""
 
     def flush(self, timeout: float) -> bool:
-        """Whether all that was sent has now been acknowledged. Raises if any of it failed."""
+        """Return whether all that was sent has now been acknowledged. Raise if any of it failed."""
 
 
 class Transactor(Protocol):
@@ -163,24 +163,25 @@ class Broker(Protocol):
     """A connection to a cluster."""
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
-        """Those of the topics that exist, or else `Unreachable`."""
+        """Return those of the topics that exist, or raise `Unreachable`."""
 
-    def layouts(self, topics: Collection[str]) -> dict[str, TopicPlan]:
+    def layouts(self, topics: Collection[str]) -> dict[str, TopicLayout]:
         """Return how these topics are laid out, with no config where that may not be read."""
 
-    def create(self, plans: Mapping[str, TopicPlan]) -> list[str]:
+    def create(self, plans: Mapping[str, TopicLayout]) -> list[str]:
         """Create those of the topics that are missing, wait for them, and return their names."""
 
     def transactor(self, name: str) -> Transactor: ...
 
     def reader(self, group: str, *, strict: bool = False, follower: bool = False) -> Reader:
-        """A strict reader raises `OffsetsLost` where another moves on to the oldest record.
+        """Return a new consumer.
 
-        A follower asks the broker less often while nothing comes, and is slower to get offsets.
+        A strict one raises `OffsetsLost` where another moves on to the oldest record. A follower
+        asks the broker less often while nothing comes, and is slower to get offsets.
         """
 
     def writer(self, *, best_effort: bool = False) -> Writer:
-        """A best-effort writer gives up on a record after a while, and only logs it."""
+        """Return a new producer. A best-effort one gives a record up after a while, and logs it."""
 
 
 def partitions_of(topics: Mapping[str, Topic]) -> list[Partition]:

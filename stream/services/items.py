@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from stream import events, limits, values
 from stream.config.services import TopicSettings
@@ -15,14 +14,6 @@ from stream.kafka.transport import Broker, deliver
 from stream.services.whole_topics import read_whole
 
 _GUARDED_FROM = 20  # items; a smaller catalogue may well be halved
-
-
-class Change(NamedTuple):
-    """A change to an item. Its `attributes` are set, or removed by a None; the others stay."""
-
-    item_id: str
-    active: bool
-    attributes: Attributes | None = None
 
 
 def read_catalogue(broker: Broker, names: TopicSettings) -> Listing:
@@ -43,10 +34,11 @@ def write_items(
 ) -> tuple[set[str], set[str]]:
     """Make all of the changes or none. Return the active items before and after.
 
-    With `sync`, other items are removed, and an item given with attributes loses its others.
-    That is refused if it would leave under half of the catalogue, unless it is forced.
+    A change is an item's id, whether it is active, and any attributes to set, or by a None to
+    remove. With `sync`, other items are removed, and an item given with attributes loses its
+    others. That is refused if it would leave under half of the catalogue, unless it is forced.
     """
-    wanted = {change[0]: Change(*change) for change in changes}
+    wanted = {change[0]: Item(*change) for change in changes}
     for item_id in wanted:
         if not 0 < len(item_id) <= limits.ID_LENGTH:
             raise CarouselError(
@@ -55,7 +47,7 @@ def write_items(
     listing = read_catalogue(broker, names)
     before = set(listing.active)
     if sync:
-        wanted |= {item_id: Change(item_id, False) for item_id in sorted(before - wanted.keys())}
+        wanted |= {item_id: Item(item_id, False) for item_id in sorted(before - wanted.keys())}
     after = (before - wanted.keys()) | {each.item_id for each in wanted.values() if each.active}
     if len(after) > limits.ITEMS:
         raise CarouselError(f"That would make {len(after):,} items; the limit is {limits.ITEMS:,}.")
@@ -74,7 +66,7 @@ def write_items(
     return before, after
 
 
-def _whole(change: Change, own: Attributes | None, replacing: bool) -> Item:
+def _whole(change: Item, own: Attributes | None, replacing: bool) -> Item:
     """Return the message with all of the item's attributes, as compaction keeps only the last."""
     if change.attributes is not None:
         merged = change.attributes if replacing else (own or {}) | change.attributes

@@ -18,7 +18,7 @@ from stream.services.ranker.http import app
 from stream.services.ranker.http.access import Access
 from stream.services.ranker.http.batcher import Batcher
 from stream.services.ranker.http.metrics import HttpMetrics
-from stream.services.ranker.http.route import Role, Route
+from stream.services.ranker.http.route import HttpRoute, Role
 from stream.services.ranker.http.server import serving
 from tests.http.api import SECRET, Api, answer_on, head
 from tests.needs import missing
@@ -61,8 +61,8 @@ def serve():
             port = port or free_ports(1)[0]
             settings = HttpSettings(f"127.0.0.1:{port}", SECRET, **{"read_timeout": 200} | changes)
             routes = [
-                Route("POST", "/v1/rank", Role.SECRET, echo, takes=bytes, most_bytes=LIMIT),
-                Route("GET", "/fail", Role.SECRET, fail),
+                HttpRoute("POST", "/v1/rank", Role.SECRET, echo, takes=bytes, most_bytes=LIMIT),
+                HttpRoute("GET", "/fail", Role.SECRET, fail),
             ]
             metrics = HttpMetrics(Metrics())
             application = app.App(routes, Access(settings), metrics)

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Producer
 
-from stream.kafka.transport import Partition, TopicPlan, read_to_end
+from stream.kafka.transport import Partition, TopicLayout, read_to_end
 from tests.broker.deployment import Deployment
 from tests.waiting import wait_for
 
@@ -15,7 +15,7 @@ def reading(kafka, tmp_path):
     """A reader, and a partition with records at 0 and 1, an aborted one at 3, and two markers."""
     with Deployment(kafka, tmp_path) as deployment:
         topic = deployment.topic("observations")
-        deployment.broker.create({topic: TopicPlan(1, 0, {})})
+        deployment.broker.create({topic: TopicLayout(1, 0, {})})
         producer = Producer({"bootstrap.servers": kafka, "transactional.id": topic})
         producer.init_transactions(60)
         for values, finish in (

@@ -5,7 +5,7 @@ from confluent_kafka import KafkaError
 
 from stream.config.services import TopicSettings
 from stream.kafka import topics
-from stream.kafka.transport import Topic, TopicPlan
+from stream.kafka.transport import Topic, TopicLayout
 from tests.broker.deployment import Deployment
 from tests.waiting import wait_for
 
@@ -32,14 +32,14 @@ WEEK = {"cleanup.policy": "delete", "retention.ms": "604800000"}
 def test_a_topic_that_would_lose_data_is_named(role, config, flaw):
     names = TopicSettings()
 
-    found = list(topics.flaws({names.name(role): TopicPlan(1, 1, config)}, names, 86400))
+    found = list(topics.flaws({names.name(role): TopicLayout(1, 1, config)}, names, 86400))
 
     assert [flaw in each for each in found] == ([True] if flaw else [])
 
 
 def test_init_and_the_services_warn_of_an_items_topic_that_another_made(kafka, tmp_path):
     with Deployment(kafka, tmp_path) as deployment:
-        deployment.broker.create({deployment.topic("items"): TopicPlan(1, 0, WEEK)})
+        deployment.broker.create({deployment.topic("items"): TopicLayout(1, 0, WEEK)})
 
         result = deployment.json("init")
         updater = deployment.start("updater")

@@ -7,7 +7,7 @@ import pytest
 
 from stream.errors import CarouselError
 from stream.kafka.transactor import KafkaTransactor
-from stream.kafka.transport import Outgoing, TopicPlan, Unreachable, deliver
+from stream.kafka.transport import Outgoing, TopicLayout, Unreachable, deliver
 from tests.broker.deployment import Deployment
 from tests.waiting import wait_for
 
@@ -25,7 +25,7 @@ def test_a_refused_record_is_an_error_that_names_the_topic_and_the_cause(
 ):
     with Deployment(kafka, tmp_path) as deployment:
         topic = deployment.topic("snapshots")
-        deployment.broker.create({topic: TopicPlan(1, 0, config)})
+        deployment.broker.create({topic: TopicLayout(1, 0, config)})
 
         with pytest.raises(CarouselError, match=f"{topic}.*{cause}"):
             for _ in range(records):
@@ -40,7 +40,7 @@ def test_transaction_that_is_refused_for_its_size_or_its_timeout_names_that_sett
 ):
     with Deployment(kafka, tmp_path) as deployment:
         topic = deployment.topic("join_state")
-        deployment.broker.create({topic: TopicPlan(1, 0, {"max.message.bytes": "1000"})})
+        deployment.broker.create({topic: TopicLayout(1, 0, {"max.message.bytes": "1000"})})
         patient = {**deployment.settings.kafka, "transaction.timeout.ms": "3600000"}
 
         def write(properties):

@@ -10,7 +10,7 @@ from stream.kafka.transport import (
     Partition,
     Record,
     Topic,
-    TopicPlan,
+    TopicLayout,
     TransactionFailed,
     Unreachable,
 )
@@ -100,7 +100,7 @@ class Connection:
 
     def layouts(self, topics):
         found = self.describe(topics).items()
-        return {n: TopicPlan(t.partitions, 1, self.cluster.configs.get(n, {})) for n, t in found}
+        return {n: TopicLayout(t.partitions, 1, self.cluster.configs.get(n, {})) for n, t in found}
 
     def create(self, plans):
         for name in plans.keys() - self.describe(plans).keys():

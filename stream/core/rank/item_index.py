@@ -125,7 +125,7 @@ class ItemIndex:
         return Caps(np.array(classes, np.int32), table, np.array(limits, np.int32))
 
     def has(self, name: str) -> bool:
-        """Whether any item has this attribute."""
+        """Return whether any item has this attribute."""
         return name == ITEM_ID or name in self._index.names
 
     def unknown(self, name: str, values: Value | list[Value]) -> list[str]:

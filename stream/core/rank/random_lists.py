@@ -42,7 +42,7 @@ def random_lists(
 def _under_rules(
     served: Ints, pinned: Ints, classes: Ints, caps: Caps, rng: np.random.Generator
 ) -> list[float]:
-    """`served` has not been closed up, and `classes` are those of the allowed items."""
+    """Return a list's propensities, before it is closed up. `classes` are the allowed items'."""
     is_pinned, is_drawn = pinned != EMPTY, (pinned == EMPTY) & (served != EMPTY)
     counts = np.bincount(classes, minlength=len(caps.groups))
     np.subtract.at(counts, caps.classes[pinned[is_pinned]], 1)

@@ -67,7 +67,7 @@ class Index:
             self._db.executescript(_SCHEMA)
 
     def __len__(self) -> int:
-        """The entries, those that a later one has replaced included."""
+        """Count the entries, those that a later one has replaced included."""
         return self._next_row - self._first_row
 
     @property
@@ -196,7 +196,7 @@ class Index:
 
 
 def _keys(request_ids: Sequence[str]) -> Ints:
-    """Python's own hash will do, as the file never outlives the process."""
+    """Hash request ids. Python's own hash will do, as the file never outlives the process."""
     hashes = np.fromiter(map(hash, request_ids), np.int64, len(request_ids))
     keys: Ints = hashes & (2**_KEY_BITS - 1)
     return keys

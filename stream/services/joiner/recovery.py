@@ -128,7 +128,7 @@ class Recovery:
     def _first_progress(
         self, beginnings: Mapping[Partition, int], ends: Mapping[Partition, int], resync: bool
     ) -> JoinProgress:
-        """With no changelog, start at the committed offsets, which may be the first release's."""
+        """Start with no changelog, at the committed offsets, which may be the first release's."""
         metadata = self._metadata
         if metadata and metadata.expired_until is not None:
             problem = CarouselError(

@@ -51,10 +51,8 @@ class Monitor:
             # With no model there is no estimate, and a 0 would flatter the worst lists of all.
             if sampling and (ranker := router.responders[route].ranker).scorer:
                 rows = range(len(responses))[: -(-_REGRET_SAMPLE * len(responses) // requests)]
-                regrets, on = (
-                    ranker.estimated_regret(batch, ranked, rows),
-                    metrics.on(route.surface),
-                )
+                regrets = ranker.estimated_regret(batch, ranked, rows)
+                on = metrics.on(route.surface)
                 series(metrics.regret, on).inc(float(regrets.sum()))
                 series(metrics.regret_samples, on).inc(len(regrets))
 
@@ -69,11 +67,8 @@ class Monitor:
         metrics, pending, self._pending = self._metrics, self._pending, defaultdict(list)
         self._batches = self._slots = 0
         for route, lists in pending.items():
-            ranker, items, on = (
-                router.responders[route].ranker,
-                np.concatenate(lists),
-                metrics.on(route.surface),
-            )
+            ranker, on = router.responders[route].ranker, metrics.on(route.surface)
+            items = np.concatenate(lists)
             counts = np.bincount(items[items != EMPTY], minlength=len(ranker.item_ids))
             metrics.slots.labels("head", *on).inc(int(counts[~ranker.tail].sum()))
             metrics.slots.labels("tail", *on).inc(int(counts[ranker.tail].sum()))

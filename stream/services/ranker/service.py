@@ -67,7 +67,7 @@ class RankerService(Service):
     metrics: RankerMetrics
 
     def __init__(self, context: Context, threaded: bool = True) -> None:
-        """Without a thread, whoever drives the loop calls `loader.follow` too."""
+        """Check the topics. Without a thread, whoever drives the loop calls `loader.follow` too."""
         settings = context.settings
         roles = ["requests", "responses", "dead_letters"]
         own_topics = topics.require(context.broker, settings.topics, roles)
@@ -178,7 +178,7 @@ class RankerService(Service):
         return request
 
     def _ignore(self, field: str, flaw: str) -> None:
-        """Until surfaces are declared, an app may mean something of its own by these names."""
+        # Until surfaces are declared, an app may mean something of its own by these names.
         if field in ("surface", "rules") and self._context.settings.surfaces:
             raise BadMessage("invalid", flaw)
         self.metrics.ignore(field, flaw)

@@ -19,7 +19,7 @@ from stream.services.ranker.http.bodies import Accepted, Events, Items, RankRequ
 from stream.services.ranker.http.metrics import HttpMetrics
 from stream.services.ranker.http.recorder import NewRecord, Recorder
 from stream.services.ranker.http.request_ids import RequestIds
-from stream.services.ranker.http.route import HttpRequest, Refusal, Role, Route
+from stream.services.ranker.http.route import HttpRequest, HttpRoute, Refusal, Role
 from stream.services.ranker.service import RankerService
 
 _RULES = "/v1/surfaces/{name}/rules"
@@ -42,7 +42,7 @@ class Api:
         self._batcher = Batcher(self._respond)
         self._script = files(__package__).joinpath("carousel.js").read_bytes()
         self.routes = [
-            Route(
+            HttpRoute(
                 "POST",
                 "/v1/rank",
                 Role.PUBLIC,
@@ -61,12 +61,12 @@ class Api:
                 most_bytes=bodies.ITEMS_BYTES,
             ),
             _storing("DELETE", "/v1/items/{id}", Role.SECRET, self.delete_item),
-            Route("GET", _RULES, Role.SECRET, self.get_rules, gives=Rules),
+            HttpRoute("GET", _RULES, Role.SECRET, self.get_rules, gives=Rules),
             _storing("PUT", _RULES, Role.SECRET, self.put_rules, takes=Rules, refusals=(409, 503)),
             _storing("DELETE", _RULES, Role.SECRET, self.reset_rules),
             _storing("DELETE", "/v1/users/{id}", Role.SECRET, self.delete_user),
-            Route("GET", "/openapi.json", Role.ANYONE, self.describe, gives=dict),
-            Route(
+            HttpRoute("GET", "/openapi.json", Role.ANYONE, self.describe, gives=dict),
+            HttpRoute(
                 "GET",
                 "/carousel.js",
                 Role.ANYONE,
@@ -74,8 +74,8 @@ class Api:
                 media_type="text/javascript",
                 cached=True,
             ),
-            Route("GET", "/healthz", Role.ANYONE, self.health, media_type="text/plain"),
-            Route(
+            HttpRoute("GET", "/healthz", Role.ANYONE, self.health, media_type="text/plain"),
+            HttpRoute(
                 "GET",
                 "/readyz",
                 Role.ANYONE,
@@ -209,4 +209,4 @@ def _refusing(status: int, place: str) -> Iterator[None]:
 
 
 # A route that answers 202 once Kafka has its records, and 503 while it cannot.
-_storing = partial(Route, gives=Accepted, status=202, refusals=(503,))
+_storing = partial(HttpRoute, gives=Accepted, status=202, refusals=(503,))

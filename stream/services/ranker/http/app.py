@@ -10,7 +10,14 @@ from urllib.parse import unquote_to_bytes
 from stream.log_throttle import LogThrottle
 from stream.services.ranker.http.access import Access
 from stream.services.ranker.http.metrics import NO_ROUTE, HttpMetrics
-from stream.services.ranker.http.route import JSON, HttpRequest, Refusal, Role, Route, overloaded
+from stream.services.ranker.http.route import (
+    JSON,
+    HttpRequest,
+    HttpRoute,
+    Refusal,
+    Role,
+    overloaded,
+)
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +44,9 @@ class _Disconnected(Exception):
 class App:
     """Serves a list of routes."""
 
-    def __init__(self, routes: Sequence[Route], access: Access, metrics: HttpMetrics) -> None:
+    def __init__(self, routes: Sequence[HttpRoute], access: Access, metrics: HttpMetrics) -> None:
         self._access, self._metrics = access, metrics
-        by_path: dict[str, dict[str, Route]] = {}
+        by_path: dict[str, dict[str, HttpRoute]] = {}
         for route in routes:
             methods = by_path.setdefault(route.path, {})
             methods[route.method] = route
@@ -93,7 +100,7 @@ class App:
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
 
-    def _find(self, path: bytes) -> tuple[dict[str, Route], dict[str, str]]:
+    def _find(self, path: bytes) -> tuple[dict[str, HttpRoute], dict[str, str]]:
         """Match the path as it was sent, so that an id may hold an escaped slash."""
         if methods := self._fixed.get(path):
             return methods, {}
@@ -108,7 +115,7 @@ class App:
 
     async def _call(
         self,
-        route: Route,
+        route: HttpRoute,
         parameters: dict[str, str],
         scope: Scope,
         given: Mapping[bytes, bytes],
@@ -155,5 +162,5 @@ def _content_type(media_type: str) -> bytes:
     return media_type.encode() if media_type == JSON else f"{media_type}; charset=utf-8".encode()
 
 
-def _oversized(route: Route) -> Refusal:
+def _oversized(route: HttpRoute) -> Refusal:
     return Refusal(413, "oversized", f"The body is past the limit of {route.most_bytes:,} bytes.")

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from stream import events, limits
-from stream.services.ranker.http.route import JSON, Error, Role, Route
+from stream.services.ranker.http.route import JSON, Error, HttpRoute, Role
 
 Schema = dict[str, Any]
 
@@ -36,7 +36,7 @@ _SLOT = "^([1-9][0-9]?|[1-4][0-9][0-9]|500)$"  # up to limits.SLOTS
 _REFERENCE = "#/components/schemas/{name}"
 
 
-def document(routes: Sequence[Route], surfaces: Sequence[str] = ()) -> Schema:
+def document(routes: Sequence[HttpRoute], surfaces: Sequence[str] = ()) -> Schema:
     taken, inputs = msgspec.json.schema_components(
         [route.takes for route in routes], ref_template=_REFERENCE
     )
@@ -65,7 +65,7 @@ def document(routes: Sequence[Route], surfaces: Sequence[str] = ()) -> Schema:
     }
 
 
-def _operation(route: Route, takes: Schema, gives: Schema, error: Schema) -> Schema:
+def _operation(route: HttpRoute, takes: Schema, gives: Schema, error: Schema) -> Schema:
     names, refusals = re.findall(r"{(\w+)}", route.path), {403, 408, 429, *route.refusals}
     responses = {route.status: _response("Done.", route.media_type, gives)}
     operation: Schema = {

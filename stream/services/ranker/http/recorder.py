@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from stream.config import Settings
-from stream.kafka.outbox import Outbox
+from stream.kafka.send_queue import SendQueue
 from stream.log_throttle import LogThrottle
 from stream.services.ranker.http.metrics import HttpMetrics
 from stream.services.ranker.http.route import Refusal
@@ -30,8 +30,8 @@ class Recorder:
         self._room = settings.http.max_connections // 2
         self._room_bytes = _MOST_WAITING_BYTES
         self._throttle = LogThrottle()
-        self._responses = Outbox(settings.kafka, 0, self._lose)
-        self._stored = Outbox(settings.kafka, self._timeout)
+        self._responses = SendQueue(settings.kafka, 0, self._lose)
+        self._stored = SendQueue(settings.kafka, self._timeout)
 
     def note_response(self, request_id: str, value: bytes) -> None:
         """Queue a response for the joiner, and do not wait."""
@@ -69,7 +69,7 @@ class Recorder:
 
         def done(failure: str | None) -> None:
             nonlocal delivered
-            if failure is None:  # only the outbox's thread tells of a success
+            if failure is None:  # only the queue's thread reports a success
                 delivered += 1
             if failure or delivered == len(records):
                 with suppress(RuntimeError):  # the server has stopped

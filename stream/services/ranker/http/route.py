@@ -29,7 +29,7 @@ class HttpRequest(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Route:
+class HttpRoute:
     """One operation. The server, the check of keys and the OpenAPI document all work from it."""
 
     method: str

@@ -13,7 +13,7 @@ from stream.services.ranker.http.api import Api
 from stream.services.ranker.http.app import App
 from stream.services.ranker.http.metrics import HttpMetrics
 from stream.services.ranker.http.recorder import Recorder
-from stream.services.ranker.http.route import Route
+from stream.services.ranker.http.route import HttpRoute
 from stream.services.ranker.http.server import serving
 from stream.services.ranker.service import RankerService
 
@@ -21,7 +21,9 @@ from stream.services.ranker.service import RankerService
 class HttpRanker(RankerService):
     """A ranker with an HTTP server on a thread, which serves on while the loop awaits Kafka."""
 
-    def __init__(self, context: Context, access: Access, more_routes: Sequence[Route] = ()) -> None:
+    def __init__(
+        self, context: Context, access: Access, more_routes: Sequence[HttpRoute] = ()
+    ) -> None:
         topics.require(context.broker, context.settings.topics, ["impressions", "clicks"])
         super().__init__(context)
         self._access, self._more_routes = access, more_routes

@@ -1,4 +1,4 @@
-"""Producing for a caller that may never wait: a bounded queue, and word of each delivery."""
+"""Producing for a caller that may never wait: a bounded queue that reports each delivery."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -13,16 +13,16 @@ OnDone = Callable[[str | None], None]  # takes why a record was not delivered, o
 _QUEUE_KB = 64 * 1024
 
 
-class Outbox:
-    """Queues records for Kafka, and tells of their fate on a thread of its own."""
+class SendQueue:
+    """Queues records for Kafka, and reports on its own thread whether each was delivered."""
 
     def __init__(
         self, properties: Mapping[str, str], timeout: float, on_lost: OnDone | None = None
     ) -> None:
-        """A record is given up after `timeout` seconds; with 0 it waits out any outage.
+        """Start a queue that gives a record up after `timeout` seconds, or with 0 never.
 
         With `on_lost` no one waits for a record, so they go in larger batches, and only those
-        that fail are told of.
+        that fail are reported.
         """
         self._on_lost = on_lost
         ours = PRODUCER | {
@@ -33,24 +33,24 @@ class Outbox:
             "linger.ms": 50 if on_lost else 2,
         }
         if on_lost:
-            ours |= {"delivery.report.only.error": True, "on_delivery": _telling(on_lost)}
+            ours |= {"delivery.report.only.error": True, "on_delivery": _callback(on_lost)}
         self._make = partial(create, Producer, ours, properties)
         self._producer: Producer = self._make()
         self._closing = Event()
-        self._thread = Thread(target=self._serve_reports, name="outbox", daemon=True)
+        self._thread = Thread(target=self._serve_reports, name="send-queue", daemon=True)
         self._thread.start()
 
     def send(self, topic: str, key: bytes, value: bytes | None, done: OnDone | None = None) -> None:
         """Queue a record. `done` is called once: at once if there is no room, else later."""
         try:
             if done:
-                self._producer.produce(topic, value, key, on_delivery=_telling(done))
+                self._producer.produce(topic, value, key, on_delivery=_callback(done))
             else:
                 self._producer.produce(topic, value, key)
         except (BufferError, KafkaException) as error:
-            if tell := done or self._on_lost:
+            if callback := done or self._on_lost:
                 full = isinstance(error, BufferError)
-                tell("too many records are waiting" if full else error.args[0].str())
+                callback("too many records are waiting" if full else error.args[0].str())
 
     def close(self, timeout: float) -> None:
         """Deliver what can be in that time, and give up the rest."""
@@ -69,5 +69,5 @@ class Outbox:
                 failed.flush(1)
 
 
-def _telling(done: OnDone) -> Callable[[KafkaError | None, Message], None]:
+def _callback(done: OnDone) -> Callable[[KafkaError | None, Message], None]:
     return lambda error, _: done(None if error is None else error.str())
