@@ -48,7 +48,7 @@ class UserContext(Struct, kw_only=True, omit_defaults=True, gc=False):
 
     def merge_attributes(self, other: "UserContext") -> None:
         """Take from another source each single attribute that is not known yet."""
-        if other.attributes and other.attributes is not self.attributes:
+        if other.attributes:
             own = (self.attributes or {}).items()
             self.attributes = other.attributes | {k: v for k, v in own if v is not None}
 

@@ -39,7 +39,7 @@ class UserTable:
         return UserContext(
             features=self.users.features[row].tobytes() or None,
             segment=self.segments[row],
-            attributes=self.attributes[row],
+            attributes=self.attributes[row] or None,
         )
 
     @cached_property

@@ -6,6 +6,7 @@ from stream import events
 from stream.client import Carousel
 from stream.client.call import RequestOptions
 from stream.core.columns import Column, UserColumns
+from stream.core.features import FeatureSource
 from stream.core.observation import Observation
 from stream.core.user_context import UserContext, pack, strip
 from stream.events import Impression, Request, Response
@@ -58,6 +59,14 @@ def test_single_attributes_are_filled_in_and_their_source_stays_as_it_was():
 
     assert user.attributes == {"age": 30, "country": "FR", "plan": "free"}
     assert filed.attributes["country"] == "DE"
+
+
+def test_a_user_gets_a_copy_of_the_users_file_s_attributes():
+    user, filed = UserContext(user_id="ann"), UserContext(attributes={"age": 30})
+
+    FeatureSource({"ann": filed}.get).complete([user], UserColumns())
+
+    assert user.attributes == filed.attributes and user.attributes is not filed.attributes
 
 
 def test_every_field_is_stored_with_an_observation():
