@@ -8,10 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stream.batch import EMPTY, Bools, Floats, Ints
+from stream.batch import EMPTY, Floats, Ints
 from stream.config.ranking import XquadSettings
-from stream.diversity.caps import Constraints
-from stream.diversity.xquad import by_slot, xquad
+from stream.diversity.xquad import by_slot
 
 _ODDS = np.geomspace(0.005, 100, 64)  # λ / (1 − λ)
 _SETTLED = 256  # requests, all of which are sampled
@@ -49,34 +48,19 @@ class Budget:
 
     def measure(
         self,
-        items: Ints,
-        scores: Floats,
-        tail: Bools,
-        tail_preference: Floats,
-        sizes: Ints,
-        logits: bool,
+        requests: int,
+        rerank: Callable[[Ints, Floats], Ints],
         expect: Callable[[Ints], Floats],
         attention: Floats | None,
-        constraints: Constraints | None = None,
     ) -> None:
-        """Add requests, given as for `xquad`, to the curve, and choose λ again.
+        """Add a sample of requests to the curve, and choose λ again.
 
-        `expect` gives the click chances of some items, or what they earn, (requests, those items).
+        `rerank` takes rows of the sample and a λ for each, and gives their lists. `expect` gives
+        the click chances of some items, or what they earn, (requests, those items).
         """
-        requests, steps = len(items), len(self._grid)
+        steps = len(self._grid)
         rows = np.repeat(np.arange(requests), steps)
-        lists = xquad(
-            items[rows],
-            scores[rows],
-            tail,
-            tail_preference[rows],
-            sizes[rows],
-            self._settings,
-            logits,
-            np.tile(self._grid, requests),
-            attention,
-            constraints and constraints.only(rows),
-        )
+        lists = rerank(rows, np.tile(self._grid, requests))
         filled = lists != EMPTY
         if not filled.any():
             return

@@ -36,7 +36,7 @@ class Constraints(NamedTuple):
     pinned: Ints  # (requests, largest size), int32: the lists with just their pinned items
     caps: Caps
 
-    def only(self, rows: Ints) -> "Constraints":
+    def only(self, rows: Ints | slice) -> "Constraints":
         """Return those of some of the lists."""
         return Constraints(self.pinned[rows], self.caps)
 

@@ -29,32 +29,30 @@ class Reranker:
             self._budget.renew()
             self._has_ranked = True
         if count := self._budget.due(len(preferences)):
-            self._measure(draw, preferences, np.arange(count) * len(preferences) // count)
-        return xquad(
-            draw.best,
-            draw.scores,
-            draw.chunk.pool.tail,
-            preferences,
-            draw.chunk.sizes,
-            self._settings,
-            draw.are_logits,
-            self._budget.weight,
-            self._attention,
-            draw.chunk.constraints,
-        )
+            sample = np.arange(count) * len(preferences) // count
+            self._budget.measure(
+                count,
+                lambda rows, weights: self._xquad(draw, preferences, sample[rows], weights),
+                partial(_earnings, draw.chunk.only(sample), draw.users[sample]),
+                self._attention,
+            )
+        return self._xquad(draw, preferences, slice(None), self._budget.weight)
 
-    def _measure(self, draw: Draw, preferences: Floats, rows: Ints) -> None:
-        sample = draw.chunk.only(rows)
-        self._budget.measure(
+    def _xquad(
+        self, draw: Draw, preferences: Floats, rows: Ints | slice, weights: Floats | float
+    ) -> Ints:
+        chunk = draw.chunk
+        return xquad(
             draw.best[rows],
             draw.scores[rows],
-            sample.pool.tail,
+            chunk.pool.tail,
             preferences[rows],
-            sample.sizes,
+            chunk.sizes[rows],
+            self._settings,
             draw.are_logits,
-            partial(_earnings, sample, draw.users[rows]),
+            weights,
             self._attention,
-            sample.constraints,
+            chunk.constraints and chunk.constraints.only(rows),
         )
 
 
