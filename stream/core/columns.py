@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from stream.batch import Floats, Users, sound_features
-from stream.core.user_context import User, attributes_on, packed_features
+from stream.core.user_context import User, attributes_on, pack
 from stream.events import Attributes, AttributeValue
 
 Source = Literal["feature", "user", "context", "item"]
@@ -99,7 +99,7 @@ class UserColumns:
         self, users: Sequence[User], numbers: Mapping[str, int], surfaces: Sequence[str | None] = ()
     ) -> Users:
         """Return users as arrays. `numbers` are the items', and `surfaces` each user's, if any."""
-        features = [*map(packed_features, users)]
+        features = [pack(own) if isinstance(own := user.features, list) else own for user in users]
         plain = self._unpack(features, [user.segment for user in users])
         return self.extend(plain, users, numbers, surfaces)
 

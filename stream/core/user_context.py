@@ -37,8 +37,8 @@ class UserContext(Struct, kw_only=True, omit_defaults=True, gc=False):
     def merge(self, other: "UserContext | UserMessage") -> None:
         """Take from another source each field that is not known yet."""
         self.user_id = self.user_id or other.user_id or None
-        if self.features is None and other.features:
-            self.features = packed_features(other)
+        if self.features is None and (features := other.features):
+            self.features = features if isinstance(features, bytes) else pack(features)
         if self.segment is None:
             self.segment = other.segment
         if self.attributes is None:
@@ -73,7 +73,3 @@ def attributes_on(surface: str | None, user: User) -> Attributes | None:
 def pack(features: Sequence[float] | None) -> bytes | None:
     """Return features as float32, which is a fifth of the memory of a list."""
     return struct.pack(f"{len(features)}f", *features) if features else None
-
-
-def packed_features(user: User) -> bytes | None:
-    return user.features if isinstance(user, UserContext) else pack(user.features)

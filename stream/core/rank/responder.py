@@ -3,13 +3,12 @@
 from array import array
 from collections.abc import Collection, Sequence
 from copy import copy
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from stream import events
-from stream.batch import EMPTY, Ints, Users
+from stream.batch import EMPTY, Floats, Ints, Users
 from stream.config.schema import RankerSettings
 from stream.core import history
 from stream.core.columns import UserColumns
@@ -87,24 +86,28 @@ class Responder:
         lists, stamp = self._ids[ranked.items].tolist(), events.moment(now)
         surface, remember = self._settings.surface, self._remember(None)
         visible = self._settings.visible if surface else None  # the joiner has the top-level one
+        control, rows = ranked.propensities, zip(requests, users, given, lists, strict=True)
         responses = [
             Response(
                 request_id=request.request_id,
                 user_id=user.user_id,
                 items=items[: items.index(None)] if items and items[-1] is None else items,
-                policy=CONTROL if row in ranked.propensities else self.policy,
+                policy=CONTROL if row in control else self.policy,
                 model_version=self.version,
                 timestamp=stamp,
-                features=_listed(user.features, given[row], request),
+                # The request's own features go back as it wrote them.
+                features=request.features
+                if own and own is user.features
+                else _unpacked(user.features),
                 segment=user.segment,
-                propensities=ranked.propensities.get(row),
+                propensities=control.get(row),
                 attributes=user.attributes,
                 context_items=user.context_items,
                 visible=request.visible or visible,
                 surface=surface,
                 remember=self._remember(request) if request.rules else remember,
             )
-            for row, (request, user, items) in enumerate(zip(requests, users, lists, strict=True))
+            for row, (request, user, own, items) in enumerate(rows)
         ]
         add_propensities(responses, self.ranker, batch, ranked, self._settings, self._rng)
         for row in batch.explain:
@@ -114,11 +117,14 @@ class Responder:
 
     def batch(self, users: Users, user_ids: Sequence[str | None], size: int | Ints) -> RequestBatch:
         """Return the requests of users who are arrays already, for `ranker.rank`."""
+        return RequestBatch(users, size, self._preferences(user_ids))
+
+    def _preferences(self, user_ids: Sequence[str | None]) -> Floats:
+        """Return each user's preference for the long tail."""
         xquad = self._settings.xquad
-        if xquad.kind == "off":  # nothing else reads a preference
-            return RequestBatch(users, size, np.full(len(users), xquad.default_preference))
-        preferences = self._profiles.tail_preferences(user_ids, xquad.default_preference)
-        return RequestBatch(users, size, preferences)
+        if xquad.kind == "off":  # nothing else reads one
+            return np.full(len(user_ids), xquad.default_preference)
+        return self._profiles.tail_preferences(user_ids, xquad.default_preference)
 
     def _encode(self, users: Sequence[UserContext]) -> Users:
         surfaces = [self._settings.surface] * len(users)
@@ -139,13 +145,13 @@ class Responder:
     def _with_options(self, users: Users, requests: Sequence[Request]) -> RequestBatch:
         usual = self._settings.rank.size
         sizes = np.array([usual if request.size is None else request.size for request in requests])
-        batch = self.batch(users, [request.user_id for request in requests], sizes)
+        preferences = self._preferences([request.user_id for request in requests])
         candidates, exclude, visible, rules = {}, {}, {}, {}
         own = self._settings.rules
         remembers = own.max_views or own.hide_after
         for row, request in enumerate(requests):
             if request.tail_preference is not None:
-                batch.tail_preference[row] = request.tail_preference
+                preferences[row] = request.tail_preference
             if request.candidates is not None:
                 candidates[row] = request.candidates
             if request.exclude:
@@ -160,22 +166,12 @@ class Responder:
                 hidden = history.hidden(past, filter(None, (own, request.rules)))
                 exclude[row] = hidden + (request.exclude or [])
         explain = {row for row, request in enumerate(requests) if request.explain}
-        return replace(
-            batch,
-            candidates=candidates,
-            exclude=exclude,
-            visible=visible,
-            explain=explain,
-            rules=rules,
-        )
+        return RequestBatch(users, sizes, preferences, candidates, exclude, visible, explain, rules)
 
     def _remember(self, request: Request | None) -> list[str] | None:
         added = request.rules if request else None
         return history.needed_by(filter(None, (self._settings.rules, added))) or None
 
 
-def _listed(used: bytes | None, given: bytes | None, request: Request) -> list[float] | None:
-    """Return the features that were used: as the request wrote them, if they are its own."""
-    if used is None:
-        return None
-    return request.features if used is given else array("f", used).tolist()
+def _unpacked(features: bytes | None) -> list[float] | None:
+    return None if features is None else array("f", features).tolist()
