@@ -1,7 +1,7 @@
 # docker compose up                   the services, with Kafka on 127.0.0.1:9092 for your app
 # docker compose --profile demo up    and beside them a copy that learns from simulated users
 #
-# Dashboards: http://127.0.0.1:3000. Settings: deploy/settings.env. More: docs/deploy.md.
+# Dashboards: http://127.0.0.1:3000. Settings: deploy/settings.env. More: docs/how-to/deploy.md.
 name: carousel
 
 x-logging: &logging

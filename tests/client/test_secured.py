@@ -17,7 +17,7 @@ from tests.broker.deployment import QUICK, Deployment
 from tests.needs import missing
 from tests.waiting import wait_for
 
-HOW_TO = Path(__file__).parents[2] / "docs" / "integrate.md"
+HOW_TO = Path(__file__).parents[2] / "docs/how-to/integrate.md"
 
 
 @pytest.fixture(scope="module")

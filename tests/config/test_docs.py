@@ -1,4 +1,4 @@
-"""docs/settings.md lists the settings as the code has them. To renew it, run this file."""
+"""docs/reference/settings.md lists the settings as the code has them. To renew it, run this file."""
 
 from pathlib import Path
 from typing import Literal, get_args, get_origin
@@ -7,7 +7,7 @@ from stream.config.section import DURATION
 from stream.config.sources import KEYS
 from stream.kafka.topics import ROLES
 
-PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/settings.md"
 HEAD = "| setting | default | read by | meaning |\n|---|---|---|---|\n"
 # The page covers the topics' names in one sentence.
 LISTED = [key for key in KEYS if key not in {f"topics.{role}" for role in ROLES}]

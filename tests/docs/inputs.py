@@ -71,7 +71,7 @@ def provide(words, folder):
 
 def install_example_policy(folder):
     """Lay out the package of "Adding a policy" as an installer would, from the page's own text."""
-    page = ROOT / "docs/policies.md"
+    page = ROOT / "docs/how-to/add-a-policy.md"
     module = re.search(r"This `(\w+\.py)`", page.read_text("utf-8"))[1]
     (source,) = (text for kind, text in blocks(page) if kind == "python" and "Scores(" in text)
     (project,) = (text for kind, text in blocks(page) if kind == "toml" and "entry-points" in text)

@@ -19,7 +19,7 @@ MESSAGES = {
 
 
 def test_example_messages_decode_with_every_field():
-    sections = (ROOT / "docs/messages.md").read_text("utf-8").split("\n## ")
+    sections = (ROOT / "docs/reference/messages.md").read_text("utf-8").split("\n## ")
     examples = [
         (MESSAGES[section.partition("\n")[0]], text)
         for section in sections
@@ -32,13 +32,13 @@ def test_example_messages_decode_with_every_field():
 
 
 def test_attributes_example_runs():
-    (source,) = (text for kind, text in blocks(ROOT / "docs/attributes.md") if kind == "python")
+    (source,) = (text for kind, text in blocks(ROOT / "docs/reference/attributes.md") if kind == "python")
 
     exec(source, {})  # it ends in an assertion of its own
 
 
 def test_example_settings_file_loads(tmp_path):
-    (text,) = (text for kind, text in blocks(ROOT / "docs/settings.md") if kind == "toml")
+    (text,) = (text for kind, text in blocks(ROOT / "docs/reference/settings.md") if kind == "toml")
     (file := tmp_path / "carousel.toml").write_text(text)
 
     assert config.load(file=file).kafka["sasl.mechanism"] == "SCRAM-SHA-512"
@@ -57,7 +57,7 @@ def test_readme_client_reports_its_fallback_while_no_ranker_runs(deployment, mon
     assert (clicked["request_id"], clicked["item_id"]) == (shown["request_id"], "jazz")
 
 
-@pytest.mark.parametrize(("page", "clicks"), [("README.md", 1), ("docs/recommender.md", 400)])
+@pytest.mark.parametrize(("page", "clicks"), [("README.md", 1), ("docs/reference/recommender.md", 400)])
 def test_recommender_examples_run_and_save_what_they_learned(page, clicks, tmp_path, monkeypatch):
     (source,) = (text for _, text in blocks(ROOT / page) if "Recommender(" in text)
     monkeypatch.chdir(tmp_path)

@@ -1,4 +1,4 @@
-"""docs/shop.md, followed from top to bottom on real Kafka, with users for its A/B test."""
+"""docs/how-to/shop.md, followed from top to bottom on real Kafka, with users for its A/B test."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from tests.docs.test_commands import follow
 from tests.http.api import Api
 from tests.waiting import free_ports, listens, wait_for
 
-PAGE = ROOT / "docs/shop.md"
+PAGE = ROOT / "docs/how-to/shop.md"
 HOBBIES = ("shoes", "kitchen", "garden")
 USERS, WAVES = 500, 4
 

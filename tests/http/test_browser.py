@@ -186,7 +186,7 @@ def test_events_that_still_wait_go_by_beacon_when_the_page_is_left(shop, page, s
 
 
 def test_example_of_the_docs_ranks_and_reports_from_another_origin(api, site, serve, page):
-    (html,) = (text for kind, text in blocks(ROOT / "docs/http.md") if kind == "html")
+    (html,) = (text for kind, text in blocks(ROOT / "docs/reference/http.md") if kind == "html")
     assert "https://ranker.example" in html
     page.goto(serve(html.replace("https://ranker.example", api.url).replace("PUBLIC_KEY", PUBLIC)))
 

@@ -179,7 +179,7 @@ def test_address_and_key_that_cannot_work_are_refused_at_once(address, key):
 
 
 def test_example_of_the_docs_works(api, site, monkeypatch):
-    (source,) = (text for kind, text in blocks(ROOT / "docs/http.md") if kind == "python")
+    (source,) = (text for kind, text in blocks(ROOT / "docs/reference/http.md") if kind == "python")
     monkeypatch.setenv("CAROUSEL_HTTP_SECRET_KEY", SECRET)
     assert "http://127.0.0.1:8080" in source
 

@@ -1,4 +1,4 @@
-"""A running deployment of each release is upgraded under traffic, as docs/deploy.md says.
+"""A running deployment of each release is upgraded under traffic, as docs/how-to/upgrade.md says.
 
 The services are driven only by their command lines, variables and metrics.
 """

@@ -1,4 +1,4 @@
-/* carousel-stream: reports what a user sees and clicks of a carousel. See docs/http.md.
+/* carousel-stream: reports what a user sees and clicks of a carousel. See docs/reference/http.md.
  *
  *   <script src="https://RANKER/carousel.js" data-key="PUBLIC KEY"></script>
  *
