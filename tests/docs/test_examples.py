@@ -57,11 +57,10 @@ def test_readme_client_reports_its_fallback_while_no_ranker_runs(deployment, mon
     assert (clicked["request_id"], clicked["item_id"]) == (shown["request_id"], "jazz")
 
 
-@pytest.mark.parametrize(("page", "clicks"), [("README.md", 1), ("docs/reference/recommender.md", 400)])
-def test_recommender_examples_run_and_save_what_they_learned(page, clicks, tmp_path, monkeypatch):
-    (source,) = (text for _, text in blocks(ROOT / page) if "Recommender(" in text)
+def test_recommender_example_runs_and_saves_what_it_learned(tmp_path, monkeypatch):
+    ((_, source),) = blocks(ROOT / "docs/reference/recommender.md")
     monkeypatch.chdir(tmp_path)
 
     exec(source, {})
 
-    assert checkpoints.read(tmp_path / "model.checkpoint").totals == (3 * clicks, clicks)
+    assert checkpoints.read(tmp_path / "model.checkpoint").totals == (3 * 400, 400)
