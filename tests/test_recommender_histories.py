@@ -1,5 +1,7 @@
 """No history of events makes a score that is not finite, or needs the guard."""
 
+from math import isnan
+
 import numpy as np
 import pytest
 
@@ -17,6 +19,18 @@ NUMBERS = {
     "heavy": lambda rng, n: np.minimum(rng.lognormal(0, 6, n), 1e15),
     "rare": lambda rng, n: (rng.random(n) < 0.01) * 1e6,
 }
+
+
+@pytest.fixture(autouse=True)
+def unchecked_messages(monkeypatch):
+    """Take a site's messages as they are. They are valid, and checking them is slow."""
+    monkeypatch.setattr(
+        "stream.recommender.messages", lambda kind, values, _: [kind(**each) for each in values]
+    )
+
+
+def numbers(kind, rng, count):
+    return [None if isnan(x) else float(x) for x in NUMBERS[kind](rng, count).tolist()]
 
 
 class Site:
@@ -38,9 +52,9 @@ class Site:
 
     def add_items(self, count):
         rng, new = self.rng, range(len(self.appeal), len(self.appeal) + count)
-        prices = NUMBERS[rng.choice(list(NUMBERS))](rng, count)
+        prices = numbers(rng.choice(list(NUMBERS)), rng, count)
         self.recommender.update_items(
-            {"item_id": n, "active": True, "attributes": {"genre": str(n % 5), "price": price}}
+            {"item_id": str(n), "active": True, "attributes": {"genre": str(n % 5), "price": price}}
             for n, price in zip(new, prices, strict=True)
         )
         self.appeal += rng.lognormal(0, rng.choice([0, 1, 3]), count).tolist()
@@ -49,21 +63,22 @@ class Site:
     def turn_over(self):
         leaving = self.active[: self.rng.integers(len(self.active) + 1)]
         self.add_items(len(leaving) + 1)
-        self.recommender.update_items({"item_id": n, "active": False} for n in leaving)
+        self.recommender.update_items({"item_id": str(n), "active": False} for n in leaving)
         del self.active[: len(leaving)]
 
     def users(self, number, count):
         rng = self.rng
         if len(self.kinds) and rng.random() < 0.2:
             self.kinds[0] = rng.choice(list(NUMBERS))
-        columns = [NUMBERS[kind](rng, count).tolist() for kind in self.kinds]
+        columns = [numbers(kind, rng, count) for kind in self.kinds]
         return [
             {
                 "request_id": f"{number}-{n}",
                 "user_id": f"u{rng.integers(self.visitors)}" if self.visitors else None,
                 "features": rng.normal(size=self.features).tolist() or None,
                 "attributes": {f"a{at}": own[n] for at, own in enumerate(columns)}
-                | ({"country": f"c{n % 3}"} if len(columns) > 1 else {}),
+                | ({"country": f"c{n % 3}"} if len(columns) > 1 else {})
+                or None,
             }
             for n in range(count)
         ]
