@@ -1,4 +1,4 @@
-"""Looks over a deployment's topics, and says what is wrong and what to do about it."""
+"""Checks a deployment's topics, and says what is wrong and what to do about it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ class Status(Struct):
 
 
 class Inspection:
-    """One look at a deployment. `status` holds what it has found."""
+    """Checks a deployment once. `status` holds what it has found."""
 
     def __init__(self, broker: KafkaBroker, settings: Settings, now: float) -> None:
         self.status = Status()
@@ -53,19 +53,19 @@ class Inspection:
     def run(self) -> Status:
         """Make every check, or only that of the topics if some are missing."""
         broker, settings = self._broker, self._settings
-        if self.check_topics():
+        if self._check_topics():
             listing = read_catalogue(broker, self._names)
             with closing(broker.reader(self._names.group("command"))) as reader:
                 snapshot = read_snapshots(reader, self._names.name("snapshots")).newest
-            self.check_lag()
+            self._check_lag()
             self.check_model(snapshot, listing.active)
-            self.check_traffic(snapshot, listing.active)
+            self._check_traffic(snapshot, listing.active)
             if listing.active:
                 edited, index = rules.read_edited(broker, settings), rules.index_of(listing)
                 self.status.problems += rules.all_warnings(edited, settings, *index)
         return self.status
 
-    def check_topics(self) -> bool:
+    def _check_topics(self) -> bool:
         """Return whether all of them exist."""
         names, problems = self._names, self.status.problems
         found = self._broker.layouts(topics.plan(names))
@@ -88,7 +88,7 @@ class Inspection:
                 )
         return True
 
-    def check_lag(self) -> None:
+    def _check_lag(self) -> None:
         settings = self._settings
         usual = {"joiner": settings.join.wait_s, "updater": settings.update.interval}
         for service, role in _INPUTS.items():
@@ -133,7 +133,7 @@ class Inspection:
                 "and the updater; after --fresh, wait until it has caught up."
             )
 
-    def check_traffic(self, snapshot: Snapshot | None, active: set[str]) -> None:
+    def _check_traffic(self, snapshot: Snapshot | None, active: set[str]) -> None:
         """Try the latest requests and impressions on the catalogue and the model."""
         status, shown, users = self.status, Counter[str](), []
         for role, kind in (("requests", events.Request), ("impressions", events.Impression)):

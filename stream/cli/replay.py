@@ -124,8 +124,8 @@ def replay(
         [rows, rejects, save_model, page_path],
         find_files([*logs, *users, *items, *filter(None, [restore])]),
     )
-    people = users_table(settings, users, encoding)
-    stock = read_items(items, reading=Reading(encoding=encoding)) if items else None
+    user_table = users_table(settings, users, encoding)
+    item_table = read_items(items, reading=Reading(encoding=encoding)) if items else None
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))  # the matrices are too small to gain from more
         bar = Progress(console=stderr, transient=True, disable=not stderr.is_terminal)
@@ -134,9 +134,16 @@ def replay(
         )
         method = Method(draws, clip, seed, start)
         job = Replay(
-            settings, names, method, people, rows_out, rejects_out, stack.enter_context(bar), plan
+            settings,
+            names,
+            method,
+            user_table,
+            rows_out,
+            rejects_out,
+            stack.enter_context(bar),
+            plan,
         )
-        result, learners = job.run(logs, options, stock)
+        result, learners = job.run(logs, options, item_table)
     report(result, *for_terminal(result))
     if page_path:
         from stream.offline.replay.report import page  # matplotlib takes a while to import

@@ -1,4 +1,4 @@
-"""The live view of simulated traffic, and its summary."""
+"""Shows simulated traffic as it flows, and its summary."""
 
 import time
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The demo's page and what it reads, as further routes of the demo's ranker."""
+"""Serves the demo's page and what it reads, as further routes of the demo's ranker."""
 
 import asyncio
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""The three services as child processes, for a demo that leaves nothing behind."""
+"""Runs the three services as child processes, for a demo that leaves nothing behind."""
 
 import os
 import socket

@@ -1,4 +1,4 @@
-"""Simulated users, who reach the services as an app does: through messages alone."""
+"""Sends simulated users to the services, through messages alone, as an app does."""
 
 import time
 from collections import deque

@@ -1,4 +1,4 @@
-"""A table's columns as attributes: numbers, categories, booleans, and lists."""
+"""Reads a table's columns as attributes: numbers, categories, booleans and lists."""
 
 import re
 from collections import Counter
@@ -159,6 +159,6 @@ def _first_cells(table: Table, names: list[str]) -> dict[str, list[str]]:
 
 
 def _are_numbers(cells: list[str]) -> bool:
-    """Whether most are numbers, with no code among them."""
+    """Return whether most are numbers, with no code among them."""
     numbers = sum(bool(_NUMBER.fullmatch(cell.strip(_UNITS))) for cell in cells)
     return 2 * numbers > len(cells) and not any(map(_CODE.fullmatch, cells))

@@ -47,7 +47,7 @@ class CellType:
 
     @property
     def optional(self) -> Self:
-        """The same kind, where the column may be absent and a cell may be empty."""
+        """The same type, where the column may be absent and a cell may be empty."""
         return replace(self, required=False)
 
 
@@ -181,7 +181,7 @@ class Parser:
 
 
 def are_nested(cells: Iterable[str | None]) -> bool:
-    """Whether these cells hold lists or objects."""
+    """Return whether these cells hold lists or objects."""
     filled = [cell for cell in cells if cell]
     return bool(filled) and all(re.fullmatch(r'\[.*\]|\{".*\}', cell, re.S) for cell in filled)
 

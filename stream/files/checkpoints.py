@@ -1,4 +1,4 @@
-"""Checkpoints as files: written whole or not at all, by one updater, with older ones kept."""
+"""Writes checkpoints as files, whole or not at all, and keeps some older ones."""
 
 import logging
 import time

@@ -1,4 +1,4 @@
-"""The scratch DuckDB database that parses and checks tables, one part at a time."""
+"""Opens the scratch DuckDB database that parses and checks tables, one part at a time."""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""Dates as people and spreadsheets write them. One with no zone is in UTC."""
+"""Reads dates as people and spreadsheets write them. One with no zone is in UTC."""
 
 import re
 from collections.abc import Callable, Iterable

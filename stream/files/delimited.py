@@ -1,4 +1,4 @@
-"""CSV and its kin. The header is found by its names, and DuckDB parses the lines below it."""
+"""Reads CSV and the like. The header is found by its names, and DuckDB parses the rest."""
 
 import csv
 import re
@@ -164,7 +164,7 @@ def _escaped(cell: str) -> str:
 
 
 def _is_table(head: str) -> bool:
-    """Whether most rows have several cells, so that the text is no list of ids."""
+    """Return whether most rows have several cells, so that the text is no list of ids."""
     lines = head[: csv.field_size_limit()].split("\n")
     for delimiter in ",;\t":
         widths = [len(row) for row in csv.reader(lines, delimiter=delimiter) if row]
@@ -174,7 +174,7 @@ def _is_table(head: str) -> bool:
 
 
 def _has_heading(rows: Sequence[str]) -> bool:
-    """Whether the first line is a header after all, with other names."""
+    """Return whether the first line is a header after all, with other names."""
     digits = [bool(re.search(r"\d", row)) for row in rows]
     headings = [rows[0]] if digits[0] else rows[0].split("|")
     return any(_ID_HEADING.fullmatch(key(each) or "-") for each in headings) or (

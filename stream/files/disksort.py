@@ -1,4 +1,4 @@
-"""Sorting more records than fit in memory."""
+"""Sorts more records than fit in memory."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator

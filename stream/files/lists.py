@@ -1,4 +1,4 @@
-"""Lists that were written into one cell."""
+"""Reads lists that were written into one cell."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""How the name of a column or a field is matched, and which values only look alike."""
+"""Matches the names of columns and fields, and finds values that only look alike."""
 
 import re
 import unicodedata

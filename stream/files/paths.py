@@ -1,4 +1,4 @@
-"""The files that a path stands for, and the columns that their folders' names give."""
+"""Finds the files that a path stands for, and the columns that their folders' names give."""
 
 import glob
 import re
@@ -37,12 +37,12 @@ def _expand(path: Path) -> list[Path]:
         raise CarouselError(f"{path} is not a regular file. Save the data to a file first.")
     matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     roots = (match for match in matches if match == path or not _NOT_DATA.fullmatch(match.name))
-    if not (files := sorted(file for root in roots for file in _below(root))):
+    if not (files := sorted(file for root in roots for file in _files_below(root))):
         raise CarouselError(f"{path} {'holds no file' if path.exists() else 'does not exist'}.")
     return [file for file in files if file.stat().st_size] or files[:1]
 
 
-def _below(path: Path) -> Iterator[Path]:
+def _files_below(path: Path) -> Iterator[Path]:
     if path.is_file():
         yield path
     elif (path / "_delta_log").is_dir() or (path / ".hoodie").is_dir():
@@ -53,4 +53,4 @@ def _below(path: Path) -> Iterator[Path]:
     elif path.is_dir():
         for child in path.iterdir():
             if not _NOT_DATA.fullmatch(child.name):
-                yield from _below(child)
+                yield from _files_below(child)

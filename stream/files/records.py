@@ -1,4 +1,4 @@
-"""JSON files as records: one on each line, or an array, or one after another."""
+"""Reads JSON files as records: one on each line, or an array, or one after another."""
 
 import re
 from collections.abc import Iterator
@@ -83,6 +83,9 @@ class JsonFile:
         self.path, self._text = text.path, text
         self.unit = "record" if _NOT_LINES.match(text.head) else "line"
 
+    def place(self, number: int) -> str:
+        return f"{self.path} {self.unit} {number}"
+
     def blocks(self, on_bad: OnBad, on_read: OnRead, size: int = 0) -> Iterator[Block]:
         """Yield the records, each as a line."""
         if self.unit == "line":
@@ -108,17 +111,14 @@ class JsonFile:
                 try:
                     found += [(number, parse(line))] if line.strip() else []
                 except BadMessage as error:
-                    on_bad(BadLine(f"{self.path} {self.unit} {number}", error.reason, error.detail))
+                    on_bad(BadLine(self.place(number), error.reason, error.detail))
             yield found
 
     @cached_property
     def names(self) -> list[str]:
         """The fields of all records, as BigQuery and Spark leave out those that are null."""
-        return [
-            *dict.fromkeys(
-                name for _, record in chain.from_iterable(self.records()) for name in record
-            )
-        ]
+        records = chain.from_iterable(self.records())
+        return [*dict.fromkeys(name for _, record in records for name in record)]
 
     def parts(self, db: Database, on_bad: OnBad, on_read: OnRead) -> Iterator[str]:
         names = {f"c{at}": name for at, name in enumerate(self.names)}
@@ -130,8 +130,8 @@ class JsonFile:
                     row = {"line": number} | {c: record.get(name) for c, name in names.items()}
                     rows.append(events.encode(row) + b"\n")
                 except UnicodeError:
-                    place = f"{self.path} {self.unit} {number}"
-                    on_bad(BadLine(place, "invalid", "it holds half of a surrogate pair"))
+                    flaw = "it holds half of a surrogate pair"
+                    on_bad(BadLine(self.place(number), "invalid", flaw))
             with scratch_file(rows) as file:
                 yield f"FROM read_ndjson({file}, columns = {columns}, hive_partitioning = false)"
 

@@ -1,4 +1,4 @@
-"""A text file as blocks of whole lines, whatever its compression, encoding and line ends."""
+"""Reads a text file in blocks of lines, whatever its compression, encoding and line ends."""
 
 import gzip
 import io

@@ -1,4 +1,4 @@
-"""Writing files: whole or not at all, and CSV in which a spreadsheet runs nothing."""
+"""Writes files whole or not at all, and CSV in which a spreadsheet runs nothing."""
 
 import csv
 import gzip

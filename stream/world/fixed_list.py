@@ -1,4 +1,4 @@
-"""The best list that is the same for every user, chosen with the true chances."""
+"""Finds the best list that is the same for every user, from the true chances."""
 
 from collections import Counter
 from typing import NamedTuple

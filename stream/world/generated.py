@@ -1,4 +1,4 @@
-"""Worlds made from a seed, so that nothing has to be downloaded."""
+"""Generates worlds from a seed, so that nothing has to be downloaded."""
 
 import numpy as np
 from scipy.special import expit

@@ -14,6 +14,7 @@ import pytest
 from tests.deploy.compose import DEPLOY, INHERITED, ROOT
 
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text().replace("\\\n", "")
+CACHES = shutil.ignore_patterns("__pycache__")
 
 
 def test_wheel_holds_every_file_of_the_package(tmp_path):
@@ -46,8 +47,10 @@ def test_install_steps_give_a_command_that_runs_without_the_source(tmp_path):
         *names, target = text.split()
         for name in names:
             assert name in let_in
-            copy = shutil.copytree if (ROOT / name).is_dir() else shutil.copy
-            copy(ROOT / name, source / target)
+            if (ROOT / name).is_dir():  # other tests write in the caches meanwhile
+                shutil.copytree(ROOT / name, source / target, ignore=CACHES)
+            else:
+                shutil.copy(ROOT / name, source / target)
     shutil.rmtree(source)
 
     (entrypoint,) = json.loads(re.search(r"^ENTRYPOINT (.*)", DOCKERFILE, re.M)[1])

@@ -28,7 +28,10 @@ def test_every_alert_is_seen_to_fire_and_says_what_to_do():
     names = {rule["alert"] for rule in group["rules"]}
 
     assert set(re.findall(r'alertname="(\w+)"', ALERT_TESTS.read_text())) == names
-    assert set(re.findall(r"`(Carousel\w+)`", (ROOT / "docs/reference/monitoring.md").read_text())) == names
+    assert (
+        set(re.findall(r"`(Carousel\w+)`", (ROOT / "docs/reference/monitoring.md").read_text()))
+        == names
+    )
     assert all(rule["annotations"]["description"] for rule in group["rules"])
 
 

@@ -95,7 +95,9 @@ def check_docs_list_every_metric(stack):
         for family in text_string_to_metric_families(page)
         if family.name.startswith("carousel_")
     }
-    rows = re.findall(r"^\| (`carousel_.*?) \|", (ROOT / "docs/reference/monitoring.md").read_text(), re.M)
+    rows = re.findall(
+        r"^\| (`carousel_.*?) \|", (ROOT / "docs/reference/monitoring.md").read_text(), re.M
+    )
     assert set(re.findall(r"carousel_\w+", " ".join(rows))) == exposed
 
 

@@ -3,8 +3,6 @@
 import json
 import re
 
-import pytest
-
 from stream import config, events
 from stream.files import checkpoints
 from tests.docs.pages import ROOT, blocks
@@ -32,7 +30,9 @@ def test_example_messages_decode_with_every_field():
 
 
 def test_attributes_example_runs():
-    (source,) = (text for kind, text in blocks(ROOT / "docs/reference/attributes.md") if kind == "python")
+    (source,) = (
+        text for kind, text in blocks(ROOT / "docs/reference/attributes.md") if kind == "python"
+    )
 
     exec(source, {})  # it ends in an assertion of its own
 

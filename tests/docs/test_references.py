@@ -47,7 +47,9 @@ def test_paths_exist(page):
 
 def test_pages_that_the_code_names_exist():
     sources = [path for path in PATHS if path.suffix in (".py", ".yml", ".env", ".json")]
-    named = {n for path in sources for n in re.findall(r"docs/[\w/-]+\.md", path.read_text("utf-8"))}
+    named = {
+        n for path in sources for n in re.findall(r"docs/[\w/-]+\.md", path.read_text("utf-8"))
+    }
     assert named and {name for name in named if not (ROOT / name).exists()} == set()
 
 
@@ -59,7 +61,11 @@ def test_readme_links_to_every_page_and_every_image_is_shown():
 
 
 def test_layout_table_names_all_of_the_package():
-    table = prose(ROOT / "docs/reference/architecture.md").partition("| in `stream/` |")[2].split("\n\n")[0]
+    table = (
+        prose(ROOT / "docs/reference/architecture.md")
+        .partition("| in `stream/` |")[2]
+        .split("\n\n")[0]
+    )
     first_cells = "".join(re.findall(r"^\|([^|]*)", table, re.M))
     found = [*(ROOT / "stream").glob("[!_]*.py"), *(ROOT / "stream").glob("*/__init__.py")]
     parts = {path.relative_to(ROOT / "stream").parts[0] for path in found}

@@ -275,6 +275,10 @@ def test_a_query_may_name_its_own_files_and_says_why_it_fails():
     assert "one SELECT" in refusal("--query", "COPY (SELECT 1) TO 'b.csv'")
 
 
+def test_an_empty_log_is_not_blamed_for_lacking_an_attribute():
+    assert "no events in a.csv" in refusal(*saved({"a.csv": ""}), "--attributes", "country")
+
+
 def test_a_failed_query_names_the_users_own_file_and_suspects_a_title():
     saved({"titled.csv": "Export,,\nrequest_id,sku,position\nr1,a,1\n"})
     assert "any title above its header" in refusal("titled.csv", "--query", "SELECT sku FROM input")

@@ -59,7 +59,9 @@ def test_the_command_of_the_docs_reads_a_shops_export(catalogue, name, respelt):
     if respelt:
         text = SHOPS[name].replace(",active", ", Active").replace("in_stock", "in stock")
         save(Path(name), text.replace("Mug,1,", "Mug,1.0,").replace("\n", "\r\n"))
-    (words,) = (each.words for each in commands(ROOT / "docs/how-to/load-items.md") if name in each.words)
+    (words,) = (
+        each.words for each in commands(ROOT / "docs/how-to/load-items.md") if name in each.words
+    )
 
     done = load(*words[3:])
 

@@ -1,4 +1,4 @@
-"""Event logs: JSON messages, tables of slots, carousels or clicks, and the Open Bandit Dataset."""
+"""Reads logs: JSON messages, tables of slots, carousels or clicks, and the Open Bandit Dataset."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -37,7 +37,8 @@ class Logs:
             check_columns(options.columns, [log.table for log in self._tables.values()], "log")
 
     def has_attribute(self, name: str) -> bool:
-        return any(
+        """Return whether some log has it. Where all are empty, that is the fault to report."""
+        return not self._logs or any(
             without_type(name) in log.attributes.types
             if isinstance(log, LogTable)
             else log.has(without_type(name))

@@ -58,6 +58,7 @@ def _items(entry: LogEntry) -> Collection[str]:
 
 
 def _picks_out(by_file: Mapping[int, _Shown], file: int) -> bool:
+    """Return whether a file has only some of the others' slots, or their one slot but later."""
     own, others = by_file.get(file), [each for n, each in by_file.items() if n != file]
     items = {item for each in others for item in each.items}
     if not own or not own.items <= items:

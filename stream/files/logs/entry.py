@@ -1,4 +1,4 @@
-"""What a log holds, in one form whatever the file's."""
+"""The entries of a log, which are the same whatever the file's form."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -58,7 +58,7 @@ class Converter:
         self, file: int, options: LogOptions, dates: Dates, place: Callable[[int], str]
     ) -> None:
         self._file, self._options, self._dates, self._place = file, options, dates, place
-        self._ignored, self._unfit = FlawCount(), FlawCount()
+        self._ignored, self._rejected_live = FlawCount(), FlawCount()
         leaf = options.columns.get("item_id", "item_id").rpartition(".")[2]
         self._id_names = (leaf, "item_id", "product_id", "id", "sku")
 
@@ -66,13 +66,15 @@ class Converter:
         """Return an event, and those of its `clicked_items`; or raise `BadMessage`."""
         given = {name: value for name, value in fields.items() if value is not None}
         kind, name = self._type(given), str(given.pop("type", "click"))
-        tidy = dict(self._tidy(given))
-        event = events.convert(tidy, kind, lambda _, why: self._ignored.add(self._place(line), why))
+        coerced = dict(self._coerce(given))
+        event = events.convert(
+            coerced, kind, lambda _, why: self._ignored.add(self._place(line), why)
+        )
         found = [event]
         if isinstance(event, Impression):
-            for item_id in _clicked(tidy.get("clicked_items"), event.items):
+            for item_id in _clicked(coerced.get("clicked_items"), event.items):
                 click = {"request_id": event.request_id, "item_id": item_id}
-                found.append(events.convert(click | {"timestamp": tidy.get("timestamp")}, Click))
+                found.append(events.convert(click | {"timestamp": coerced.get("timestamp")}, Click))
         elif isinstance(event, Click) and key(name) not in _TYPES:
             event.kind = event.kind or (name if name in self._options.kinds else key(name))
         if is_message:
@@ -82,10 +84,10 @@ class Converter:
     def notes(self) -> Iterator[str]:
         if count := self._ignored.count:
             yield f"{count:,} optional fields were left out, as at {self._ignored.first}."
-        if count := self._unfit.count:
+        if count := self._rejected_live.count:
             yield (
                 f"{count:,} events are used here that the live joiner would reject, if they were "
-                f"sent as they are written, as at {self._unfit.first}."
+                f"sent as they are written, as at {self._rejected_live.first}."
             )
 
     def _type(self, fields: Record) -> type[Event]:
@@ -105,16 +107,16 @@ class Converter:
             f"type is {found}, not impression, click or response; see --column and --query",
         )
 
-    def _tidy(self, fields: Record) -> Iterator[tuple[str, Any]]:
+    def _coerce(self, fields: Record) -> Iterator[tuple[str, Any]]:
         for name, value in fields.items():
             if value == "" or (isinstance(value, float) and math.isnan(value)):
                 continue
             if name in events.ID_FIELDS:
-                value = _whole(value)
+                value = _as_integer(value)
             elif name in events.ID_LISTS or name == "clicked_items":
                 value = self._ids(value)
             elif name in ("visible", "model_version"):
-                value = _whole(_number(value))
+                value = _as_integer(_number(value))
             elif name == "value":
                 value = _number(value)
             elif name in events.NUMBER_LISTS:
@@ -134,7 +136,7 @@ class Converter:
             with suppress(KeyError, TypeError, ValueError):
                 values = sorted(values, key=lambda each: float(each["position"]))
             values = next(filter(None, (field_at(values, name) for name in self._id_names)), values)
-        return [*map(_whole, values)]
+        return [*map(_as_integer, values)]
 
     def _time(self, stamp: object) -> object:
         with suppress(msgspec.ValidationError):
@@ -148,7 +150,7 @@ class Converter:
         try:
             events.convert(fields, kind)
         except BadMessage as error:
-            self._unfit.add(self._place(line), error.detail)
+            self._rejected_live.add(self._place(line), error.detail)
 
 
 def as_numbers(values: Any) -> Any:
@@ -164,7 +166,7 @@ def _number(value: object) -> object:
     return value
 
 
-def _whole(value: object) -> object:
+def _as_integer(value: object) -> object:
     """Return 10 for 10.0, as pandas writes a column with gaps. Past 2⁵³ it has lost digits."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return int(value)
@@ -174,7 +176,7 @@ def _whole(value: object) -> object:
 def _clicked(clicked: object, items: list[str]) -> list[Any]:
     """Return the clicked items, which may be given as a flag for each slot."""
     if not isinstance(clicked, list):
-        return [] if clicked is None else [_whole(clicked)]
+        return [] if clicked is None else [_as_integer(clicked)]
     flags = [_FLAGS.get(str(each).lower()) for each in clicked]
     if len(flags) == len(items) and None not in flags and not _FLAGS.keys() >= set(items):
         return [item for item, flag in zip(items, flags, strict=True) if flag]

@@ -1,4 +1,4 @@
-"""Logs as JSON: the services' own messages, or events of the same fields."""
+"""Reads logs in JSON: the services' own messages, or events of the same fields."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,8 @@ from stream.files.records import JsonFile, Record, field_at, parse
 from stream.files.text import BadLine, OnBad, OnRead
 
 _OURS = {key(name): name for name in (*FIELDS, "position", "click", "clicked")}
-_DOUBTFUL = re.compile(r'"(model_version|error|click|clicked|Type|TYPE)"')  # without a `type`
+# With these and no `type`, a line may be neither a plain impression nor a plain click.
+_OTHER_FIELDS = re.compile(r'"(model_version|error|click|clicked|Type|TYPE)"')
 _decode_typed = msgspec.json.Decoder(Event).decode
 _decode_impression = msgspec.json.Decoder(Impression).decode
 _decode_click = msgspec.json.Decoder(Click).decode
@@ -30,6 +31,7 @@ class Messages:
 
     def __init__(self, source: JsonFile, file: int, options: LogOptions) -> None:
         self._source, self._file, self._options = source, file, options
+        self.place = source.place
         self._partitions = {
             _OURS[key(name)]: value
             for name, value in partitions(source.path).items()
@@ -52,7 +54,7 @@ class Messages:
         self._converter = Converter(file, options, self._dates, self.place)
 
     def is_table(self) -> bool:
-        """Whether the records are slots, as where a warehouse exported a table to JSON."""
+        """Return whether the records are slots, as where a warehouse exported a table to JSON."""
         slots = 0
         for fields in map(self._renamed, self._first):
             if fields.get("items") or fields.get("model_version") is not None:
@@ -65,11 +67,8 @@ class Messages:
         return "items" not in self._source.names  # or its impressions come after its clicks
 
     def has(self, name: str) -> bool:
-        """Whether a name of --attributes, or one of --column in what has been read, is there."""
+        """Return whether a name of --attributes is there, or one of --column has been read."""
         return name in self._found or name in map(without_type, self._attributes)
-
-    def place(self, line: int) -> str:
-        return f"{self._source.path} {self._source.unit} {line}"
 
     def notes(self) -> list[str]:
         return [*self._converter.notes()]
@@ -121,7 +120,7 @@ def _as_written(line: str) -> Event | None:
     with suppress(ValueError, RecursionError):
         if '"type"' in line:
             event = _decode_typed(line)
-        elif not _DOUBTFUL.search(line):
+        elif not _OTHER_FIELDS.search(line):
             event = _decode_impression(line) if '"items"' in line else _decode_click(line)
     return event
 

@@ -1,4 +1,4 @@
-"""The Open Bandit Dataset, as published."""
+"""Reads the Open Bandit Dataset, as published."""
 
 from collections.abc import Iterator, Mapping
 from itertools import count

@@ -1,4 +1,4 @@
-"""Logs as tables. A row is a slot, or else an event: a click, a whole carousel or a response."""
+"""Reads logs in tables. A row is a slot, a click, a whole carousel or a response."""
 
 import re
 from collections.abc import Iterator
@@ -158,7 +158,7 @@ class LogTable:
             yield entry
 
     def _add_events(self, batch: Batch, slots: list[SlotRow]) -> None:
-        """Give a click its row's `kind` and `value`. A purchase needs no click."""
+        """Give a click its row's `kind` and `value`. A purchase counts even with no click."""
         names = ("request_id", "click", *OF_A_CLICK)
         rows = zip(slots, *(_cells(batch, name) for name in names), strict=True)
         for slot, request_id, flag, kind, value, event_id in rows:
