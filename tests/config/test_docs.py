@@ -1,4 +1,4 @@
-"""docs/reference/settings.md lists the settings as the code has them. To renew it, run this file."""
+"""docs/reference/settings.md lists the settings of the code. To renew it, run this file."""
 
 from pathlib import Path
 from typing import Literal, get_args, get_origin

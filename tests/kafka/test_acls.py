@@ -1,4 +1,4 @@
-"""The services on a cluster with OAuth and ACLs, allowed no more than docs/how-to/deploy.md lists."""
+"""The services under OAuth and ACLs, allowed no more than docs/how-to/deploy.md lists."""
 
 from pathlib import Path
 
