@@ -26,7 +26,7 @@ class Model:
     listed: Bools | None = None  # (items,): in the catalogue then or earlier
     attention: Floats | None = None  # (slots,): how much each is looked at, relative to the first
     attention_by_surface: Mapping[str, Floats] = field(default_factory=dict)
-    worth: Floats | None = None  # (items,): of a click on each, relative to the usual one
+    click_values: Floats | None = None  # (items,): value per click, relative to the usual one
     totals: tuple[int, int] | None = None  # the rows and the clicks that were learned
     refusal: str | None = None  # why the last batch was not
 

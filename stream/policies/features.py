@@ -104,7 +104,7 @@ class Moments:
         """Return the users as (users, width + 1): about the origin, then a 1."""
         return self._about_origin(users)[0]
 
-    def forget(self, keep: float) -> None:
+    def decay(self, keep: float) -> None:
         """Let later users count for more, so that the average user follows the population."""
         self.count = np.maximum(keep * self.count, np.minimum(self.count, _LEAST_COUNT))
         self.offered = max(keep * self.offered, min(self.offered, _LEAST_COUNT))
@@ -121,7 +121,7 @@ class Moments:
     def state(self) -> Arrays:
         state = {name: np.array(value) for name, value in vars(self).items()}
         state["reach"] = np.minimum(self.reach, 1e30)
-        if len(set(self.count)) <= 1:  # as the first release stored it
+        if len(set(self.count)) <= 1:  # as format 1 has it
             state["count"] = np.array(self.count.max(initial=0))
         return state
 
@@ -165,8 +165,8 @@ class Moments:
         self.count[restarted] = self.mean[restarted] = self.variance[restarted] = 0
         self.median[columns] = median - self.origin[columns]
         self.typical[columns] = np.where(typical > 0, typical, self.typical[columns])
-        doubt = np.where(trusted, 0, _DOUBTFUL_REACH * spread)
-        self.reach[columns] = np.maximum(_REACH * self.typical[columns], doubt)
+        leeway = np.where(trusted, 0, _DOUBTFUL_REACH * spread)
+        self.reach[columns] = np.maximum(_REACH * self.typical[columns], leeway)
         return restarted
 
 

@@ -5,7 +5,7 @@ from stream.core.profiles import Profile
 from stream.wire.frame import Format, corrupt
 
 FORMAT = Format(b"CSpr", 2, "profile")
-_WITHOUT_HISTORY = FORMAT._replace(version=1)  # which rankers of the first release still read
+_WITHOUT_HISTORY = FORMAT._replace(version=1)  # which older rankers still read
 
 
 def encode(profile: Profile) -> bytes:

@@ -80,7 +80,7 @@ class _StoredModel(Struct):
     listed: Array | None = None
     attention: Array | None = None
     attention_by_surface: dict[str, Array] = field(default_factory=dict)
-    worth: Array | None = None
+    click_values: Array | None = field(default=None, name="worth")
     totals: tuple[int, int] | None = None
     refusal: str | None = None
 
@@ -176,7 +176,7 @@ def _stored(model: Model) -> _StoredModel:
         listed=None if model.listed is None else Array.of(model.listed),
         attention=None if model.attention is None else Array.of(model.attention),
         attention_by_surface=pack_arrays(dict(model.attention_by_surface)),
-        worth=None if model.worth is None else Array.of(model.worth),
+        click_values=None if model.click_values is None else Array.of(model.click_values),
         totals=model.totals,
         refusal=model.refusal,
     )
@@ -191,11 +191,11 @@ def _decode(whole: bytes) -> Snapshot:
 
 def _model(stored: _StoredModel) -> Model:
     tail, trial = stored.tail.values(), stored.trial.values()
-    active, listed, attention, worth = (
+    active, listed, attention, click_values = (
         array.values() if array else None
-        for array in (stored.active, stored.listed, stored.attention, stored.worth)
+        for array in (stored.active, stored.listed, stored.attention, stored.click_values)
     )
-    by_item = [array for array in (tail, trial, active, listed, worth) if array is not None]
+    by_item = [array for array in (tail, trial, active, listed, click_values) if array is not None]
     if any(array.shape != (len(stored.item_ids),) for array in by_item):
         raise corrupt("snapshot", "its arrays do not fit its items")
     return Model(
@@ -212,7 +212,7 @@ def _model(stored: _StoredModel) -> Model:
         listed=listed,
         attention=attention,
         attention_by_surface=unpack_arrays(stored.attention_by_surface),
-        worth=worth,
+        click_values=click_values,
         totals=stored.totals,
         refusal=stored.refusal,
     )

@@ -72,14 +72,14 @@ class BatchJoin:
         return Joined(new, [each for each in changes if each.before], late, entries)
 
     def _is_sent_again(self, shown: Impression, known: JoinEntry[str]) -> bool:
-        """Return whether it repeats a copy exactly, or shows more of the list soon after one."""
+        """Return whether it shows more of the list soon after a copy, or repeats such a swipe."""
         earlier = known.events.impressions
         if shown.single_use or earlier[-1].event.single_use:
             return True
         if shown.timestamp is None:
             return False
         stamp = events.seconds(shown.timestamp)
-        if known.events.has(hold(copy(shown), stamp, stamp, None)):
+        if len(earlier) > 1 and known.events.has(hold(copy(shown), stamp, stamp, None)):
             return True
         seen = match(known.events, known.settings).observations[-1]
         return (

@@ -138,7 +138,7 @@ class Learner:
             listed=items.listed | active,
             attention=attention.get(None),
             attention_by_surface={name: own for name, own in attention.items() if name},
-            worth=self._click_values.by_item(items.numbers, self._likeness, optimism),
+            click_values=self._click_values.by_item(items.numbers, self._likeness, optimism),
             totals=items.totals,
             refusal=self.refusal,
         )

@@ -30,8 +30,9 @@ class RulePlan:
 class Planner:
     """Makes the plans of one surface, for one model and one catalogue."""
 
-    def __init__(self, rules: Rules, index: ItemIndex, worth: Floats | None) -> None:
-        self._rules, self._index, self._numbers, self._worth = rules, index, index.numbers, worth
+    def __init__(self, rules: Rules, index: ItemIndex, click_values: Floats | None) -> None:
+        self._rules, self._index, self._numbers = rules, index, index.numbers
+        self._click_values = click_values
         self._room = min(_KEPT_CELLS // max(len(index.numbers), 1), _MOST_KEPT)
         self._plans: dict[bytes, RulePlan] = {}
         self._caps: dict[frozenset[tuple[str, int]], Caps] = {}
@@ -49,7 +50,11 @@ class Planner:
         return plan
 
     def _make(self, added: Rules) -> RulePlan:
-        own, factors, boosts = self._rules, self._worth, self._boosted_by(added, self._boosts)
+        own, factors, boosts = (
+            self._rules,
+            self._click_values,
+            self._boosted_by(added, self._boosts),
+        )
         if boosts is not None:  # a boost makes an item that loses value lose less
             factors = boosts if factors is None else factors * boosts ** np.sign(factors)
         pins = [*sorted(own.pin.items()), *sorted(added.pin.items())]

@@ -66,14 +66,16 @@ class Ranker:
         self.scorer: Scorer | None = None
         self.tail: Bools = np.ones(len(self.item_ids), bool)
         self.index = ItemIndex(self.numbers, attributes or {})
-        self._worth: Floats | None = None
+        self._click_values: Floats | None = None
         trial: Floats = np.zeros(0)
         if model:
             self.scorer = policies.scorer(model.policy, model.exported)
             self.tail[: len(learned)] = model.tail
             trial = model.trial * self.active[: len(learned)]
-            if model.worth is not None:
-                self._worth = np.append(model.worth, np.ones(len(self.item_ids) - len(learned)))
+            if model.click_values is not None:
+                self._click_values = np.append(
+                    model.click_values, np.ones(len(self.item_ids) - len(learned))
+                )
         self._everything = Pool(
             np.arange(len(self.item_ids), dtype=np.int32),
             self.scorer if learned else None,
@@ -94,7 +96,7 @@ class Ranker:
         self.budget = budget or Budget(settings.xquad)
         attention = model.attention_on(settings.surface) if model else None
         self._reranker = Reranker(settings.xquad, self.budget, attention)
-        self._planner = Planner(settings.rules, self.index, self._worth)
+        self._planner = Planner(settings.rules, self.index, self._click_values)
         offered = self.active & self.index.meeting(settings.rules.filter)
         if (key := offered.tobytes()) not in self._pools:
             pool = self._everything.narrowed(np.flatnonzero(offered))

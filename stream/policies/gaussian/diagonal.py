@@ -108,7 +108,7 @@ class Diagonal:
     def forget(self, keep: float) -> None:
         self.shift *= keep * (1 + self.curvature) / (1 + keep * self.curvature)
         self.curvature *= keep
-        self.moments.forget(keep)
+        self.moments.decay(keep)
 
     def state(self) -> Arrays:
         return {

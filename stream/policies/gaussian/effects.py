@@ -16,13 +16,15 @@ from stream.policies.gaussian.measurements import Measurements
 
 # Starting variances in logits, each for all its columns together.
 _USERS_VARIANCE = 0.5  # how readily a user clicks anything
-_WORTH_VARIANCE = 0.15  # how well a kind of item does with anyone
+_APPEAL_VARIANCE = 0.15  # how well a kind of item does with anyone
 _TASTES_VARIANCE = 0.05  # how well it does with a kind of user
 _PSEUDO_CELLS = 4
 _LONGEST_STEP = 2.0  # in logits, of any item's prior mean
 _STEPS = 15
 _TOLERANCE = 1e-3  # in squared standard deviations
-_STORED = ("weights", "uncertainty", "scales", "by_row", "by_column", "retired", "retired_pull")
+# The name under which each array is stored.
+_STORED = {name: name for name in ("weights", "uncertainty", "scales", "by_row", "by_column")}
+_STORED |= {"retired": "retired", "retired_information": "retired_pull"}
 
 
 class Effects:
@@ -39,7 +41,7 @@ class Effects:
         self.scales = np.ones(2)  # over their starting values
         self.by_row, self.by_column = np.ones(0), np.ones(size)
         # The evidence of retired items about each cell alone. Row 0 is that of m₀.
-        self.retired, self.retired_pull = np.zeros((1, size)), np.zeros((1, size))
+        self.retired, self.retired_information = np.zeros((1, size)), np.zeros((1, size))
 
     def grow(self, items: int) -> None:
         if items != self.columns.shape[0]:
@@ -56,32 +58,35 @@ class Effects:
             grown(self.by_row, count, fill=1),
         )
         self.retired = grown(self.retired, count + 1)
-        self.retired_pull = grown(self.retired_pull, count + 1)
+        self.retired_information = grown(self.retired_information, count + 1)
         return changed
 
     def widen(self, added: int) -> None:
-        for name in ("weights", "uncertainty", "retired", "retired_pull"):
+        for name in ("weights", "uncertainty", "retired", "retired_information"):
             setattr(self, name, before_bias(getattr(self, name), added))
         self.by_column = np.insert(self.by_column, -1, np.ones(added))
 
     def keep(self, weights: Ints) -> None:
-        for name in ("weights", "uncertainty", "retired", "retired_pull", "by_column"):
+        for name in ("weights", "uncertainty", "retired", "retired_information", "by_column"):
             setattr(self, name, getattr(self, name).take(weights, -1))
 
     def drop(self, columns: Ints) -> None:
-        for array in (self.weights, self.retired, self.retired_pull):
+        for array in (self.weights, self.retired, self.retired_information):
             array[:, columns] = 0
 
-    def forget(self, keep: float) -> None:
-        self.retired, self.retired_pull = keep * self.retired, keep * self.retired_pull
+    def decay(self, keep: float) -> None:
+        self.retired, self.retired_information = (
+            keep * self.retired,
+            keep * self.retired_information,
+        )
 
     def retire(self, leaving: Measurements, mean: Floats) -> None:
         """Keep these items' evidence as a quadratic in each cell, with its slope as it is now."""
         design = self._design(leaving.items)
         precision = design.power(2).T @ leaving.diagonals
         self.retired = self.retired + precision
-        pull = design.T @ leaving.slopes + precision * np.vstack([mean, self.weights])
-        self.retired_pull = self.retired_pull + pull
+        information = design.T @ leaving.slopes + precision * np.vstack([mean, self.weights])
+        self.retired_information = self.retired_information + information
 
     def refit(
         self, measured: Measurements, mean: Floats, unit: float, spread: float
@@ -95,7 +100,7 @@ class Effects:
         variances = self.variances(unit, spread)
         centre = np.zeros_like(current)
         centre[0, -1] = mean[-1]  # the mean bias has no prior; this only damps its steps
-        slope = design.T @ measured.slopes + self.retired_pull - self.retired * current
+        slope = design.T @ measured.slopes + self.retired_information - self.retired * current
         slope -= (current - centre) / variances
         ridge = 1 / variances + self.retired
         diagonal = design.power(2).T @ measured.diagonals + ridge
@@ -114,20 +119,20 @@ class Effects:
         users = len(self.by_column) - 1
         # The more attributes an item has, the less is expected of each.
         length = max(float(self.columns.power(2).sum()) / max(self.columns.shape[0], 1), 1)
-        tastes, worth = self.scales * [_TASTES_VARIANCE / spread, _WORTH_VARIANCE] / length
-        cells = np.outer(self.by_row, self.by_column * np.append(np.full(users, tastes), worth))
+        tastes, appeal = self.scales * [_TASTES_VARIANCE / spread, _APPEAL_VARIANCE] / length
+        cells = np.outer(self.by_row, self.by_column * np.append(np.full(users, tastes), appeal))
         shared = np.append(np.full(users, _USERS_VARIANCE / spread), 1)
         variances: Floats = unit * np.vstack([shared, cells])
         return variances
 
     def state(self) -> Arrays:
-        arrays = {name: getattr(self, name) for name in _STORED}
+        arrays = {key: getattr(self, name) for name, key in _STORED.items()}
         arrays |= {name: getattr(self.columns, name) for name in ("data", "indices", "indptr")}
         return {name: array.copy() for name, array in arrays.items()}
 
     def restore(self, state: Arrays) -> None:
-        for name in _STORED:
-            setattr(self, name, state[name].copy())
+        for name, key in _STORED.items():
+            setattr(self, name, state[key].copy())
         cells = state["data"], state["indices"], state["indptr"]
         self.columns = sparse.csr_array(cells, (len(cells[2]) - 1, len(self.weights)), copy=True)
 

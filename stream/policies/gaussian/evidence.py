@@ -27,27 +27,31 @@ class Evidence(NamedTuple):
     """The evidence of all items. Each has `size` weights, the bias last."""
 
     curvature: Floats  # (items, size·(size + 1) / 2): J's upper triangle, by rows
-    pull: Floats  # (items, size): h
+    information: Floats  # (items, size): h, the information vector
     anchor: Floats  # (items,): the level at which the expansion stands
     expected: Floats  # (items,): the clicks that the rows would get at that level
 
 
 @compiled_sums
-def add_rows(evidence: Evidence, item: int, x: Floats, curvatures: Floats, pulls: Floats) -> None:
-    """Add rows whose log-likelihood in z = xᵀθ is pull·z − ½·curvature·z².
+def add_rows(
+    evidence: Evidence, item: int, x: Floats, curvatures: Floats, information: Floats
+) -> None:
+    """Add rows whose log-likelihood in z = xᵀθ is information·z − ½·curvature·z².
 
     The sums are in float64. Those in float32 turn indefinite after 10⁸ rows of similar users.
     """
     if len(x) <= _FEW:
         for row in range(len(x)):
             user = x[row].astype(np.float64)
-            add(evidence.pull[item], pulls[row], user)
+            add(evidence.information[item], information[row], user)
             add_outer(evidence.curvature[item], curvatures[row], user)
         return
     scales = np.sqrt(curvatures)
     for first in range(0, len(x), _BLOCK):
         end = first + _BLOCK
-        scaled = scale_rows(x[first:end], scales[first:end], pulls[first:end], evidence.pull[item])
+        scaled = scale_rows(
+            x[first:end], scales[first:end], information[first:end], evidence.information[item]
+        )
         add_triangle(evidence.curvature[item], scaled.T @ scaled)
 
 
@@ -62,17 +66,17 @@ def add_logistic_rows(
     offsets: Floats,
 ) -> None:
     """Add rows, expanded about these logits. One of negative weight only takes back its slope."""
-    curvatures, pulls = np.empty(len(x)), np.empty(len(x))
+    curvatures, information = np.empty(len(x)), np.empty(len(x))
     total = evidence.curvature[item, -1]
     moment, expected = total * evidence.anchor[item], evidence.expected[item]
     for row in range(len(x)):
         chance = 1 / (1 + np.exp(-logits[row] - offsets[row]))
         curvatures[row] = max(weights[row], 0) * chance * (1 - chance)
-        pulls[row] = curvatures[row] * logits[row] + clicks[row] - weights[row] * chance
+        information[row] = curvatures[row] * logits[row] + clicks[row] - weights[row] * chance
         total += curvatures[row]
         moment += curvatures[row] * logits[row]
         expected += weights[row] * chance
-    add_rows(evidence, item, x, curvatures, pulls)
+    add_rows(evidence, item, x, curvatures, information)
     evidence.anchor[item] = moment / total if total > NO_CURVATURE else 0.0
     evidence.expected[item] = max(expected, 0)
 
@@ -80,7 +84,7 @@ def add_logistic_rows(
 @compiled_sums
 def mean_row(evidence: Evidence, item: int) -> Floats:
     """m: the mean of an item's rows, weighted by their curvature."""
-    size = evidence.pull.shape[1]
+    size = evidence.information.shape[1]
     mean, at = np.empty(size), -1
     for i in range(size):
         at += size - i
@@ -110,7 +114,7 @@ def move_anchor(evidence: Evidence, item: int, weights: Floats) -> None:
     expected, now = binomial(evidence, item, level)
     # What the old expansion took the expected clicks at this level to be.
     taken = max(evidence.expected[item], curvature) + curvature * (level - evidence.anchor[item])
-    add(evidence.pull[item], taken - expected, mean)
+    add(evidence.information[item], taken - expected, mean)
     rescale(evidence, item, weights, now / curvature)
     evidence.anchor[item], evidence.expected[item] = level, expected
 
@@ -118,11 +122,11 @@ def move_anchor(evidence: Evidence, item: int, weights: Floats) -> None:
 @compiled_sums
 def rescale(evidence: Evidence, item: int, weights: Floats, factor: float) -> None:
     """Multiply an item's curvature by a factor, and keep the slope at these weights as it is."""
-    packed, pull, at = evidence.curvature[item], evidence.pull[item], 0
+    packed, information, at = evidence.curvature[item], evidence.information[item], 0
     for i in range(len(weights)):
         row = packed[at : at + len(weights) - i]
-        pull[i] += (factor - 1) * dot(row, weights[i:])
-        add(pull[i + 1 :], (factor - 1) * weights[i], row[1:])
+        information[i] += (factor - 1) * dot(row, weights[i:])
+        add(information[i + 1 :], (factor - 1) * weights[i], row[1:])
         at += len(row)
     for cell in range(len(packed)):
         packed[cell] *= factor

@@ -57,17 +57,17 @@ def solve(
     items: Ints,
     curvatures: Floats,
     prior: Floats,
-    pulls: Floats,
+    information: Floats,
     means: Floats,
     roots: Floats,
 ) -> None:
-    """For each item, with P = curvature + prior, set mean = P⁻¹·pull and RᵀR = P⁻¹.
+    """For each item, with P = curvature + prior, set mean = P⁻¹·information and RᵀR = P⁻¹.
 
     Cholesky's elimination of [P | I] gives [Lᵀ | L⁻¹], and R is L⁻¹. The two triangles share one
     square: a column of Lᵀ is dropped once it has been used, just as L⁻¹ comes to need its place.
     """
     size = means.shape[1]
-    width = (size + 8) // 8 * 8  # whole vectors, with a column for the pull
+    width = (size + 8) // 8 * 8  # whole vectors, with a column for the information
     done, row, column = np.zeros((size + 3, width)), np.zeros(width), np.zeros(size + 3)
     for place, item in enumerate(items):
         mean, at = means[item], 0
@@ -80,7 +80,7 @@ def solve(
             at += size - i
             pivot = row[i] * (1 + RIDGE)
             least = row[i] * RIDGE
-            row[i], row[size] = 1.0, pulls[place, i]
+            row[i], row[size] = 1.0, information[place, i]
             for k in range(i):
                 column[k], done[k, i] = done[k, i], 0.0
             pivot -= dot(column, column)

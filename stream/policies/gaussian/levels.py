@@ -43,7 +43,7 @@ def level_of(evidence: Evidence, item: int, mean: Floats, root: Floats, average:
     row = mean_row(evidence, item) if curvature > NO_CURVATURE else average
     value, variance = dot(row, mean), variance_along(root, row)
     precision = max(1 / variance - curvature, _LEAST_PRECISION)
-    return Level(value, variance, precision, evidence.pull[item, -1] - curvature * value)
+    return Level(value, variance, precision, evidence.information[item, -1] - curvature * value)
 
 
 @compiled_sums
@@ -52,7 +52,7 @@ def level_step(evidence: Evidence, item: int, level: Level, push: float) -> floa
     curvature = evidence.curvature[item, -1]
     if curvature <= NO_CURVATURE:
         return 0.0
-    clicks = evidence.pull[item, -1] - curvature * evidence.anchor[item]
+    clicks = evidence.information[item, -1] - curvature * evidence.anchor[item]
     clicks += max(evidence.expected[item], curvature)
     # The search starts at the anchor, as a poor expansion can put the level anywhere.
     step, limit = float(evidence.anchor[item] - level.value), 1.0

@@ -176,10 +176,10 @@ class Gaussian:
                 return
 
     def forget(self, keep: float) -> None:
-        self.posteriors.forget(keep)
-        self.prior.forget(keep)
+        self.posteriors.decay(keep)
+        self.prior.decay(keep)
         self.rows, self.clicks = keep * self.rows, keep * self.clicks
-        self.moments.forget(keep)
+        self.moments.decay(keep)
         self._solve()
 
     def state(self) -> Arrays:

@@ -51,28 +51,28 @@ class Posteriors:
         self.evidence = Evidence(*(array[kept] for array in self.evidence))
         self.lift, self.mean, self.root = self.lift[kept], self.mean[kept], self.root[kept]
 
-    def forget(self, keep: float | Floats) -> None:
+    def decay(self, keep: float | Floats) -> None:
         """Keep this share of the evidence, or of each item's."""
-        for array in (self.evidence.curvature, self.evidence.pull, self.evidence.expected):
+        for array in (self.evidence.curvature, self.evidence.information, self.evidence.expected):
             np.multiply(array.T, keep, out=array.T)
 
     def shift(self, logits: float) -> None:
         """Take all rows so far to have had logits this much too low. `solve` must follow."""
-        self.evidence.pull[:] += logits * self.evidence.curvature[:, self._last_column()]
+        self.evidence.information[:] += logits * self.evidence.curvature[:, self._last_column()]
         self.evidence.anchor[:] += logits
 
     def drop(self, columns: Bools) -> None:
         """Take all rows so far to have been at the origin in these user columns."""
         dropped = np.append(columns, False)
         self.evidence.curvature[:, (dropped | dropped[:, None]).take(self.triangle)] = 0
-        self.evidence.pull[:, dropped] = 0
+        self.evidence.information[:, dropped] = 0
 
     def widened(self, added: int) -> Self:
         """With further weights before the bias, of which the rows so far say nothing."""
         wider = type(self)(self.size + added, len(self))
         old = before_bias(np.ones((self.size, self.size), bool), added, axes=2)
         wider.evidence.curvature[:, old.take(wider.triangle)] = self.evidence.curvature
-        wider.evidence.pull[:] = before_bias(self.evidence.pull, added)
+        wider.evidence.information[:] = before_bias(self.evidence.information, added)
         wider.evidence.anchor[:], wider.evidence.expected[:] = self.evidence[2:]
         wider.lift = self.lift
         return wider
@@ -81,18 +81,20 @@ class Posteriors:
         """With just these weights, in rising order. The others are taken to be 0."""
         narrower, stays = type(self)(len(kept), len(self)), np.isin(np.arange(self.size), kept)
         cells = (stays & stays[:, None]).take(self.triangle)
-        curvature, pull, *levels = self.evidence
-        narrower.evidence = Evidence(curvature.compress(cells, 1), pull.take(kept, 1), *levels)
+        curvature, information, *levels = self.evidence
+        narrower.evidence = Evidence(
+            curvature.compress(cells, 1), information.take(kept, 1), *levels
+        )
         narrower.lift = self.lift
         return narrower
 
     def solve(self, items: Ints, means: Floats, precision: Floats) -> None:
         """Bring these items up to date under their priors N(mean, precision⁻¹)."""
-        pulls = self.evidence.pull[items] + means @ precision
-        pulls += np.outer(self.lift[items], precision[-1])
+        information = self.evidence.information[items] + means @ precision
+        information += np.outer(self.lift[items], precision[-1])
         solver = kernels.solve if self.size <= _SMALL else _solve_large
         packed = precision.take(self.triangle)
-        solver(items, self.evidence.curvature, packed, pulls, self.mean, self.root)
+        solver(items, self.evidence.curvature, packed, information, self.mean, self.root)
 
     def mean_square_row(self) -> Floats:
         """The mean of xxᵀ over all items' rows, weighted by their curvature."""
@@ -102,15 +104,14 @@ class Posteriors:
         return moments
 
     def state(self) -> Arrays:
-        arrays = {**self.evidence._asdict(), "lift": self.lift}
-        return {name: array.copy() for name, array in arrays.items()}
+        return {name: array.copy() for name, array in self._stored().items()}
 
     @classmethod
     def restored(cls, state: Arrays) -> Self:
-        """Not yet solved. The first release's state has no anchors: see `anchor_at_means`."""
+        """Not yet solved. A state of format 1 has no anchors: see `anchor_at_means`."""
         items, size = state["pull"].shape
         posteriors = cls(size, items)
-        for name, array in {**posteriors.evidence._asdict(), "lift": posteriors.lift}.items():
+        for name, array in posteriors._stored().items():
             array[:] = state.get(name, 0)
         return posteriors
 
@@ -122,18 +123,27 @@ class Posteriors:
         self.evidence.anchor[seen] = levels
         self.evidence.expected[seen] = curvature[seen, -1] / np.maximum(expit(-levels), 1e-3)
 
+    def _stored(self) -> Arrays:
+        names = "curvature", "pull", "anchor", "expected", "lift"
+        return dict(zip(names, (*self.evidence, self.lift), strict=True))
+
     def _last_column(self) -> Ints:
         return np.flatnonzero(self.triangle % self.size == self.size - 1)
 
 
 def _solve_large(
-    items: Ints, curvatures: Floats, prior: Floats, pulls: Floats, means: Floats, roots: Floats
+    items: Ints,
+    curvatures: Floats,
+    prior: Floats,
+    information: Floats,
+    means: Floats,
+    roots: Floats,
 ) -> None:
     """As `kernels.solve`."""
     size = means.shape[1]
-    for item, pull in zip(items, pulls, strict=True):
+    for item, own in zip(items, information, strict=True):
         precision, _ = lapack.dtpttr(size, curvatures[item] + prior, uplo="L")
         precision[np.diag_indices(size)] *= 1 + kernels.RIDGE
         factor, _ = lapack.dpotrf(precision, lower=1, overwrite_a=1)
         root, _ = lapack.dtrtri(factor, lower=1, overwrite_c=1)
-        means[item], roots[item] = root @ pull @ root, root
+        means[item], roots[item] = root @ own @ root, root

@@ -73,11 +73,11 @@ class Prior:
     def shift(self, logits: float) -> None:
         """Raise the mean bias, and with it what retired items said of it."""
         self.mean[-1] += logits
-        self.effects.retired_pull[0, -1] += logits * self.effects.retired[0, -1]
+        self.effects.retired_information[0, -1] += logits * self.effects.retired[0, -1]
 
-    def forget(self, keep: float) -> None:
+    def decay(self, keep: float) -> None:
         self.retired *= keep
-        self.effects.forget(keep)
+        self.effects.decay(keep)
 
     def retire(self, leaving: Measurements) -> None:
         self.effects.retire(leaving, self.mean)
@@ -137,7 +137,7 @@ class Prior:
         }
 
     def restore(self, state: Arrays) -> None:
-        """The first release stored only m₀ and S₀."""
+        """Take a `state`. One of format 1 has only m₀ and S₀."""
         self.mean, self.covariance = state["prior.mean"].copy(), state["prior.covariance"].copy()
         if fitting := part("fitting", state):
             self.scales, self.retired = fitting["scales"], float(fitting["retired"])

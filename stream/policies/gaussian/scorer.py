@@ -25,7 +25,7 @@ class GaussianScorer:
         self.units = Units.of(exported)
         self.logistic, self.optimistic = bool(exported["logistic"]), bool(exported["optimistic"])
         self.mean = exported["mean"].T.copy()  # (size, items)
-        self.ranked_mean = self.mean.copy()  # the same, with the hope that an item is a hit
+        self.ranked_mean = self.mean.copy()  # the same, allowing that an item may be a hit
         self.ranked_mean[-1] += exported.get("rise", 0)
         # s²Σ: its diagonal, or its upper triangle with the cells off the diagonal doubled.
         self.spread = exported["spread"].T.copy()

@@ -64,8 +64,8 @@ def learn_linear(evidence: Evidence, rows: ItemRows, users: Floats, means: Float
         own = slice(rows.edges[place], rows.edges[place + 1])
         x, lost = _take(users, rows.lists[own]), np.minimum(rows.weights[own], 0)
         _take_back(evidence, item, means[item], lost.sum())
-        pulls = rows.clicks[own] - lost * _logits(x, means[item])
-        add_rows(evidence, item, x, rows.weights[own] - lost, pulls)
+        information = rows.clicks[own] - lost * _logits(x, means[item])
+        add_rows(evidence, item, x, rows.weights[own] - lost, information)
 
 
 @compiled_sums

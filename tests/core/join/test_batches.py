@@ -22,16 +22,16 @@ def after_a_first_batch():
     [
         (shown("abcd", 120), 0, 1),
         (shown("abc", 105, visible=3), 0, 1),
-        (shown("abc", 100), 0, 0),
         (shown("abc", None, single_use=True), 0, 0),
         # An id that is used again:
         (shown("abcd", 121), 1, 0),
         (shown("abcd", None), 1, 0),
         (shown("bacd", 105), 1, 0),
         (shown("abc", 105), 1, 0),
+        (shown("abc", 100), 1, 0),
     ],
 )
-def test_only_a_stamped_swipe_or_an_exact_repeat_is_the_same_carousel(again, new, corrected):
+def test_only_a_stamped_swipe_is_the_same_carousel(again, new, corrected):
     joined = after_a_first_batch().join([again], [])
 
     assert (len(joined.new), len(joined.corrections)) == (new, corrected)

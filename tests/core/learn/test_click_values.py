@@ -26,7 +26,7 @@ def clicked(item, count, *values, kind="purchase"):
 
 
 def worth(made):
-    return dict(zip(made.items.ids, made.model().worth, strict=True))
+    return dict(zip(made.items.ids, made.model().click_values, strict=True))
 
 
 def test_rates_are_the_gamma_posterior_around_the_common_rate():
@@ -78,7 +78,7 @@ def test_a_late_purchase_teaches_what_a_punctual_one_does_and_survives_a_restart
     )
     take(punctual, bought)
     take(late, plain)
-    assert late.model().worth is None
+    assert late.model().click_values is None
     take(late, [], [Correction(*pair) for pair in zip(plain, bought, strict=True)])
 
     again.restore(late.state(), Catalogue("abc", "abc"))

@@ -28,7 +28,7 @@ def fixed_scores(monkeypatch):
     monkeypatch.setattr(policies, "scorer", FixedLogits)
 
 
-def ranker(chances, items, own, settings=None, tail=(), trial=(), worth=None):
+def ranker(chances, items, own, settings=None, tail=(), trial=(), click_values=None):
     """The model knows the items that have a chance."""
     model = Model(
         "fixed",
@@ -37,7 +37,8 @@ def ranker(chances, items, own, settings=None, tail=(), trial=(), worth=None):
         np.array([item in tail for item in chances], bool),
         np.array([0.9 / len(trial) if item in trial else 0.0 for item in chances]),
         {"chances": np.array(list(chances.values()))},
-        worth=worth and np.array([worth[item] for item in chances], np.float32),
+        click_values=click_values
+        and np.array([click_values[item] for item in chances], np.float32),
     )
     given = {"xquad.kind": "off", "surfaces.s.rules": own, **(settings or {})}
     return Ranker(
@@ -139,11 +140,13 @@ def random_case(seed):
 def test_lists_equal_those_of_the_plain_twin(xquad):
     for seed in range(60):
         random, items, own, asks, twins, chances = random_case(seed)
-        worth = {item: random.uniform(0.5, 2) for item in items}
+        click_values = {item: random.uniform(0.5, 2) for item in items}
 
-        lists, _ = rank(ranker(chances, items, own, xquad, list(items)[::2], worth=worth), asks)
+        lists, _ = rank(
+            ranker(chances, items, own, xquad, list(items)[::2], click_values=click_values), asks
+        )
 
-        scores = {item: chances[item] * worth[item] for item in items}
+        scores = {item: chances[item] * click_values[item] for item in items}
         assert lists == [twin.best(scores) for twin in twins], seed
 
 
@@ -206,10 +209,12 @@ def test_a_pin_and_a_filter_leave_the_other_slots_exactly_uniform():
 
 
 def test_a_boost_makes_an_item_that_loses_value_lose_less():
-    items, worth = {"a": {}, "b": {"sale": True}}, {"a": -1, "b": -1.5}
+    items, click_values = {"a": {}, "b": {"sale": True}}, {"a": -1, "b": -1.5}
     own = {"boost": [{"where": {"sale": True}, "by": 2}]}
 
-    lists, _ = rank(ranker({"a": 0.1, "b": 0.1}, items, own, worth=worth), [{"size": 2}])
+    lists, _ = rank(
+        ranker({"a": 0.1, "b": 0.1}, items, own, click_values=click_values), [{"size": 2}]
+    )
 
     assert lists == [["b", "a"]]
 
