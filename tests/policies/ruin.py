@@ -23,7 +23,7 @@ def ruin_once(monkeypatch, ruin, step="update"):
     def ruined(policy, *arguments):
         monkeypatch.setattr(Gaussian, step, real)
         real(policy, *arguments)
-        monkeypatch.setattr(policy, "correct", lambda *_: None)  # or it would solve again
+        monkeypatch.setattr(policy, "update", lambda *_: None)  # or it would solve again
         RUINS[ruin](policy)
 
     monkeypatch.setattr(Gaussian, step, ruined)

@@ -49,13 +49,16 @@ def test_an_items_rate_is_the_exact_posterior_mean_in_any_order(batches):
 
 
 @pytest.mark.parametrize("batch", [(20, 0), (20, 2), (100, 6)])
-def test_allowing_for_hits_gives_the_mean_under_the_mixture(batch):
+def test_allowing_for_hits_gives_the_spread_of_the_rate_under_the_mixture(batch):
     known = taught_alone([batch]).posteriors
-    rise, _ = levels.allow_for_hits(
+    (added,) = levels.hit_variances(
         known.evidence, known.mean, known.root, known.lift, np.ones(1), 0.2, 2.0
     )
     prior = 0.8 * stats.norm.pdf(LOGITS, -5) + 0.2 * stats.norm.pdf(LOGITS, -5, 3**0.5)
-    assert expit(known.mean[0, 0] + rise[0]) == pytest.approx(mean_rate(prior, [batch]), rel=0.04)
+    mean = mean_rate(prior, [batch])
+    square = mean * mean_rate(prior * expit(LOGITS), [batch])
+    wanted = np.log(square / mean**2) / (1 - mean) ** 2  # of a log-normal rate, in logits
+    assert known.root[0, 0, 0] ** 2 + added == pytest.approx(wanted, rel=0.1)
 
 
 def test_clicks_that_all_come_late_teach_what_punctual_ones_do():

@@ -28,9 +28,11 @@ from stream.core.profiles import Profiles
 from stream.core.user_context import UserContext
 from stream.feedback import observed_prefix
 from stream.policies.arrays import nested, part
-from stream.policies.protocol import Correctable, Policy, Retirable
+from stream.policies.protocol import Correctable, Policy, Retirable, Rows
 
 log = logging.getLogger(__name__)
+
+_DAMPING = 0.1
 
 
 class Batch(NamedTuple):
@@ -53,6 +55,7 @@ class Learner:
         self.profiles = Profiles(settings.xquad.profiles, settings.users.history_mb)
         self.feedback = Feedback(settings.policy)
         self.refusal: str | None = None  # why the policy did not learn the last batch
+        self._refusals = 0  # less the batches that were learned since
         self._rng = np.random.default_rng(seed)
         policy = self._new_policy()
         self.items = ItemTable(settings, evicts=isinstance(policy, Retirable))
@@ -108,11 +111,12 @@ class Learner:
             return []
         guard = Guard(self.policy, [batch.new, *(batch.corrected or ())[1:]])
         feedback = deepcopy(self.feedback)
-        changed = self._learn_new(batch.new, guard)
-        if batch.corrected:
-            changed += self._correct(*batch.corrected, guard)
+        # Late clicks go first, or the new carousels would be learned against their skips.
+        changed = self._correct(*batch.corrected, guard) if batch.corrected else []
+        changed += self._learn_new(batch.new, guard)
         rows, clicks = self.items.totals
         self.refusal = guard.fault((clicks + 0.5) / (rows + 1))
+        self._refusals = self._refusals + 1 if self.refusal else max(self._refusals - 1, 0)
         if self.refusal:
             log.error("Keeping the model as it was before a batch, as %s.", self.refusal)
             self._restore_policy(guard.saved, self.layout.vocabulary)
@@ -216,7 +220,7 @@ class Learner:
             if keep < 1:
                 self.policy.forget(keep)
             rows = self.feedback.observe(carousels, trust, self.policy)
-            self.policy.update(carousels.users, items, *rows)
+            self.policy.update(carousels.users, items, *self._damped(rows))
         prefix = observed_prefix(carousels)
         clicks = (carousels.clicks & prefix).astype(int)
         self.items.count(items, prefix.astype(int), clicks, trust[:, None] * clicks)
@@ -232,13 +236,17 @@ class Learner:
         with guard.catching():
             both = self.feedback.correct(before, after, trust, self.policy)
             if isinstance(self.policy, Correctable):
-                decayed = (rows._replace(weights=kept * rows.weights) for rows in both)
+                decayed = (self._damped(rows, kept) for rows in both)
                 self.policy.correct(after.users, items, *decayed)
         old, new = (observed_prefix(each).astype(int) for each in (before, after))
         gained, lost = new * after.clicks, old * before.clicks
         popularity = kept * (trust[1][:, None] * gained - trust[0][:, None] * lost)
         self.items.count(items, new - old, gained - lost, popularity)
         return self._count_tail_clicks(after.user_ids, items, gained - lost)
+
+    def _damped(self, rows: Rows, kept: Floats | float = 1) -> Rows:
+        """Weigh rows down after refusals in a row, or the same step would be refused for good."""
+        return rows._replace(weights=rows.weights * kept * _DAMPING ** max(self._refusals - 1, 0))
 
     def _learn_outcomes(self, changes: Sequence[Correction]) -> list[str]:
         """Learn rewards and users' histories. Return the users whose history changed."""

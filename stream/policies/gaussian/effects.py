@@ -23,8 +23,8 @@ _LONGEST_STEP = 2.0  # in logits, of any item's prior mean
 _STEPS = 15
 _TOLERANCE = 1e-3  # in squared standard deviations
 # The name under which each array is stored.
-_STORED = {name: name for name in ("weights", "uncertainty", "scales", "by_row", "by_column")}
-_STORED |= {"retired": "retired", "retired_information": "retired_pull"}
+_STORED = {name: name for name in ("weights", "scales", "by_row", "by_column", "retired")}
+_STORED |= {"retired_information": "retired_pull"}
 
 
 class Effects:
@@ -37,7 +37,6 @@ class Effects:
     def __init__(self, size: int) -> None:
         self.columns: Any = sparse.csr_array((0, 0))  # (items, attribute columns)
         self.weights = np.zeros((0, size))  # W
-        self.uncertainty = np.zeros((0, size))  # the posterior variance of each cell
         self.scales = np.ones(2)  # over their starting values
         self.by_row, self.by_column = np.ones(0), np.ones(size)
         # The evidence of retired items about each cell alone. Row 0 is that of m₀.
@@ -53,21 +52,18 @@ class Effects:
         self.columns.resize(new.shape)
         changed = np.flatnonzero(np.diff((self.columns - new).indptr))
         self.columns, self.weights = new, grown(self.weights, count)
-        self.uncertainty, self.by_row = (
-            grown(self.uncertainty, count),
-            grown(self.by_row, count, fill=1),
-        )
+        self.by_row = grown(self.by_row, count, fill=1)
         self.retired = grown(self.retired, count + 1)
         self.retired_information = grown(self.retired_information, count + 1)
         return changed
 
     def widen(self, added: int) -> None:
-        for name in ("weights", "uncertainty", "retired", "retired_information"):
+        for name in ("weights", "retired", "retired_information"):
             setattr(self, name, before_bias(getattr(self, name), added))
         self.by_column = np.insert(self.by_column, -1, np.ones(added))
 
     def keep(self, weights: Ints) -> None:
-        for name in ("weights", "uncertainty", "retired", "retired_information", "by_column"):
+        for name in ("weights", "retired", "retired_information", "by_column"):
             setattr(self, name, getattr(self, name).take(weights, -1))
 
     def drop(self, columns: Ints) -> None:
@@ -109,9 +105,9 @@ class Effects:
         farthest = float(np.linalg.norm(moves, axis=1).max() / np.sqrt(unit))
         length = _LONGEST_STEP / max(farthest, _LONGEST_STEP)
         current += length * step
-        self.weights, self.uncertainty = current[1:], 1 / diagonal[1:]
+        self.weights = current[1:]
         if length == 1 and len(self.weights):
-            self._refit_variances(variances[1:])
+            self._refit_variances(variances[1:], 1 / diagonal[1:])
         return current[0], length * moves, length == 1
 
     def variances(self, unit: float, spread: float) -> Floats:
@@ -128,6 +124,7 @@ class Effects:
     def state(self) -> Arrays:
         arrays = {key: getattr(self, name) for name, key in _STORED.items()}
         arrays |= {name: getattr(self.columns, name) for name in ("data", "indices", "indptr")}
+        arrays["uncertainty"] = np.zeros_like(self.weights)  # unused, but format 2 has it
         return {name: array.copy() for name, array in arrays.items()}
 
     def restore(self, state: Arrays) -> None:
@@ -140,9 +137,9 @@ class Effects:
         ones = sparse.csr_array(np.ones((len(items), 1)))
         return sparse.csr_array(sparse.hstack([ones, self.columns[items]], format="csr"))
 
-    def _refit_variances(self, variances: Floats) -> None:
+    def _refit_variances(self, variances: Floats, posterior: Floats) -> None:
         """One of MacKay's (1992) updates for each factor, with a few pseudo-cells at 1."""
-        squares, known = self.weights**2 / variances, 1 - self.uncertainty / variances
+        squares, known = self.weights**2 / variances, 1 - posterior / variances
 
         def ratio(square: Floats, count: Floats, factors: Floats) -> Floats:
             return (square + _PSEUDO_CELLS / factors) / (count + _PSEUDO_CELLS)

@@ -5,7 +5,6 @@ import numpy as np
 from stream.batch import Floats
 from stream.policies.gaussian import kernels, levels
 from stream.policies.gaussian.posterior import Posteriors
-from stream.policies.gaussian.prior import Prior
 
 # A catalogue has a few great hits, which a Gaussian prior would write off after a slow start. So in
 # ranking, this share of the items is taken to have this much more variance in its logit.
@@ -18,33 +17,24 @@ _SECOND_CHANCE = 0.12
 _BLOCK_CELLS = 1 << 18  # of the roots at a time, to stay in cache
 
 
-def spreads(
-    posteriors: Posteriors, prior: Prior, basis: Floats, full: bool, logistic: bool
-) -> tuple[Floats, Floats]:
-    """Return the variances that are explored, in standard units, and a rise of each item's bias.
-
-    The variances are a diagonal or, if `full`, as `triangles` has them.
-    """
+def spreads(posteriors: Posteriors, basis: Floats, full: bool, logistic: bool) -> Floats:
+    """Return the variances to explore, in standard units: a diagonal or, if `full`, `triangles`."""
     average = basis[-1].copy()
     diagonal = kernels.variances(posteriors.root, average) * basis.diagonal() ** 2
-    added = np.zeros_like(diagonal)
-    rise: Floats = np.zeros(len(diagonal))
-    if len(prior.effects.weights):
-        added += _attribute_variances(prior, diagonal)
+    added = np.zeros(len(diagonal))  # to the bias's
     if logistic:
         known = posteriors.evidence, posteriors.mean, posteriors.root, posteriors.lift
-        rise, widening = levels.allow_for_hits(*known, average, _HITS, _HIT_VARIANCE)
-        added[:, -1] += np.maximum(widening, 0)
+        added = np.maximum(levels.hit_variances(*known, average, _HITS, _HIT_VARIANCE), 0)
         clicks = posteriors.evidence.expected
         behind = np.log1p(clicks.sum() / max(posteriors.seen().sum(), 1) / (1 + clicks))
-        added[:, -1] += (diagonal + added)[:, -1] * ((1 + _SECOND_CHANCE * behind) ** 2 - 1)
+        added += (diagonal[:, -1] + added) * ((1 + _SECOND_CHANCE * behind) ** 2 - 1)
     if full:
         cells = triangles(posteriors, basis)
-        cells[:, np.equal(*np.triu_indices(posteriors.size))] += added
-        return cells, rise
-    scales = _USER_WEIGHTS_SHARE * _diagonal_scales(posteriors, basis, diagonal)
-    diagonal[:, :-1] *= scales[:, None]
-    return diagonal + added, rise
+    else:
+        cells, scales = diagonal, _diagonal_scales(posteriors, basis, diagonal)
+        cells[:, :-1] *= _USER_WEIGHTS_SHARE * scales[:, None]
+    cells[:, -1] += added
+    return cells
 
 
 def triangles(posteriors: Posteriors, basis: Floats) -> Floats:
@@ -53,13 +43,6 @@ def triangles(posteriors: Posteriors, basis: Floats) -> Floats:
     cells = (roots.mT @ roots) * (2 - np.eye(posteriors.size, dtype=np.float32))
     packed: Floats = cells.reshape(-1, basis.size).take(posteriors.triangle, axis=1)
     return packed
-
-
-def _attribute_variances(prior: Prior, diagonal: Floats) -> Floats:
-    """The variance of the attributes' effects, which counts while an item rests on its prior."""
-    unsettled = prior.effects.columns.power(2) @ prior.effects.uncertainty
-    variances: Floats = unsettled * (diagonal / prior.covariance.diagonal()) ** 2
-    return variances
 
 
 def _diagonal_scales(posteriors: Posteriors, basis: Floats, diagonal: Floats) -> Floats:

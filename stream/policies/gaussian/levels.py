@@ -94,7 +94,7 @@ def settle(
 
 
 @compiled_sums
-def allow_for_hits(
+def hit_variances(
     evidence: Evidence,
     means: Floats,
     roots: Floats,
@@ -102,13 +102,13 @@ def allow_for_hits(
     average: Floats,
     share: float,
     extra: float,
-) -> tuple[Floats, Floats]:
-    """What each level's mean and variance gain under a prior with heavier tails.
+) -> Floats:
+    """Return what each level's variance gains under a prior with heavier tails.
 
     In that prior a `share` of the items have `extra` variance. The moments are those of the click
     rate, which its upper tail rules, put back into logits.
     """
-    rises, widenings = np.zeros(len(means)), np.zeros(len(means))
+    widenings = np.zeros(len(means))
     for item in range(len(means)):
         curvature = evidence.curvature[item, -1]
         if curvature > _WELL_KNOWN:
@@ -132,6 +132,5 @@ def allow_for_hits(
         first = dot(masses, rates) / masses.sum()
         second = dot(masses, rates * rates) / masses.sum()
         missed = max(1 - rate * first, 1e-3)
-        rises[item] = np.log(first * max(1 - rate, 1e-3) / missed)
         widenings[item] = min(np.log(second / first**2) / missed**2, 2 * wide) - level.variance
-    return rises, widenings
+    return widenings

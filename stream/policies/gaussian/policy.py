@@ -211,19 +211,15 @@ class Gaussian:
 
     def export(self) -> Arrays:
         basis = self._basis()
-        rise: Floats = np.zeros(len(self.posteriors))
         if self.fixed:
             spread = exporting.triangles(self.posteriors, basis)
         else:
             full = self.settings.covariance == "full"
-            spread, rise = exporting.spreads(
-                self.posteriors, self.prior, basis, full, self.logistic
-            )
+            spread = exporting.spreads(self.posteriors, basis, full, self.logistic)
         return {
             **self.units.arrays(),
             "mean": (self.posteriors.mean @ basis.T).astype(np.float32),
             "spread": (self.settings.exploration**2 * spread).astype(np.float32),
-            "rise": (rise * (self.settings.exploration > 0)).astype(np.float32),
             "logistic": np.array(self.logistic),
             "optimistic": np.array(self.optimistic),
         }

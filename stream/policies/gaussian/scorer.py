@@ -25,15 +25,13 @@ class GaussianScorer:
         self.units = Units.of(exported)
         self.logistic, self.optimistic = bool(exported["logistic"]), bool(exported["optimistic"])
         self.mean = exported["mean"].T.copy()  # (size, items)
-        self.ranked_mean = self.mean.copy()  # the same, allowing that an item may be a hit
-        self.ranked_mean[-1] += exported.get("rise", 0)
         # s²Σ: its diagonal, or its upper triangle with the cells off the diagonal doubled.
         self.spread = exported["spread"].T.copy()
         self.pairs = np.triu_indices(len(self.mean)) if len(self.spread) > len(self.mean) else None
 
     def score(self, users: Users, rng: np.random.Generator) -> Scores:
         z = self.units.standardise(users)
-        mean, variance = z @ self.ranked_mean, self._variance(z)
+        mean, variance = z @ self.mean, self._variance(z)
         if self.optimistic:
             return Scores(mean + 2 * np.sqrt(variance), logits=self.logistic)
         return Scores(mean, variance, self.logistic)
@@ -44,7 +42,6 @@ class GaussianScorer:
     def subset(self, items: Ints) -> Self:
         chosen = copy(self)
         chosen.mean, chosen.spread = self.mean[:, items], self.spread[:, items]
-        chosen.ranked_mean = self.ranked_mean[:, items]
         return chosen
 
     def _variance(self, z: Floats) -> Floats:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from stream.core.observation import Correction, Observation
+from stream.policies.gaussian import Gaussian
 from tests.policies.lists import expected, learner, nobody, take
 from tests.policies.ruin import RUINS, ruin_once
 
@@ -38,3 +39,19 @@ def test_a_policy_that_is_only_surprised_goes_on(name):
     for batch in (shown(1), shown(5000, every=5000), shown(50, every=1), shown(3000, every=999)):
         take(taught, batch)
         assert taught.refusal is None
+
+
+def test_a_step_that_is_refused_again_and_again_is_made_smaller(monkeypatch):
+    taught, update, weights = learner(2, feedback="prefix"), Gaussian.update, []
+
+    def fragile(policy, *rows):
+        weights.append(rows[3].sum())
+        if weights[-1] > 5:
+            raise FloatingPointError
+        update(policy, *rows)
+
+    monkeypatch.setattr(Gaussian, "update", fragile)
+    for _ in range(5):
+        take(taught, shown(100))
+
+    assert weights == pytest.approx([200, 200, 20, 2, 20])
