@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from stream.core.learn.dictionary import Dictionary
 
 from benchmarks.preferences.worlds import Site
 from stream.batch import Carousels, Floats
 from stream.config.attributes import AttributeSettings
+from stream.core.learn.vocabulary import Vocabulary
 from stream.events import Attributes
 from stream.feedback import observed_prefix
 from stream.offline.simulation import Run
@@ -120,7 +120,7 @@ class _Model:
 
 
 def _columns(attributes: Sequence[Attributes] | None, count: int) -> Floats:
-    return Dictionary().describe_items(attributes or [None] * count, AttributeSettings())
+    return Vocabulary().describe_items(attributes or [None] * count, AttributeSettings())
 
 
 def _text(space: str, row: Floats) -> str:
