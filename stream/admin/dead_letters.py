@@ -13,7 +13,7 @@ from stream.kafka.transport import Broker
 from stream.services.whole_topics import read_whole
 
 
-class DeadLetters(msgspec.Struct):
+class DeadLetterReport(msgspec.Struct):
     """How many dead letters have each reason, and the latest of them."""
 
     counts: Counter[str]
@@ -22,9 +22,9 @@ class DeadLetters(msgspec.Struct):
 
 def read_dead_letters(
     broker: Broker, names: TopicSettings, reason: str | None, last: int
-) -> DeadLetters:
+) -> DeadLetterReport:
     """Count those with this reason, or all, and keep the `last` ones of each reason."""
-    found = DeadLetters(Counter(), defaultdict(list))
+    found = DeadLetterReport(Counter(), defaultdict(list))
     for record in read_whole(broker, names, topics.require(broker, names, ["dead_letters"])):
         with suppress(ValueError):  # some other program's record
             letter = msgspec.json.decode(record.value or b"", type=events.DeadLetter)

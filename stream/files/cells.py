@@ -242,8 +242,8 @@ def _number(cell: str, mark: Mark) -> str:
         THEN replace(replace({text}, '.', ''), ',', '.') ELSE replace({tidy}, ',', '.') END"""
     if mark == ",":
         return f"TRY_CAST({by_comma} AS DOUBLE)"
-    doubt = "" if mark else f"WHEN regexp_full_match({text}, '{_EITHER}') THEN NULL"
-    by_point = f"""CASE WHEN NOT contains({cell}::VARCHAR, ',') THEN {tidy} {doubt}
+    ambiguous = "" if mark else f"WHEN regexp_full_match({text}, '{_EITHER}') THEN NULL"
+    by_point = f"""CASE WHEN NOT contains({cell}::VARCHAR, ',') THEN {tidy} {ambiguous}
         WHEN regexp_full_match({text}, '{_GROUPED}') THEN replace({text}, ',', '')
         ELSE {by_comma} END"""
     return f"coalesce(TRY_CAST({cell} AS DOUBLE), TRY_CAST({by_point} AS DOUBLE))"

@@ -20,7 +20,7 @@ _TYPES: dict[type, str] = {str: "text", bool: "text", list: "list"}
 
 
 @dataclass(frozen=True)
-class ItemTable:
+class ItemsFile:
     """The items of a file."""
 
     rows: Sequence[tuple[str, bool, Attributes | None]]  # the id, and whether it is active
@@ -45,7 +45,7 @@ def read_items(
     attributes: Sequence[str] | None = None,
     reading: Reading = PLAIN,
     keep: str | None = None,
-) -> ItemTable:
+) -> ItemsFile:
     """Read a table, a bare list or a file of weights. By default all further columns are kept.
 
     `keep` says which row of an id counts, "first" or "last".
@@ -77,7 +77,7 @@ def read_items(
     table.warn_of_look_alikes("items", items.rows)
     rows = [(name, row.active is not False, row.attributes) for name, row in items.rows.items()]
     types = further.types | (_types(items.rows.values()) if "attributes" in columns else {})
-    return ItemTable(rows, types, [*items.notes, *further.notes(columns)])
+    return ItemsFile(rows, types, [*items.notes, *further.notes(columns)])
 
 
 class _Row(NamedTuple):

@@ -62,11 +62,11 @@ def check(name: str) -> None:
 
 
 def create(settings: PolicySettings, rng: np.random.Generator) -> Policy:
-    """The policy that the settings name, knowing nothing yet."""
+    """Return the policy that the settings name, knowing nothing yet."""
     check(settings.name)
     return POLICIES[settings.name](settings, rng)
 
 
 def scorer(name: str, exported: Arrays) -> Scorer:
-    """What serves the export of the policy of this name."""
+    """Return what serves the export of the policy of this name."""
     return create(PolicySettings(name=name), np.random.default_rng(0)).scorer(exported)

@@ -9,7 +9,7 @@ from stream.batch import Arrays
 
 
 def grown(array: NDArray[Any], *sizes: int, fill: float = 0) -> NDArray[Any]:
-    """The array with its first axes lengthened to these sizes."""
+    """Return the array with its first axes lengthened to these sizes."""
     shape = (*sizes, *array.shape[len(sizes) :])
     if shape == array.shape:
         return array
@@ -23,13 +23,13 @@ def nested(name: str, arrays: Arrays) -> Arrays:
 
 
 def part(name: str, arrays: Arrays) -> Arrays:
-    """What `nested` put under this name."""
+    """Return what `nested` put under this name."""
     start = f"{name}."
     return {key.removeprefix(start): a for key, a in arrays.items() if key.startswith(start)}
 
 
 def before_bias(array: NDArray[Any], added: int, axes: int = 1) -> NDArray[Any]:
-    """The array with zeros put before the last entry, the bias, of each of its last axes."""
+    """Insert zeros before the last entry, the bias, of each of the last axes."""
     for axis in range(-axes, 0):
         array = np.insert(array, np.full(added, array.shape[axis] - 1), 0, axis=axis)
     return array

@@ -126,7 +126,7 @@ class Moments:
         return state
 
     def restore(self, state: Arrays) -> None:
-        """What an older state lacks starts empty."""
+        """Take a `state`. What an older one lacks starts empty."""
         for name, empty in vars(Moments(len(state["mean"]))).items():
             setattr(self, name, np.array(state.get(name, empty)))
         self.count, self.offered = np.full(len(self.mean), self.count), float(self.offered)
@@ -171,7 +171,7 @@ class Moments:
 
 
 def _ranges(values: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each column's median, the typical distance from it, and how many values are off it.
+    """Return each column's median, the typical distance from it, and how many values are off it.
 
     That distance is half the 95th percentile or, for a column that seldom varies, the median of
     the distances that are not 0. A NaN is left out, as it sorts last.
@@ -205,7 +205,7 @@ def _standardise(
 def _about_origin(
     features: Floats, known: Bools, origin: Floats, mean: Floats, median: Floats, reach: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """The rows, and each column's count and sums of distances from the mean and of the squares."""
+    """Return the rows, and each column's count, sum and sum of squares about the mean."""
     users, width = features.shape
     rows = np.empty((users, width + 1), np.float32)
     count, total, squares = np.zeros(width), np.zeros(width), np.zeros(width)

@@ -39,7 +39,7 @@ class Scorer(Protocol):
     def score(self, users: Users, rng: np.random.Generator) -> Scores: ...
 
     def expect(self, users: Users) -> Floats:
-        """Each item's click probability once seen, with no exploration: (users, items)."""
+        """Return each item's click probability once seen, with no exploration: (users, items)."""
 
 
 class Policy(Protocol):
@@ -49,7 +49,7 @@ class Policy(Protocol):
         """Make room for this many items. The width changes once, from 0, or by an ability."""
 
     def expect(self, users: Users, items: Ints) -> Floats:
-        """The click probability of each slot's item once seen: (lists, slots)."""
+        """Return the click probability of each slot's item once seen: (lists, slots)."""
 
     def update(
         self, users: Users, items: Ints, clicks: Bools, weights: Floats, selected: Bools
@@ -64,12 +64,12 @@ class Policy(Protocol):
         """Keep this share of the evidence so far."""
 
     def state(self) -> Arrays:
-        """All that `restore` needs to go on as if there had been no stop."""
+        """Return all that `restore` needs to go on as if there had been no stop."""
 
     def restore(self, state: Arrays) -> None: ...
 
     def export(self) -> Arrays:
-        """What serving needs, unaffected by later updates."""
+        """Return what serving needs, unaffected by later updates."""
 
     @staticmethod
     def scorer(exported: Arrays) -> Scorer: ...

@@ -107,7 +107,7 @@ class _Chunk(Struct):
 
 
 def encode(snapshot: Snapshot, key_set: KeySet) -> Iterator[tuple[bytes, bytes]]:
-    """The key and value of each chunk."""
+    """Yield the key and value of each chunk."""
     stored = _Stored(
         version=snapshot.version,
         created=snapshot.created,

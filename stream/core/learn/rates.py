@@ -19,7 +19,7 @@ _STEPS = 8
 
 
 def per_click(events: Floats, clicks: Floats, columns: Floats) -> tuple[Floats, Floats]:
-    """A negative binomial regression, by Fisher scoring."""
+    """Estimate each item's events per click, by a negative binomial regression."""
     known = np.flatnonzero((clicks > 0) | (events > 0))
     exposure = np.where(events > 0, np.maximum(clicks, 1), clicks)  # a dislike needs no click
     design, precision = _design(columns, known)
@@ -38,7 +38,10 @@ def per_click(events: Floats, clicks: Floats, columns: Floats) -> tuple[Floats, 
 
 
 def per_event(events: Floats, sums: Floats, columns: Floats) -> tuple[Floats, Floats]:
-    """A ridge regression of the logarithm. `sums` are above 0 wherever there are events."""
+    """Estimate each item's value per event, by a ridge regression of its logarithm.
+
+    `sums` are above 0 wherever there are events.
+    """
     known = np.flatnonzero(events)
     design, precision = _design(columns, known)
     x, y = design[known], np.log(sums[known] / events[known])

@@ -26,7 +26,7 @@ _STYLE = {
 
 
 def charts(result: Result) -> dict[str, str]:
-    """Those for which there is anything to draw."""
+    """Return the charts for which there is anything to draw."""
     estimates = sum(len(policy.estimates) for policy in result.policies.values())
     wanted = {
         "estimates": (_estimates, estimates, (9, 0.9 + 0.26 * estimates)),

@@ -45,7 +45,7 @@ class Estimators:
     def add(
         self, counted: Bools, weights: Floats, clicks: Bools, predicted: Floats, direct: Floats
     ) -> None:
-        """All are (carousels, slots). `predicted` is q(a), and `direct` is E_π[q]."""
+        """Count slots, each array (carousels, slots). `predicted` is q(a), and `direct` E_π[q]."""
         weights = np.where(counted, weights, 0)
         slots, earned = counted.sum(axis=1), (weights * clicks).sum(axis=1)
         robust = np.where(counted, direct + weights * (clicks - predicted), 0)
@@ -86,7 +86,7 @@ class Estimators:
         return max(1 - self.mean_weight, 0) if self.own_lists else 0
 
     def is_beyond_log(self) -> bool:
-        """Whether too much is missed to leave it to q, so that more such lists would not help."""
+        """Return whether too much is missed to leave to q. More such lists would not help."""
         return self.missed > (_MOST_MISSED if self.model_helps else 0) and self._is_far_from_1()
 
     def expected_variance(self, rate: float) -> float:
@@ -106,11 +106,11 @@ class Estimators:
         return not (self.is_sample_low() or self.is_mean_weight_off() or self.is_beyond_log())
 
     def is_sample_low(self) -> bool:
-        """Whether the effective sample is few slots or few clicks, or little of what was logged."""
+        """Return whether the effective sample is few slots or clicks, or little of the log."""
         return self.ess < max(_LOW_SLOTS, _LOW_SHARE * self.slots) or self.clicks < _LOW_CLICKS
 
     def is_mean_weight_off(self) -> bool:
-        """Whether it is far from 1, and neither chance nor what own lists miss explains it."""
+        """Return whether it is further from 1 than chance, or what own lists miss, explains."""
         return not self.missed and self._is_far_from_1()
 
     def _allowance(self, rate: float) -> float:

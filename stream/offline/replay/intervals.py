@@ -45,7 +45,7 @@ class Ratio:
 
 
 def rate_interval(value: float, variance: float, size: float, spread: float = 1) -> Interval:
-    """The interval of a click rate that rests on `size` slots, or as good as that many.
+    """Return the interval of a click rate that rests on `size` slots, or as good as that many.
 
     With few clicks, or heavy weights, a sample that happens to miss the rare large terms has both
     a low estimate and a low variance, and the normal interval lies below the truth. So the upper

@@ -65,7 +65,7 @@ class LogJoin:
         self._place = place
 
     def by_request(self, entries: Iterable[LogEntry]) -> Iterator[SortRow]:
-        """The records to sort for `by_time`."""
+        """Yield the records to sort for `by_time`."""
         for entry in entries:
             if entry.time is not None and entry.time < 0:  # such as Go's zero time
                 entry.time = None

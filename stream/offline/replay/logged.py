@@ -62,7 +62,7 @@ class Logged:
         return self.visible & ~np.isnan(self.propensities)
 
     def rows(self) -> Iterator[dict[str, str | int]]:
-        """The rows of the observed prefixes."""
+        """Yield the rows of the observed prefixes."""
         for seen in self.observations:
             for slot, item_id in enumerate(seen.items[: seen.prefix]):
                 if item_id != HOLE:
@@ -74,7 +74,7 @@ class Logged:
                     }
 
     def for_learning(self) -> list[Observation]:
-        """The observations with their holes closed up."""
+        """Return the observations with their holes closed up."""
         return [_closed_up(seen) if HOLE in seen.items else seen for seen in self.observations]
 
 

@@ -37,7 +37,7 @@ class RewardModel:
         self._fit = Calibration()
 
     def beats_constant(self) -> bool:
-        """Whether it has predicted the logged slots better than their own mean would have."""
+        """Return whether it has predicted the logged slots better than their own mean."""
         ours, constant = self._fit.log_loss, self._fit.constant_log_loss
         return ours is not None and constant is not None and ours < constant
 
@@ -57,7 +57,7 @@ class RewardModel:
         return factors
 
     def at(self, chances: Floats, lists: Ints) -> Floats:
-        """The chance of a click in each slot of these lists."""
+        """Return the chance of a click in each slot of these lists."""
         found = np.take_along_axis(chances, lists, axis=1) * self.factors(lists.shape[1])
         return np.where(lists == EMPTY, 0, found)
 

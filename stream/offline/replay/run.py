@@ -21,7 +21,7 @@ from stream.core.observation import Observation
 from stream.diversity import long_tail
 from stream.errors import CarouselError
 from stream.files.disksort import DiskSort, disk_sort
-from stream.files.items import ItemTable
+from stream.files.items import ItemsFile
 from stream.files.logs import LogOptions, Logs
 from stream.files.users import UserTable
 from stream.offline.replay import warnings
@@ -30,7 +30,7 @@ from stream.offline.replay.joining import LogJoin, Served, decode_carousel
 from stream.offline.replay.logged import Logged
 from stream.offline.replay.rejects import Rejects
 from stream.offline.replay.results import Result, Surface
-from stream.offline.replay.stock import History
+from stream.offline.replay.stock import StockTimeline
 from stream.offline.replay.summary import LogSummary
 from stream.offline.replay.values import Values
 from stream.offline.replay.variants import Plan, Variants
@@ -54,9 +54,9 @@ class Replay:
     span: tuple[float, float] = field(init=False, default=(inf, -inf))  # of the carousels' stamps
 
     def run(
-        self, paths: Sequence[Path], options: LogOptions, items: ItemTable | None = None
+        self, paths: Sequence[Path], options: LogOptions, items: ItemsFile | None = None
     ) -> tuple[Result, dict[str, Learner]]:
-        """What was found, and each policy as it stands at the end of the logs."""
+        """Return what was found, and each policy as it stands at the end of the logs."""
         notes = [note for table in (self.users, items) if table for note in table.notes]
         logs, rejects = Logs(paths, options, notes.append), Rejects(self.rejects_out)
         for name in self.users.lacking if self.users else options.attributes:
@@ -70,8 +70,8 @@ class Replay:
             variants = Variants(by_user, self.plan, with_value=bool(self.settings.rewards))
             self._join(logs, join, rejects, observations, values.note, variants.note)
             variants.check()
-            history = History(join.item_changes, join.span) if join.item_changes else None
-            catalogue = _catalogue(join.shown, history, items, self.method.start, notes)
+            timeline = StockTimeline(join.item_changes, join.span) if join.item_changes else None
+            catalogue = _catalogue(join.shown, timeline, items, self.method.start, notes)
             summary = LogSummary(catalogue.ids, observations.count, timed=not join.untimed)
             backtest = Backtest(self.policies, self.settings, catalogue, self.method)
             task = self.progress.add_task("Replaying", total=observations.count)
@@ -79,7 +79,7 @@ class Replay:
                 self.users.find if self.users else None, summary.count_bad_features
             )
             for batch, served in self._batches(observations, features):
-                stock = history.advance(batch) if history and self.policies else None
+                stock = timeline.advance(batch) if timeline and self.policies else None
                 logged = Logged.of(batch, catalogue, served, stock)
                 summary.add(logged)
                 variants.add(logged, values.of(batch))
@@ -176,18 +176,18 @@ class Replay:
 
 def _catalogue(
     shown: Collection[str],
-    history: History | None,
-    items: ItemTable | None,
+    timeline: StockTimeline | None,
+    items: ItemsFile | None,
     start: Checkpoint | None,
     notes: list[str],
 ) -> Catalogue:
     """Return the items that were shown or active, with their attributes."""
-    unseen = sorted(history.item_ids.difference(shown)) if history else []
+    unseen = sorted(timeline.item_ids.difference(shown)) if timeline else []
     active = sorted([*shown, *unseen][: limits.ITEMS])
     ids = list(dict.fromkeys([*start.item_ids, *active])) if start else active
     described = dict(start.item_attributes) if start else {}
     described |= {item_id: own for item_id, _, own in (items.rows if items else ()) if own}
-    described |= history.attributes if history else {}
+    described |= timeline.attributes if timeline else {}
     if items and (without := sum(item_id not in described for item_id in shown)):
         notes.append(
             f"{without:,} of the {len(shown):,} logged items have no attributes in --items."

@@ -17,7 +17,7 @@ class Stock:
     attributes: dict[str, Attributes]  # that changed during it
 
 
-class History:
+class StockTimeline:
     """Goes through the changes to a catalogue in step with the carousels.
 
     Kafka compacts an item's changes down to the last. So an item that is shown before its first

@@ -33,7 +33,7 @@ class Grid:
 
 
 def grids(result: Result) -> dict[str, Grid]:
-    """Those that have any rows."""
+    """Return the tables that have any rows."""
     made = {
         "counts": _counts(result),
         "slots": _slots(result),
@@ -48,7 +48,7 @@ def grids(result: Result) -> dict[str, Grid]:
 
 
 def ab_tests(result: Result) -> list[tuple[Surface, Grid]]:
-    """The surfaces that have variants, each with its table."""
+    """Return the surfaces that have variants, each with its table."""
     return [
         (surface, _variants(name or (NO_SURFACE if len(result.surfaces) > 1 else ""), surface))
         for name, surface in result.surfaces.items()
@@ -66,7 +66,7 @@ def split_note(surface: Surface) -> str:
 
 
 def for_terminal(result: Result) -> list[RenderableType]:
-    """The details come first and the decision last, where a terminal leaves it in view."""
+    """Lay out the details first and the decision last, where a terminal leaves it in view."""
     views: list[RenderableType] = []
     for name, grid in grids(result).items():
         if name == "rejects":  # a place must stay in one piece, to be searched for
@@ -233,7 +233,7 @@ def _fit(result: Result) -> Grid:
 
 
 def logged_rate(result: Result) -> Interval | None:
-    """The log's own rate, to set beside the estimates."""
+    """Return the log's own rate, to set beside the estimates."""
     return next((policy.logged for policy in result.policies.values() if policy.logged), None)
 
 

@@ -45,7 +45,7 @@ def summarise(runs: Sequence[Run]) -> RunSummary:
 
 
 def fixed_list(world: BaseWorld, settings: Settings, scenario: Scenario) -> dict[str, float]:
-    """What the best fixed list in hindsight earns, in the units of a summary."""
+    """Return what the best fixed list in hindsight earns, in the units of a summary."""
     size, carousels = settings.rank.size, scenario.rounds * scenario.users_per_round
     best = best_fixed_list(
         world, scenario.rounds, size, settings.join.visible, scenario.browse, scenario.reward

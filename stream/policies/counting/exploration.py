@@ -27,7 +27,7 @@ class Counts(NamedTuple):
         return np.where(self.seen > _TRACE, self.clicked / np.maximum(self.seen, _TRACE), unseen)
 
     def smoothed_rates(self) -> Floats:
-        """Each rate, shrunk by one click's worth toward the item's, and that toward the overall."""
+        """Shrink each rate by one click's worth toward the item's, and that toward the overall."""
         overall = (self.clicked.sum() + 0.5) / (self.seen.sum() + 1)
         by_item = (self.clicked.sum(axis=0) + 1) / (self.seen.sum(axis=0) + 1 / overall)
         rates: Floats = (self.clicked + 1) / (self.seen + 1 / by_item)
@@ -38,27 +38,27 @@ Exploration = Callable[[Counts], Arrays]
 
 
 def thompson(alpha: float, beta: float) -> Exploration:
-    """A draw from the posterior of the prior Beta(alpha, beta)."""
+    """Explore by a draw from the posterior of the prior Beta(alpha, beta)."""
     return lambda c: {"alpha": alpha + c.clicked, "beta": beta + c.seen - c.clicked}
 
 
 def epsilon_greedy(epsilon: float) -> Exploration:
-    """A random list with chance epsilon; else the best rates, with unseen items first."""
+    """Serve a random list with chance epsilon; else the best rates, with unseen items first."""
     return lambda c: {"index": c.rates(unseen=1), "epsilon": np.array(epsilon)}
 
 
 def explore_then_commit(times: int) -> Exploration:
-    """The least seen items until each has been seen so many times; then the best rates."""
+    """Serve the least seen items until each has been seen so many times; then the best rates."""
     return lambda c: {"index": c.rates(unseen=0) + 2 * np.maximum(np.ceil(times - c.seen), 0)}
 
 
 def kl_ucb(counts: Counts) -> Arrays:
-    """The KL bound with a budget of log t, where t counts all rows."""
+    """Return the KL bound with a budget of log t, where t counts all rows."""
     return {"index": kl_bound(counts, np.log(max(counts.seen.sum(), 1)))}
 
 
 def cascade_kl_ucb(counts: Counts) -> Arrays:
-    """The KL bound with a budget of log t + 3 log log t, where t counts lists."""
+    """Return the KL bound with a budget of log t + 3 log log t, where t counts lists."""
     log_t = np.log(max(counts.lists, 3))
     return {"index": kl_bound(counts, log_t + 3 * np.log(log_t))}
 
@@ -70,7 +70,7 @@ def cascade_ucb(counts: Counts) -> Arrays:
 
 
 def kl_bound(counts: Counts, budget: float) -> Floats:
-    """The largest q with seen·KL(rate ‖ q) ≤ budget, by bisection."""
+    """Return the largest q with seen·KL(rate ‖ q) ≤ budget, by bisection."""
     rates = counts.rates(unseen=1)
     allowed = budget / np.maximum(counts.seen, _TRACE)
     bound, step = rates.copy(), 1 - rates

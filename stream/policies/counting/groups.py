@@ -20,7 +20,7 @@ class Grouping(Protocol):
     def observe(self, users: Users) -> None: ...
 
     def export(self) -> Arrays:
-        """What `groups_of` needs."""
+        """Return what `groups_of` needs."""
 
     def state(self) -> Arrays: ...
 
@@ -28,7 +28,7 @@ class Grouping(Protocol):
 
 
 def groups_of(users: Users, exported: Arrays) -> Ints:
-    """Each user's group; for a segment that is not known, one past the last."""
+    """Return each user's group; for a segment that is not known, one past the last."""
     if "segments" in exported:
         keys, order = exported["segments"], exported["order"]
         places = np.minimum(np.searchsorted(keys, users.segments), len(keys) - 1)

@@ -80,7 +80,7 @@ class Diagonal:
             self.curvature[item] += (w * expit(logits) * expit(-logits)) @ (x * x)
 
     def correct(self, users: Users, items: Ints, before: Rows, after: Rows) -> None:
-        """One Newton step on the change in the likelihood. Curvature is never taken back."""
+        """Take one Newton step on the change in the likelihood. Curvature is never taken back."""
         features, mean = self.moments.rows(users), self._mean()
         features[:, :-1] += self.moments.origin
         rows = ItemRows.of(items, *changes(before, after), None)

@@ -111,7 +111,7 @@ class Effects:
         return current[0], length * moves, length == 1
 
     def variances(self, unit: float, spread: float) -> Floats:
-        """The prior variances of m₀, in row 0, and of W."""
+        """Return the prior variances of m₀, in row 0, and of W."""
         users = len(self.by_column) - 1
         # The more attributes an item has, the less is expected of each.
         length = max(float(self.columns.power(2).sum()) / max(self.columns.shape[0], 1), 1)
@@ -138,7 +138,7 @@ class Effects:
         return sparse.csr_array(sparse.hstack([ones, self.columns[items]], format="csr"))
 
     def _refit_variances(self, variances: Floats, posterior: Floats) -> None:
-        """One of MacKay's (1992) updates for each factor, with a few pseudo-cells at 1."""
+        """Make one of MacKay's (1992) updates for each factor, with a few pseudo-cells at 1."""
         squares, known = self.weights**2 / variances, 1 - posterior / variances
 
         def ratio(square: Floats, count: Floats, factors: Floats) -> Floats:

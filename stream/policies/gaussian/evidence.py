@@ -94,7 +94,7 @@ def mean_row(evidence: Evidence, item: int) -> Floats:
 
 @compiled_sums
 def binomial(evidence: Evidence, item: int, level: float) -> tuple[float, float]:
-    """The clicks that an item's rows would get at a level, and the curvature there."""
+    """Return the clicks that an item's rows would get at a level, and the curvature there."""
     curvature = evidence.curvature[item, -1]
     expected = max(evidence.expected[item], curvature)
     missed = curvature / expected  # 1 − p, at the anchor

@@ -38,7 +38,7 @@ def spreads(posteriors: Posteriors, basis: Floats, full: bool, logistic: bool) -
 
 
 def triangles(posteriors: Posteriors, basis: Floats) -> Floats:
-    """Each covariance's upper triangle in standard units, doubled off the diagonal."""
+    """Return each covariance's upper triangle in standard units, doubled off the diagonal."""
     roots = posteriors.root @ basis.T.astype(np.float32)
     cells = (roots.mT @ roots) * (2 - np.eye(posteriors.size, dtype=np.float32))
     packed: Floats = cells.reshape(-1, basis.size).take(posteriors.triangle, axis=1)
@@ -46,7 +46,7 @@ def triangles(posteriors: Posteriors, basis: Floats) -> Floats:
 
 
 def _diagonal_scales(posteriors: Posteriors, basis: Floats, diagonal: Floats) -> Floats:
-    """The factors that give each item's diagonal its covariance's variance for the mean user.
+    """Return the factors that give each diagonal its covariance's variance for the mean user.
 
     Columns that depend on one another, as one-hot ones do, leave directions in which no user
     varies. Nothing is ever learned along those, and a bare diagonal would explore them for good.

@@ -24,7 +24,7 @@ def add(out: Floats, scale: float, a: Floats) -> None:
 
 @compiled_sums
 def scale_rows(x: Floats, scales: Floats, weights: Floats, total: Floats) -> Floats:
-    """Each row times its scale, in float64. On the way, add the weighted rows to a total."""
+    """Return each row times its scale, in float64, and add the weighted rows to a total."""
     scaled = np.empty(x.shape)
     for i in range(len(x)):
         scale, weight = scales[i], weights[i]
@@ -99,7 +99,7 @@ def solve(
 
 @compiled_sums
 def variances(roots: Floats, along: Floats) -> Floats:
-    """The diagonal of each RᵀR, but for the last column, which is the variance along a vector."""
+    """Return the diagonal of each RᵀR, but with the variance along a vector as its last cell."""
     count, size, _ = roots.shape
     result = np.zeros((count, size))
     for item in range(count):

@@ -53,7 +53,7 @@ def _newton_step(x: Floats, root: Floats, curvature: Floats, descent: Floats) ->
 def find_mode(
     x: Floats, clicks: Floats, weights: Floats, start: Floats, root: Floats
 ) -> tuple[Floats, Floats]:
-    """The new mode as v, and each row's logit there, given its logit `start` at the old one."""
+    """Return the new mode as v, and each row's logit there. `start` has those at the old mode."""
     v, logits = np.zeros(len(root)), start.copy()
     slopes, curvature = np.zeros(len(x)), np.zeros(len(x))
     for _ in range(_STEPS):

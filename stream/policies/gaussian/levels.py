@@ -38,7 +38,7 @@ class Level(NamedTuple):
 
 @compiled_sums
 def level_of(evidence: Evidence, item: int, mean: Floats, root: Floats, average: Floats) -> Level:
-    """An item with no rows has its level at the average user."""
+    """Return an item's level. One with no rows has it at the average user."""
     curvature = evidence.curvature[item, -1]
     row = mean_row(evidence, item) if curvature > NO_CURVATURE else average
     value, variance = dot(row, mean), variance_along(root, row)
@@ -48,7 +48,7 @@ def level_of(evidence: Evidence, item: int, mean: Floats, root: Floats, average:
 
 @compiled_sums
 def level_step(evidence: Evidence, item: int, level: Level, push: float) -> float:
-    """How far the level moves under the exact likelihood, with this added slope from elsewhere."""
+    """Return how far the level moves under the exact likelihood, given an added slope."""
     curvature = evidence.curvature[item, -1]
     if curvature <= NO_CURVATURE:
         return 0.0

@@ -36,7 +36,7 @@ _LEAST_LATER = 0.02  # so that a click counts for something even in the last slo
 
 
 def selection_offsets(chances: Floats) -> Floats:
-    """What is added to a slot's logit by its counting only if it or a later slot is clicked.
+    """Return what a slot's logit gains by its counting only if it or a later slot is clicked.
 
     A click always gives a row, and a skip only with the chance q of a later click, so among rows
     the odds are p / ((1 − p)·q). Taking every later slot for seen errs toward no correction.
@@ -276,11 +276,11 @@ class Gaussian:
         return (self.clicks + 0.5) / (self.rows + 1)
 
     def _unit(self) -> float:
-        """The variance of a score that stands for a variance of 1 in logits."""
+        """Return the variance of a score that stands for a variance of 1 in logits."""
         return 1.0 if self.logistic else (self._rate() * (1 - self._rate())) ** 2
 
     def _spread(self) -> float:
-        """The total variance of the users' columns in standard units."""
+        """Return the total variance of the users' columns in standard units."""
         if not self.moments.count.any():
             return max(len(self.moments.count), 1)
         return max(float(self.moments.variance @ self.moments.units().gain.astype(float) ** 2), 1)

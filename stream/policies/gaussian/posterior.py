@@ -68,7 +68,7 @@ class Posteriors:
         self.evidence.information[:, dropped] = 0
 
     def widened(self, added: int) -> Self:
-        """With further weights before the bias, of which the rows so far say nothing."""
+        """Return a copy with further weights before the bias, of which nothing is known."""
         wider = type(self)(self.size + added, len(self))
         old = before_bias(np.ones((self.size, self.size), bool), added, axes=2)
         wider.evidence.curvature[:, old.take(wider.triangle)] = self.evidence.curvature
@@ -78,7 +78,7 @@ class Posteriors:
         return wider
 
     def narrowed(self, kept: Ints) -> Self:
-        """With just these weights, in rising order. The others are taken to be 0."""
+        """Return a copy with just these weights, in rising order. The others are taken to be 0."""
         narrower, stays = type(self)(len(kept), len(self)), np.isin(np.arange(self.size), kept)
         cells = (stays & stays[:, None]).take(self.triangle)
         curvature, information, *levels = self.evidence
@@ -97,7 +97,7 @@ class Posteriors:
         solver(items, self.evidence.curvature, packed, information, self.mean, self.root)
 
     def mean_square_row(self) -> Floats:
-        """The mean of xxᵀ over all items' rows, weighted by their curvature."""
+        """Return the mean of xxᵀ over all items' rows, weighted by their curvature."""
         total = np.zeros((self.size, self.size))
         total.put(self.triangle, self.evidence.curvature.sum(axis=0))
         moments: Floats = (total + np.triu(total, 1).T) / max(total[-1, -1], NO_CURVATURE)
@@ -108,7 +108,7 @@ class Posteriors:
 
     @classmethod
     def restored(cls, state: Arrays) -> Self:
-        """Not yet solved. A state of format 1 has no anchors: see `anchor_at_means`."""
+        """Read a `state`, unsolved. One of format 1 has no anchors: see `anchor_at_means`."""
         items, size = state["pull"].shape
         posteriors = cls(size, items)
         for name, array in posteriors._stored().items():

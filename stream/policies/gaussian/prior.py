@@ -43,7 +43,7 @@ class Prior:
         self.covariance = np.diag(self._target(unit, spread))
 
     def means(self, items: Ints) -> Floats:
-        """Each of these items' prior mean: (items, size)."""
+        """Return each of these items' prior mean: (items, size)."""
         if not len(self.effects.weights):
             return np.tile(self.mean, (len(items), 1))
         means: Floats = self.mean + self.effects.columns[items] @ self.effects.weights
@@ -145,7 +145,7 @@ class Prior:
             self.effects.restore(part("effects", state))
 
     def _target(self, unit: float, spread: float) -> Floats:
-        """The diagonal that S₀ is shrunk toward."""
+        """Return the diagonal that S₀ is shrunk toward."""
         weights, bias = self.scales * [_WEIGHTS_VARIANCE / spread, 1]
         target: Floats = unit * np.append(np.full(len(self.mean) - 1, weights), bias)
         return target

@@ -23,7 +23,7 @@ _LEAST_LEFT = 1e-3  # of an item's curvature, when rows are taken back
 def learn_logistic(
     evidence: Evidence, rows: ItemRows, users: Floats, means: Floats, roots: Floats, exact: bool
 ) -> None:
-    """Each item's Laplace step. With `exact`, its earlier rows move to the new mode as well."""
+    """Take each item's Laplace step. With `exact`, its earlier rows move to the new mode too."""
     for place, item in enumerate(rows.items):
         own = slice(rows.edges[place], rows.edges[place + 1])
         x, weights, offsets = _take(users, rows.lists[own]), rows.weights[own], rows.offsets[own]

@@ -113,7 +113,7 @@ class Updater(Service):
             self._publish_catalogue()
 
     def flush(self, final: bool) -> Mapping[Partition, Commit]:
-        """The commits are only for tools that watch lag: the checkpoint holds the real offsets."""
+        """Return commits for tools that watch lag. The checkpoint holds the real offsets."""
         if final and (self._is_pending() or self._publisher.saved < self._publisher.version):
             self._update()
         if not self._buffer:  # then all that was read since the checkpoint taught nothing

@@ -7,7 +7,7 @@ from pytest import approx
 from stream import Recommender, events
 from stream.core.observation import Observation
 from stream.offline.replay.estimators import Estimators
-from stream.offline.replay.stock import History
+from stream.offline.replay.stock import StockTimeline
 from tests.offline.replay.logs import ITEMS, T0, click, impression, replay, run, write
 
 
@@ -40,7 +40,9 @@ def test_a_policy_chooses_among_the_items_that_were_active(tmp_path):
 
 def test_each_carousel_gets_the_catalogue_of_its_own_moment():
     changes = [(0, "a", True), (0, "gone", False), (2, "b", True), (3, "a", False), (9, "c", True)]
-    history = History([(at, events.Item(name, active)) for at, name, active in changes], (1, 4))
+    history = StockTimeline(
+        [(at, events.Item(name, active)) for at, name, active in changes], (1, 4)
+    )
     shown = {1: ["a"], 2: ["a"], 3: ["a"], 4: ["c"]}  # a is shown late, and c's addition is lost
     stock = history.advance([Observation("r", at, items, [], 1) for at, items in shown.items()])
     active = [stock.active.difference(absent) for absent in stock.absent]
