@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from stream import Recommender
 from stream.batch import Users
 from stream.cli.main import main
-from stream.core import history
+from stream.core import tally
 from stream.files import checkpoints
 from tests.memory.pipeline import Pipeline
 
@@ -30,7 +30,7 @@ class Log:
 
     def __init__(self, start):
         self.seconds = [[] for _ in range(140)]
-        self.rows, self.clicks, self.sales, self.histories = (Counter() for _ in range(4))
+        self.rows, self.clicks, self.sales, self.tallies = (Counter() for _ in range(4))
         self._start, self._random = start, Random(0)
         for number in range(600):
             self._visit(f"r{number}", f"u{number % 200}", number // 6)
@@ -43,7 +43,7 @@ class Log:
             self._add(second + 5, "impression", **shown, items=items, visible=5)
         for item in items if swipes else items[:3]:
             self.rows[item] += 1
-            self.histories[user, "max_views", item] += 1
+            self.tallies[user, "max_views", item] += 1
             if self._random.random() < CHANCES[item]:
                 self._click(request_id, user, item, second + 6)
 
@@ -54,7 +54,7 @@ class Log:
             sale = {"kind": "purchase", "value": self._random.randint(10, 40)}
             self._add(second + 30, "click", request_id=request_id, item_id=item, **sale)
             self.sales[item] += sale["value"]
-            self.histories[user, "purchase", item] += 1
+            self.tallies[user, "purchase", item] += 1
 
     def _add(self, second, type, **fields):
         self.seconds[second].append((type, fields | {"timestamp": self._start + second}))
@@ -94,7 +94,7 @@ def in_process(folder, log):
     return checkpoints.read(folder / "in-process")
 
 
-def test_rows_clicks_purchases_histories_and_swipes_are_learned_alike(tmp_path):
+def test_rows_clicks_purchases_tallies_and_swipes_are_learned_alike(tmp_path):
     pipeline = Pipeline(tmp_path, **tomllib.loads(SETTINGS))
     log = Log(pipeline.cluster.now)
 
@@ -103,15 +103,15 @@ def test_rows_clicks_purchases_histories_and_swipes_are_learned_alike(tmp_path):
         ids, sales = learner.items.ids, Counter()
         for item, *_, total in saved.state["worth.purchase.events"].tolist():
             sales[ids[int(item)]] += total
-        histories = {
+        tallies = {
             (user, kind, item): count
             for user, profile in saved.profiles.items()
-            for kind, counts in history.unpack(profile.history).items()
+            for kind, counts in tally.unpack(profile.tally).items()
             for item, count in counts.items()
         }
         assert dict(zip(ids, learner.items.rows, strict=True)) == log.rows
         assert dict(zip(ids, learner.items.clicks, strict=True)) == log.clicks
-        assert (sales, histories) == (log.sales, log.histories)
+        assert (sales, tallies) == (log.sales, log.tallies)
         # Their batches differ, so the fits agree only as each agrees with the click rates.
         average = Users.unpack([None], [None], saved.width)
         chances = learner.policy.expect(average, np.arange(len(ids))[None])[0]

@@ -92,12 +92,12 @@ class UpdateSettings(Section, frozen=True):
 
 
 class UserSettings(Section, frozen=True):
-    """The `users.*` settings: the users file, the memory for histories, and the deletions' key."""
+    """The `users.*` settings: the users file, the memory for tallies, and the deletions' key."""
 
     file: Annotated[str, "Features for users whose messages carry none."] = ""
     attributes: Annotated[tuple[str, ...], "The columns of `users.file` that are attributes."] = ()
     history_mb: Annotated[
-        float, Meta(gt=0, le=2000), "Memory for the histories of `max_views` and `hide_after`."
+        float, Meta(gt=0, le=2000), "Memory for the tallies of `max_views` and `hide_after`."
     ] = 64
     hash_key: Annotated[
         str, "The key that hashes deleted users' ids. By default, a topic's id."

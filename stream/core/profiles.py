@@ -1,4 +1,4 @@
-"""What is kept of each user: clicks in the long tail, and any history that rules need."""
+"""What is kept of each user: clicks in the long tail, and any tally that rules need."""
 
 from collections import OrderedDict
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ import numpy as np
 from stream.batch import Floats
 
 _PSEUDO_CLICKS = 2  # how many clicks the default counts for beside a user's own
-_PROFILE_BYTES = 300  # that one takes in memory beside its history
+_PROFILE_BYTES = 300  # that one takes in memory beside its tally
 
 
 class Profile(NamedTuple):
@@ -18,7 +18,7 @@ class Profile(NamedTuple):
 
     tail_clicks: int = 0
     clicks: int = 0
-    history: bytes = b""  # see `stream.core.history`
+    tally: bytes = b""  # see `stream.core.tally`
 
 
 _NEW_USER = Profile()
@@ -29,20 +29,20 @@ class Profiles:
 
     def __init__(self, capacity: int, history_mb: float = inf) -> None:
         self.capacity = capacity
-        self._history_room = history_mb * 1e6
-        self._histories: OrderedDict[str, int] = OrderedDict()  # their bytes, ordered as `by_user`
+        self._tally_room = history_mb * 1e6
+        self._tallies: OrderedDict[str, int] = OrderedDict()  # their bytes, ordered as `by_user`
         self.by_user: OrderedDict[str, Profile] = OrderedDict()  # the least recent first
         self.times: dict[str, float] = {}  # when each last changed, where a service has said
 
     def put(self, user_id: str, profile: Profile) -> None:
         self.by_user[user_id] = profile
         self.by_user.move_to_end(user_id)
-        self._history_room += self._histories.pop(user_id, 0)
-        if profile.history:
-            self._histories[user_id] = len(profile.history) + _PROFILE_BYTES
-            self._history_room -= self._histories[user_id]
-        while self._history_room < 0 and self._histories:
-            self.remove(next(iter(self._histories)))
+        self._tally_room += self._tallies.pop(user_id, 0)
+        if profile.tally:
+            self._tallies[user_id] = len(profile.tally) + _PROFILE_BYTES
+            self._tally_room -= self._tallies[user_id]
+        while self._tally_room < 0 and self._tallies:
+            self.remove(next(iter(self._tallies)))
         if len(self.by_user) > self.capacity:
             self.remove(next(iter(self.by_user)))
 
@@ -52,7 +52,7 @@ class Profiles:
     def remove(self, user_id: str) -> None:
         self.by_user.pop(user_id, None)
         self.times.pop(user_id, None)
-        self._history_room += self._histories.pop(user_id, 0)
+        self._tally_room += self._tallies.pop(user_id, 0)
 
     def touch(self, user_ids: Iterable[str], now: float) -> None:
         self.times.update((user_id, now) for user_id in user_ids if user_id in self.by_user)
@@ -67,7 +67,7 @@ class Profiles:
         before = self.get(user_id)
         clicks = max(before.clicks + clicks, 0)
         tail_clicks = min(max(before.tail_clicks + tail_clicks, 0), clicks)
-        self.put(user_id, Profile(tail_clicks, clicks, before.history))
+        self.put(user_id, Profile(tail_clicks, clicks, before.tally))
 
     def tail_preferences(self, user_ids: Iterable[str | None], default: float) -> Floats:
         """Return P(long tail | user): their clicks' share there, smoothed toward the default."""

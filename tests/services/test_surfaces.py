@@ -118,7 +118,7 @@ def test_views_and_late_purchases_hide_items_from_their_user_until_forgotten(tmp
     assert not pipeline.store.latest().profiles
 
 
-def test_with_no_rule_that_needs_it_no_history_is_kept_and_value_is_counted(tmp_path):
+def test_with_no_rule_that_needs_it_no_tally_is_kept_and_value_is_counted(tmp_path):
     pipeline, running = start(tmp_path)
     pipeline.send("impressions", request_id="r", items=[*"abc"], user_id="u", surface="home")
     pipeline.settle()
@@ -140,7 +140,7 @@ def test_with_no_rule_that_needs_it_no_history_is_kept_and_value_is_counted(tmp_
     )
     assert (gained, lost) == (1 + 2 * 10, 3)
     assert pipeline.learned() == {"a": (1, 1), "b": (1, 0), "c": (1, 0)}
-    assert pipeline.store.latest().profiles["u"].history == b""
+    assert pipeline.store.latest().profiles["u"].tally == b""
 
 
 def test_items_that_keep_coming_gather_for_five_times_what_a_router_takes(tmp_path, monkeypatch):

@@ -17,9 +17,9 @@ from stream.core.learn import clock
 from stream.core.learn.click_values import ClickValues
 from stream.core.learn.feedback import Feedback
 from stream.core.learn.guard import NUMERICAL_ERRORS, Guard
-from stream.core.learn.histories import Histories
 from stream.core.learn.items import ItemTable
 from stream.core.learn.layout import Layout
+from stream.core.learn.tallies import Tallies
 from stream.core.learn.visitors import Visitors
 from stream.core.learn.vocabulary import Vocabulary
 from stream.core.model import Model
@@ -62,7 +62,7 @@ class Learner:
         self.layout = Layout(settings, policy, self.items, Vocabulary())
         self._visitors = Visitors()
         self._click_values = ClickValues(settings.rewards)
-        self._histories = Histories(settings.rules)
+        self._tallies = Tallies(settings.rules)
         self._time = -np.inf  # the event time up to which evidence has been decayed
 
     @property
@@ -158,7 +158,7 @@ class Learner:
             **self.feedback.state(),
             **nested("visitors", self._visitors.state()),
             **nested("worth", self._click_values.state(self.items.numbers)),
-            **nested("remembered", self._histories.state()),
+            **nested("remembered", self._tallies.state()),
         }
 
     def restore(
@@ -176,7 +176,7 @@ class Learner:
             self._rebuild_policy(vocabulary)
         self._visitors.restore(part("visitors", state))
         self._click_values.restore(part("worth", state), catalogue.ids)
-        self._histories.restore(part("remembered", state))
+        self._tallies.restore(part("remembered", state))
 
     def _new_policy(self) -> Policy:
         return policies.create(self.settings.policy, self._rng)
@@ -249,7 +249,7 @@ class Learner:
         return rows._replace(weights=rows.weights * kept * _DAMPING ** max(self._refusals - 1, 0))
 
     def _learn_outcomes(self, changes: Sequence[Correction]) -> list[str]:
-        """Learn rewards and users' histories. Return the users whose history changed."""
+        """Learn rewards and users' tallies. Return the users whose tally changed."""
         if self.settings.rewards:
             shown = [seen for each in changes if (seen := each.after or each.before)]
             trust = self._visitors.trust_by_load([seen.user_id for seen in shown])
@@ -257,7 +257,7 @@ class Learner:
             self._click_values.add(changes, trust * kept)
         if not self.profiles.capacity:
             return []
-        return self._histories.add(changes, self.profiles, self._time)
+        return self._tallies.add(changes, self.profiles, self._time)
 
     def _count_tail_clicks(
         self, user_ids: Sequence[str | None], items: Ints, clicks: Ints

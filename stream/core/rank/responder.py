@@ -10,7 +10,7 @@ import numpy as np
 from stream import events
 from stream.batch import EMPTY, Floats, Ints, Users
 from stream.config.schema import RankerSettings
-from stream.core import history
+from stream.core import tally
 from stream.core.columns import UserColumns
 from stream.core.features import FeatureSource
 from stream.core.model import Model
@@ -160,17 +160,15 @@ class Responder:
                 visible[row] = request.visible
             if request.rules:
                 rules[row] = request.rules
-            if (remembers or request.rules) and (
-                past := self._profiles.get(request.user_id).history
-            ):
-                hidden = history.hidden(past, filter(None, (own, request.rules)))
+            if (remembers or request.rules) and (past := self._profiles.get(request.user_id).tally):
+                hidden = tally.hidden(past, filter(None, (own, request.rules)))
                 exclude[row] = hidden + (request.exclude or [])
         explain = {row for row, request in enumerate(requests) if request.explain}
         return RequestBatch(users, sizes, preferences, candidates, exclude, visible, explain, rules)
 
     def _remember(self, request: Request | None) -> list[str] | None:
         added = request.rules if request else None
-        return history.needed_by(filter(None, (self._settings.rules, added))) or None
+        return tally.needed_by(filter(None, (self._settings.rules, added))) or None
 
 
 def _unpacked(features: bytes | None) -> list[float] | None:

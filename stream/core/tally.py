@@ -1,4 +1,4 @@
-"""A user's views and events, which `max_views` and `hide_after` read, packed to stay small."""
+"""Counts of a user's views and events in carousels, which `max_views` and `hide_after` read."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -11,34 +11,34 @@ from stream.rules import CLICK, Rules
 
 VIEWS = "max_views"  # the views are kept beside the kinds of event, under this name
 
-History = dict[str, dict[str, int]]  # by kind and item, the least recent first: how often
+Tally = dict[str, dict[str, int]]  # by kind and item, the least recent first: how often
 
-_decode = msgspec.msgpack.Decoder(History).decode
+_decode = msgspec.msgpack.Decoder(Tally).decode
 
 
-def unpack(packed: bytes) -> History:
+def unpack(packed: bytes) -> Tally:
     return _decode(packed) if packed else {}
 
 
 def needed_by(rules: Iterable[Rules]) -> list[str]:
-    """Return the parts of a history that these rules read."""
+    """Return the parts of a tally that these rules read."""
     parts = ([VIEWS] * bool(each.max_views) + each.hide_after for each in rules)
     return list(dict.fromkeys(kind for kinds in parts for kind in kinds))
 
 
 def hidden(packed: bytes, rules: Iterable[Rules]) -> list[str]:
     """Return the items that these rules keep from a user."""
-    history, found = unpack(packed), []
+    tally, found = unpack(packed), []
     for each in rules:
         if most := each.max_views:
-            found += [item for item, views in history.get(VIEWS, {}).items() if views >= most]
+            found += [item for item, views in tally.get(VIEWS, {}).items() if views >= most]
         for kind in each.hide_after:
-            found += history.get(kind, ())
+            found += tally.get(kind, ())
     return found
 
 
 def events_of(seen: Observation, kinds: Collection[str]) -> list[tuple[str, str]]:
-    """Return the kind and the item of all that a carousel adds to its user's history."""
+    """Return the kind and the item of all that a carousel adds to its user's tally."""
     found = [(each.kind, seen.items[each.slot]) for each in seen.outcomes if each.kind in kinds]
     if CLICK in kinds:
         found += [(CLICK, seen.items[slot]) for slot in seen.clicked]
@@ -48,15 +48,15 @@ def events_of(seen: Observation, kinds: Collection[str]) -> list[tuple[str, str]
 
 
 def changed(packed: bytes, changes: Counter[tuple[str, str]], kinds: Collection[str]) -> bytes:
-    """Return a history with these counts added, and with no kinds but these."""
-    history = {kind: counts for kind, counts in unpack(packed).items() if kind in kinds}
+    """Return a tally with these counts added, and with no kinds but these."""
+    tally = {kind: counts for kind, counts in unpack(packed).items() if kind in kinds}
     for (kind, item), change in changes.items():
-        counts = history.setdefault(kind, {})
+        counts = tally.setdefault(kind, {})
         if change and (count := counts.pop(item, 0) + change) > 0:
             counts[item] = count
     kept = {
-        kind: dict(list(counts.items())[-limits.HISTORY_ITEMS :])
-        for kind, counts in history.items()
+        kind: dict(list(counts.items())[-limits.TALLY_ITEMS :])
+        for kind, counts in tally.items()
         if counts
     }
     while len(packed := msgspec.msgpack.encode(kept)) > limits.RECORD_BYTES - 1000:
