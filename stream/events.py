@@ -31,9 +31,14 @@ Amount = Annotated[float, Meta(ge=-limits.FEATURE_MAGNITUDE, le=limits.FEATURE_M
 Labels = Annotated[list[Label], Meta(max_length=limits.ATTRIBUTE_VALUES)]
 AttributeValue = bool | Amount | Label | Labels | None
 Attributes = dict[Id, AttributeValue]
+Text = Annotated[str, Meta(max_length=limits.TEXT_LENGTH)]
+AttributesOfItem = dict[Id, bool | Amount | Text | Labels | None]
+Embedding = Annotated[list[Amount], Meta(min_length=1, max_length=limits.EMBEDDING)]
 ContextItems = Annotated[list[Id], Meta(max_length=limits.CONTEXT_ITEMS)]
 Scores = Annotated[list[float | None], Meta(max_length=limits.SLOTS)]
 Reasons = Annotated[list[Label], Meta(max_length=limits.SLOTS)]
+Because = Annotated[list[Id | None], Meta(max_length=limits.SLOTS)]
+ServedTaste = Annotated[str, Meta(pattern="^[0-9a-f]*$", max_length=8 * limits.SLOTS)]
 Influences = Annotated[list[dict[Id, float]], Meta(max_length=limits.SLOTS)]
 Timestamp = Annotated[datetime, Meta(tz=True)] | Annotated[float, Meta(ge=0, le=2.5e14)]
 
@@ -67,6 +72,8 @@ class Request(Message):
     explain: bool | None = None
     surface: Label | None = None
     rules: Rules | None = None
+    because: bool | None = None
+    unverified: bool | None = None  # nothing vouches for `user_id`, so its history is closed
 
 
 class Failure(Message):
@@ -105,6 +112,9 @@ class Response(Message):
     exclude: Choices | None = None  # with the items that rules hid from the user
     rules: Rules | None = None  # the request's
     surface_rules: Rules | None = None
+    because: Because | None = None  # for each slot, the item of the history that weighs most
+    taste: ServedTaste | None = None  # each slot's, for the updater
+    unverified: bool | None = None
 
 
 class Impression(Message):
@@ -141,7 +151,27 @@ class Item(Message):
 
     item_id: Id
     active: bool
-    attributes: Attributes | None = None  # None keeps those that it has
+    attributes: AttributesOfItem | None = None  # None keeps those that it has
+    embedding: Embedding | None = None  # likewise
+
+
+class Interaction(Message):
+    """Reports what a user did with an item anywhere on the site, with or without a carousel."""
+
+    item_id: Id
+    user_id: Label | None = None  # without one, it counts toward popularity alone
+    kind: Label | None = None  # None stands for "view"
+    value: Amount | None = None
+    timestamp: Timestamp | None = None
+    event_id: Id | None = None
+
+
+class Merge(Message):
+    """Joins a visitor's history to a user's. It goes on the topic of interactions."""
+
+    user_id: Id
+    visitor: Id = msgspec.field(name="merge_from")
+    timestamp: Timestamp | None = None
 
 
 class DeadLetter(Message):
@@ -176,9 +206,9 @@ OF_THE_USER = {
 # Every reader of messages, tables or Python values coerces a field by what it holds.
 _HOLDS = {
     **OF_THE_USER,
-    **dict.fromkeys(("request_id", "item_id", "variant", "event_id"), "id"),
+    **dict.fromkeys(("request_id", "item_id", "variant", "event_id", "merge_from"), "id"),
     **dict.fromkeys(("items", "candidates", "exclude"), "ids"),
-    "propensities": "numbers",
+    **dict.fromkeys(("propensities", "embedding"), "numbers"),
 }
 ID_FIELDS = tuple(name for name, holds in _HOLDS.items() if holds == "id")
 ID_LISTS = tuple(name for name, holds in _HOLDS.items() if holds == "ids")
@@ -191,18 +221,26 @@ def _types(kind: type[Message], *names: str) -> dict[str, Any]:
     return {field.name: get_args(field.type)[0] for field in fields if field.name in names}
 
 
-# The first release ignored these names, so an app may be sending them with a meaning of its own.
+# An earlier release ignored these names, so an app may be sending them with a meaning of its own.
 _CONTEXT = ("attributes", "context_items", "surface")
 _EXPLANATION = ("scores", "reasons", "influences")
 _FOR_BACKTESTS = ("draws", "candidates", "exclude", "rules", "surface_rules")
+_OF_TASTE = ("because", "taste", "unverified")
 IGNORABLE: dict[type[Message], dict[str, Any]] = {
-    Request: _types(Request, *_CONTEXT, "visible", "explain", "rules"),
+    Request: _types(Request, *_CONTEXT, *_OF_TASTE, "visible", "explain", "rules"),
     Response: _types(
-        Response, *_CONTEXT, *_EXPLANATION, *_FOR_BACKTESTS, "visible", "variant", "remember"
+        Response,
+        *_CONTEXT,
+        *_EXPLANATION,
+        *_FOR_BACKTESTS,
+        *_OF_TASTE,
+        "visible",
+        "variant",
+        "remember",
     ),
     Impression: _types(Impression, *_CONTEXT, "single_use"),
     Click: _types(Click, "kind", "value", "event_id"),
-    Item: _types(Item, "attributes"),
+    Item: _types(Item, "attributes", "embedding"),
 }
 
 
@@ -322,7 +360,7 @@ def _readable(name: str, value: object, kind: Any, on_ignored: OnIgnored | None)
         for key, each in value.items():
             each = [*map(_as_id, each)] if isinstance(each, list) else each
             each = None if isinstance(each, float) and math.isnan(each) else each
-            if flaw := _flaw(key, Id) or _flaw(each, AttributeValue):
+            if flaw := _flaw(key, Id) or _flaw(each, get_args(kind)[1]):
                 flaws.append(f"attribute {ascii(key)[: limits.ID_LENGTH]}: {flaw}")
             else:
                 kept[str(key)] = each

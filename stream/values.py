@@ -57,7 +57,7 @@ def message(
                 name in ("timestamp", "value") and isinstance(value, Real | Decimal)
             ):
                 fields[name] = float(value)
-            elif name in ("active", "explain"):
+            elif name in ("active", "explain", "because", "unverified"):
                 fields[name] = bool(value) if value in (True, False) else value
             elif name == "timestamp" and isinstance(value, datetime):
                 fields[name] = value.isoformat()

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from io import BufferedIOBase
 from math import inf
 
+from msgspec.structs import astuple
+
 from stream import events
 from stream.config import Settings
 from stream.core.deletions import Deletions
@@ -118,7 +120,7 @@ def _catalogue(broker: KafkaBroker, settings: Settings) -> Iterator[bytes]:
     for record in _records(broker, settings, "items", -inf):
         with suppress(BadMessage):
             item = read_item(record)
-            line = Item(item.item_id, item.active, item.attributes, events.moment(record.time))
+            line = Item(*astuple(item), events.moment(record.time))
             yield events.encode(line) + b"\n"
 
 

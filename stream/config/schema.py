@@ -18,6 +18,7 @@ from stream.config.services import (
     UpdateSettings,
     UserSettings,
 )
+from stream.config.taste import TasteSettings
 from stream.errors import BadMessage
 from stream.rules import Rules
 
@@ -66,6 +67,7 @@ class Settings(Section, frozen=True):
     items: ItemSettings = ItemSettings()
     rank: RankSettings = RankSettings()
     xquad: XquadSettings = XquadSettings()
+    taste: TasteSettings = TasteSettings()
     users: UserSettings = UserSettings()
     http: HttpSettings = HttpSettings()
     service: ServiceSettings = ServiceSettings()

@@ -41,6 +41,9 @@ class TopicSettings(Section, frozen=True):
     forwarded: TopicName = ""
     deletions: TopicName = ""
     rules: TopicName = ""
+    interactions: TopicName = ""
+    histories: TopicName = ""
+    taste: TopicName = ""
 
     def name(self, role: str) -> str:
         """Return the topic that plays a role, such as "clicks" or "dead_letters"."""

@@ -10,6 +10,7 @@ from stream.errors import CarouselError
 from stream.kafka.broker import KafkaBroker
 from stream.kafka.transport import Broker, Topic, TopicLayout
 
+OF_TASTE = ("interactions", "histories", "taste")
 JOINERS_OWN = ("join_state", "forwarded")
 # One request_id must find the same partition number in all of these.
 CO_PARTITIONED = ("requests", "responses", "impressions", "clicks", "observations", *JOINERS_OWN)
@@ -21,6 +22,7 @@ ROLES = (
     "profiles",
     "deletions",
     "rules",
+    *OF_TASTE,
     "dead_letters",
 )
 _BATCH_BYTES = 1_000_000  # librdkafka's largest batch, to which a topic's limit applies
@@ -46,6 +48,9 @@ def plan(topics: TopicSettings, horizon: float = 0) -> dict[str, TopicLayout]:
         "snapshots": (1, compacted),
         "deletions": (1, compacted),
         "rules": (1, compacted),
+        "interactions": (topics.partitions, events),
+        "histories": (1, compacted),
+        "taste": (1, compacted),
         "profiles": (1, profiles),
         "dead_letters": (1, events),
     }

@@ -18,7 +18,7 @@ from stream.core.learn import Learner, Models
 from stream.core.learn.vocabulary import Vocabulary
 from stream.core.profiles import Profile
 from stream.errors import CarouselError
-from stream.events import Attributes
+from stream.events import Attributes, AttributesOfItem
 from stream.wire.frame import Array, Format, pack_arrays, unpack_arrays, version_of
 
 FORMAT = Format(b"CScp", 2, "checkpoint")
@@ -171,7 +171,7 @@ class _Stored(Struct):
     # Format 1 has none of the rest.
     settings: Recorded = field(default_factory=dict)
     vocabulary: Vocabulary | None = field(default=None, name="dictionary")
-    item_attributes: dict[str, Attributes] = field(default_factory=dict)
+    item_attributes: dict[str, AttributesOfItem] = field(default_factory=dict)
     profile_times: list[float] = field(default_factory=list)
     challengers: dict[str, "_Stored"] = field(default_factory=dict)
 

@@ -1,0 +1,116 @@
+"""Every user's history, and the four ways in which one changes: add, merge, forget and expire."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, MutableMapping
+from math import inf
+
+from msgspec.structs import replace
+
+from stream.core.histories.history import Entry, History, pack, unpack
+
+# An interaction with no user goes in a history of its item and day, so that a repeat is known.
+_USER, _NOBODY = "u/", "n/"
+_DAY_S = 86400
+
+Table = MutableMapping[str, bytes]  # packed histories, by key
+
+
+def key_of(user_id: str) -> str:
+    return _USER + user_id
+
+
+def user_of(key: str) -> str | None:
+    return key.removeprefix(_USER) if key.startswith(_USER) else None
+
+
+class Histories:
+    """Changes a table of histories.
+
+    Any change may be made again to no effect, and an entry is written to its new place before it
+    leaves its old one. So after a crash it is enough to repeat the changes since some earlier time.
+    """
+
+    def __init__(self, table: Table | None = None) -> None:
+        self.table: Table = {} if table is None else table
+        self.changes = 0  # entries added or removed, so far
+
+    def of(self, user_id: str | None) -> History:
+        return unpack(self.table.get(key_of(user_id)) if user_id else None)
+
+    def user_ids(self) -> Iterator[str]:
+        return filter(None, map(user_of, self.table))
+
+    def add(self, entries: Iterable[tuple[str | None, Entry]]) -> list[Entry]:
+        """Add entries, each to its user's history. Return those that are new."""
+        by_key: dict[str, list[Entry]] = defaultdict(list)
+        for user_id, entry in entries:
+            day = entry.time // _DAY_S
+            by_key[key_of(user_id) if user_id else f"{_NOBODY}{day:.0f}/{entry.item_id}"] += [entry]
+        return [new for key, own in by_key.items() for new in self.join(key, History(own))]
+
+    def join(self, key: str, added: History, since: float = -inf) -> list[Entry]:
+        """Unite a history with the one under a key. Return the entries that are new.
+
+        What came before a merge goes on to the user of that merge, if that was after `since`.
+        """
+        held, new = unpack(self.table.get(key)), []
+        for time, user_id in held.merged_into:
+            if time > since and (earlier := added.between(end=time).entries):
+                new += self.join(key_of(user_id), History(_moved(earlier, key)), time)
+                added = replace(added, entries=added.between(start=time).entries)
+        united = held.union(added)
+        self._put(key, held, united)
+        had = {entry.identity for entry in held.entries}
+        return new + [entry for entry in united.entries if entry.identity not in had]
+
+    def merge(self, user_id: str, visitor: str, time: float) -> None:
+        """Give a user all that a visitor did up to a time, and whatever of it is yet to arrive."""
+        if user_id == visitor:
+            return
+        key, held = key_of(visitor), self.of(visitor)
+        moved = _moved(held.between(end=time).entries, key)
+        self.join(key_of(user_id), History(moved, merged_from=[(time, visitor)]), time)
+        left = replace(held, entries=held.between(start=time).entries)
+        self._put(key, held, left.union(History(merged_into=[(time, user_id)])))
+
+    def merged_ids(self, user_id: str, time: float) -> set[str]:
+        """Return the ids that had been merged into a user's by a time, directly or not."""
+        found, waiting = set[tuple[float, str]](), [(time, user_id)]
+        while waiting:
+            until, one = waiting.pop()
+            new = {each for each in self.of(one).merged_from if each[0] <= until} - found
+            found |= new
+            waiting += new
+        return {other for _, other in found} - {user_id}
+
+    def forget(self, user_id: str, time: float) -> None:
+        """Remove what was done under an id up to a time, also where merges have taken it."""
+        held = self.of(user_id)
+        waiting, cleared = list(held.merged_into), {user_id}
+        while waiting:
+            if (other := waiting.pop()[1]) not in cleared:
+                cleared.add(other)
+                waiting += (theirs := self.of(other)).merged_into
+                kept = History(
+                    [e for e in theirs.entries if e.visitor != user_id or e.time > time],
+                    [(at, one) for at, one in theirs.merged_from if one != user_id or at > time],
+                    theirs.merged_into,
+                )
+                self._put(key_of(other), theirs, kept)
+        self.expire(key_of(user_id), time)
+
+    def expire(self, key: str, time: float) -> None:
+        """Remove all that a history holds from up to a time."""
+        held = unpack(self.table.get(key))
+        self._put(key, held, held.between(start=time))
+
+    def _put(self, key: str, before: History, after: History) -> None:
+        if not after:
+            self.table.pop(key, None)
+        elif (packed := pack(after)) != pack(before):
+            self.table[key] = packed
+        self.changes += len({*before.entries} ^ {*after.entries})
+
+
+def _moved(entries: Iterable[Entry], key: str) -> list[Entry]:
+    return [replace(entry, visitor=entry.visitor or user_of(key)) for entry in entries]

@@ -1,0 +1,103 @@
+"""One user's history. It is a set, so repeats, imports in any order and merges are all a union."""
+
+from collections.abc import Iterable, Sequence
+from math import inf
+
+import msgspec
+from msgspec import Struct
+
+from stream import events, limits
+from stream.core.observation import Observation
+from stream.events import Interaction
+from stream.rules import CLICK
+
+VIEW = "view"
+_SKEW_S = 600  # how far a stamp may be ahead of its arrival
+
+
+class Entry(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
+    """One thing that a user did with an item. It is stored, so only add fields."""
+
+    time: float
+    item_id: str
+    kind: str
+    value: float | None = None
+    event_id: str | None = None
+    request_id: str | None = None  # of the carousel in which it was done, if any
+    visitor: str | None = None  # the id under which it was done, if that was merged into this one
+
+    @classmethod
+    def of(cls, interaction: Interaction, arrival: float) -> "Entry":
+        """Return an interaction's entry. Its arrival replaces a missing or a future stamp."""
+        given, event_id = interaction.timestamp, interaction.event_id
+        time = arrival if given is None else events.seconds(given)
+        if time > arrival + _SKEW_S:  # the stamp still tells it from other interactions
+            time, event_id = arrival, event_id or f"stamped {time}"
+        kind = interaction.kind or VIEW
+        return cls(round(time, 6), interaction.item_id, kind, interaction.value, event_id)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return self.item_id, self.kind, self.request_id or self.event_id or self.time
+
+
+class History(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
+    """A user's entries, and the merges that they were part of. Each list has the oldest first."""
+
+    entries: Sequence[Entry] = ()
+    merged_from: Sequence[tuple[float, str]] = ()  # when, and the other id
+    merged_into: Sequence[tuple[float, str]] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.entries or self.merged_from or self.merged_into)
+
+    def between(self, start: float = -inf, end: float = inf) -> "History":
+        """Return what came after `start`, and no later than `end`."""
+        return History(
+            [entry for entry in self.entries if start < entry.time <= end],
+            [merge for merge in self.merged_from if start < merge[0] <= end],
+            [merge for merge in self.merged_into if start < merge[0] <= end],
+        )
+
+    def union(self, other: "History") -> "History":
+        """Return the latest of what either holds."""
+        most = limits.HISTORY_ENTRIES
+        return History(
+            distinct([*self.entries, *other.entries])[-most:],
+            sorted({*self.merged_from, *other.merged_from})[-most:],
+            sorted({*self.merged_into, *other.merged_into})[-most:],
+        )
+
+
+_NO_HISTORY = History()
+_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(History).decode
+
+
+def pack(history: History) -> bytes:
+    """Return a history as bytes. One of very long ids loses its older half, to fit in a record."""
+    while len(packed := _encode(history)) > limits.RECORD_BYTES - 2_000:
+        parts = msgspec.structs.astuple(history)
+        history = History(*(part[(len(part) + 1) // 2 :] for part in parts))
+    return packed
+
+
+def unpack(packed: bytes | None) -> History:
+    return _decode(packed) if packed else _NO_HISTORY
+
+
+def distinct(entries: Iterable[Entry]) -> list[Entry]:
+    """Return the earliest entry of each identity, in an order that depends on nothing else."""
+    found: dict[tuple[object, ...], Entry] = {}
+    for entry in sorted(entries, key=lambda each: (each.time, _encode(each))):
+        found.setdefault(entry.identity, entry)
+    return list(found.values())
+
+
+def entries_of(seen: Observation) -> list[Entry]:
+    """Return what a carousel adds to its user's history: its clicks and its other events."""
+    done: list[tuple[int, str, float | None]] = [(slot, CLICK, None) for slot in seen.clicked]
+    done += [(each.slot, each.kind, each.value) for each in seen.outcomes]
+    return [
+        Entry(seen.time, seen.items[slot], kind, value, request_id=seen.request_id)
+        for slot, kind, value in done
+    ]

@@ -1,0 +1,31 @@
+"""The records of the histories topic: a history under its key, and how far the updater has read."""
+
+import msgspec
+from msgspec import Struct
+
+from stream.core.histories import history
+from stream.wire.frame import Format, corrupt
+
+FORMAT = Format(b"CShi", 1, "history")
+POSITION_KEY = "position"
+
+
+class Position(Struct):
+    """The interactions that the histories before this record hold."""
+
+    topic_id: str  # of the interactions topic
+    offsets: list[int]  # the next to read, by partition
+
+
+def encode(packed: bytes) -> bytes:
+    return FORMAT.seal(msgspec.Raw(packed))
+
+
+def decode(record: bytes) -> bytes:
+    """Return a packed history, having checked that it can be unpacked."""
+    packed = bytes(FORMAT.unseal(record, msgspec.Raw))
+    try:
+        history.unpack(packed)
+    except (ValueError, RecursionError) as error:
+        raise corrupt(FORMAT.name, str(error)) from None
+    return packed
