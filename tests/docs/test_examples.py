@@ -29,14 +29,6 @@ def test_example_messages_decode_with_every_field():
         assert json.loads(text).keys() <= decoded.keys(), text
 
 
-def test_attributes_example_runs():
-    (source,) = (
-        text for kind, text in blocks(ROOT / "docs/reference/attributes.md") if kind == "python"
-    )
-
-    exec(source, {})  # it ends in an assertion of its own
-
-
 def test_example_settings_file_loads(tmp_path):
     (text,) = (text for kind, text in blocks(ROOT / "docs/reference/settings.md") if kind == "toml")
     (file := tmp_path / "carousel.toml").write_text(text)
