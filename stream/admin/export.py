@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from io import BufferedIOBase
 from math import inf
 
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from stream import events
 from stream.config import Settings
@@ -120,7 +120,7 @@ def _catalogue(broker: KafkaBroker, settings: Settings) -> Iterator[bytes]:
     for record in _records(broker, settings, "items", -inf):
         with suppress(BadMessage):
             item = read_item(record)
-            line = Item(*astuple(item), events.moment(record.time))
+            line = Item(**asdict(item), timestamp=events.moment(record.time))
             yield events.encode(line) + b"\n"
 
 
