@@ -1,6 +1,6 @@
 """`carousel items`: edit and show the catalogue."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import click
@@ -49,7 +49,7 @@ def remove(settings: Settings, item_ids: tuple[str, ...]) -> None:
 @click.option(
     "--keep", type=click.Choice(["first", "last"]), help="Which row counts, of an id with several."
 )
-@column_option(["item_id", "active"])
+@column_option(["item_id", "active", "embedding"])
 @query_option("the files")
 @encoding_option
 @kafka_options
@@ -64,14 +64,18 @@ def load(
     query: str | None,
     encoding: str | None,
 ) -> None:
-    """Apply a table of `item_id`, optionally `active`, and attributes in its further columns."""
+    """Apply a table of `item_id`, optionally `active` and `embedding`, and attributes."""
     from stream.files.items import read_items
     from stream.files.table import Reading  # which loads a database engine
 
-    table = read_items(files, attributes, Reading(columns, encoding, query), keep)
+    table = read_items(
+        files, attributes, Reading(columns, encoding, query), keep, settings.taste.text
+    )
     types = ", ".join(f"{name} ({kind})" for name, kind in table.types.items())
-    notes = [f"Attributes: {types}."] * bool(types) + [*table.notes]
-    _change(settings, table.rows, sync, force, notes)
+    notes = [f"Attributes: {types}."] * bool(types)
+    if vectors := [*table.embeddings.values()]:
+        notes.append(f"Embeddings: {len(vectors):,}, of {len(vectors[0]):,} numbers each.")
+    _change(settings, table.rows, sync, force, [*notes, *table.notes], table.embeddings)
 
 
 @items.command("list")
@@ -95,8 +99,10 @@ def _change(
     sync: bool = False,
     force: bool = False,
     notes: Sequence[str] = (),
+    embeddings: Mapping[str, Iterable[float]] | None = None,
 ) -> None:
-    before, after = write_items(KafkaBroker(settings), settings.topics, changes, sync, force)
+    broker = KafkaBroker(settings)
+    before, after = write_items(broker, settings.topics, changes, sync, force, embeddings)
     added, removed = len(after - before), len(before - after)
     summary = f"{added:,} added, {removed:,} removed, {len(after):,} active."
     report({"added": added, "removed": removed, "active": len(after)}, *notes, summary)

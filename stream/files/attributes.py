@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from shlex import quote
 
@@ -25,6 +25,7 @@ _WITH_UNIT = re.compile(f"({_BEFORE}){_DIGITS}|{_DIGITS}({_AFTER})")
 _LIST_MARK = re.compile(r"\||(?<!\\),")  # WooCommerce writes a comma inside a value as \,
 _OBJECT = re.compile(r"""\[?\s*\{\s*(["'].*["']\s*:.*)?\}\s*\]?""", re.S)  # or a list of them
 _TOO_LONG = f"have more than {limits.ID_LENGTH} characters or {limits.ATTRIBUTE_VALUES} values"
+_CUT = f"cut to {limits.TEXT_LENGTH:,} characters"
 _SAMPLE = 1_000  # cells
 
 
@@ -40,14 +41,23 @@ def without_type(name: str) -> str:
 
 
 class AttributeColumns:
-    """Reads the named columns that a table has. Pass `columns` to `Table.batches`."""
+    """Reads the named columns that a table has. Pass `columns` to `Table.batches`.
 
-    def __init__(self, table: Table, names: Sequence[str]) -> None:
+    Those among `words` are read as they stand, unless another type is declared, and may be long.
+    """
+
+    def __init__(self, table: Table, names: Sequence[str], words: Collection[str] = ()) -> None:
         self._declared = {name: kind for name, kind in map(split_type, names) if table.has(name)}
         if len(set(map(key, self._declared))) < len(self._declared):
             raise CarouselError(
                 f"Two of the attributes {', '.join(self._declared)} name one column."
             )
+        self._words = {
+            name
+            for name, kind in self._declared.items()
+            if key(name) in map(key, words) and kind in (None, "text")
+        }
+        self._declared |= dict.fromkeys(self._words, "text")
         sampled = [name for name, kind in self._declared.items() if kind in (None, "number")]
         self._first = _first_cells(table, sampled)
         self.types = {
@@ -60,7 +70,7 @@ class AttributeColumns:
         }
         self._table = table
         self._categories: dict[str, dict[str, None]] = {name: {} for name in self.types}
-        self._left_out: Counter[tuple[str, str]] = Counter()  # by column and reason
+        self._changed: Counter[tuple[str, str]] = Counter()  # cells, by column and what was done
         self._with_commas: dict[str, str] = {}  # an example from each such column
 
     def rows(self, batch: Batch) -> Sequence[Attributes | None]:
@@ -81,8 +91,8 @@ class AttributeColumns:
             )
         notes = [look_alike(f"values of {name}", own) for name, own in self._categories.items()]
         notes += (
-            f"{count:,} cells of {name} were left out, as they {why}."
-            for (name, why), count in self._left_out.items()
+            f"{count:,} cells of {name} were {done}."
+            for (name, done), count in self._changed.items()
         )
         for name in (name for name in self._first if self.types[name] == "text"):
             amounts = [*filter(_WITH_UNIT.fullmatch, self._first[name])]
@@ -105,10 +115,14 @@ class AttributeColumns:
         }
 
     def _from_text(self, name: str, cell: str, count: int) -> AttributeValue:
-        """Return a cell that is no number as a boolean, a list or a category."""
+        """Return a cell that is no number as words, a boolean, a list or a category."""
+        if name in self._words:
+            if len(cell) > limits.TEXT_LENGTH:
+                self._changed[name, _CUT] += count
+            return cell[: limits.TEXT_LENGTH]
         if _OBJECT.fullmatch(cell) and self._declared[name] != "text":
             why = f"hold objects. Name each field as in --attributes {quote(f'{name}.FIELD')}"
-            self._left_out[name, why] += count
+            self._changed[name, f"left out, as they {why}"] += count
             return None
         value: str | list[str] = cell
         is_bracketed = cell.startswith("[") and cell.endswith("]")
@@ -122,7 +136,7 @@ class AttributeColumns:
             self._with_commas.setdefault(name, cell)
         parts = [value] if isinstance(value, str) else value
         if len(parts) > limits.ATTRIBUTE_VALUES or any(len(p) > limits.ID_LENGTH for p in parts):
-            self._left_out[name, _TOO_LONG] += count
+            self._changed[name, f"left out, as they {_TOO_LONG}"] += count
             return None
         if len(self._categories[name]) < _SAMPLE:
             self._categories[name].update(dict.fromkeys(parts))

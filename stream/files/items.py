@@ -1,22 +1,27 @@
-"""Reads a table of items: their attributes, or their true weights."""
+"""Reads a table of items: their attributes and embeddings, or their true weights."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from stream import events, limits
 from stream.batch import Floats
+from stream.config.taste import TasteSettings
 from stream.errors import BadMessage, CarouselError
 from stream.events import Attributes
 from stream.files.attributes import AttributeColumns, without_type
 from stream.files.cells import FLAG, ID, NUMBER, TEXT, CellType
+from stream.files.lists import as_list, separator_of
 from stream.files.paths import Paths
 from stream.files.table import PLAIN, Batch, Reading, Table, check_columns
 from stream.values import message
 
 _TYPES: dict[type, str] = {str: "text", bool: "text", list: "list"}
+_WORDS = TasteSettings().text
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class ItemsFile:
     rows: Sequence[tuple[str, bool, Attributes | None]]  # the id, and whether it is active
     types: Mapping[str, str]  # of the attributes
     notes: Sequence[str]  # on what was left out
+    embeddings: Mapping[str, Floats] = field(default_factory=dict)  # by id, all of one length
 
 
 def read_weights(paths: Paths, reading: Reading = PLAIN) -> Floats:
@@ -45,10 +51,11 @@ def read_items(
     attributes: Sequence[str] | None = None,
     reading: Reading = PLAIN,
     keep: str | None = None,
+    words: Collection[str] = _WORDS,
 ) -> ItemsFile:
     """Read a table, a bare list or a file of weights. By default all further columns are kept.
 
-    `keep` says which row of an id counts, "first" or "last".
+    `keep` says which row of an id counts, "first" or "last". `words` is the setting `taste.text`.
     """
     table = Table(paths, ["item_id", "active", "dim_0"], reading, headless=["item_id"])
     if not (table.has("item_id") or table.has("dim_0")):  # "active" may have been a row's status
@@ -56,6 +63,9 @@ def read_items(
     check_columns(reading.columns, [table], "table")
     numbered = table.has("dim_0") and not table.has("item_id")
     columns = {"item_id": ID.optional if numbered else ID, "active": _active(reading)}
+    if _has_embeddings(table, reading):
+        columns["embedding"] = TEXT.optional
+        attributes = attributes and [name for name in attributes if name.lower() != "embedding"]
     if attributes is None:
         attributes = [] if numbered else table.others(columns)
     table.require(dict.fromkeys(map(without_type, attributes), ID))
@@ -63,21 +73,21 @@ def read_items(
     if any(cell and cell.startswith("{") for cell in own):  # as in an item's message
         columns["attributes"] = TEXT.optional
         attributes = [name for name in attributes if name != "attributes"]
-    further = AttributeColumns(table, attributes)
+    further = AttributeColumns(table, attributes, words)
     items = _ItemRows(table, keep, can_choose=reading.columns is not None)
     for batch in table.batches(columns | further.columns):
         described = further.rows(batch)
         if "attributes" in columns:
             described = _with_own_attributes(table, batch, described)
         cells = (batch[name].tolist() for name in ("item_id", "line", "active"))
-        for item_id, *row in zip(*cells, described, strict=True):
+        for item_id, *row in zip(*cells, described, _embeddings(table, batch), strict=True):
             items.add(item_id or str(len(items.rows)), _Row(*row))
         check_count(table, len(items.rows))
     check_count(table, len(items.rows))
     table.warn_of_look_alikes("items", items.rows)
     rows = [(name, row.active is not False, row.attributes) for name, row in items.rows.items()]
     types = further.types | (_types(items.rows.values()) if "attributes" in columns else {})
-    return ItemsFile(rows, types, [*items.notes, *further.notes(columns)])
+    return ItemsFile(rows, types, [*items.notes, *further.notes(columns)], items.embeddings())
 
 
 class _Row(NamedTuple):
@@ -86,9 +96,10 @@ class _Row(NamedTuple):
     line: int
     active: bool | None
     attributes: Attributes | None
+    embedding: bytes | None  # of 64-bit floats
 
     def filled(self) -> list[str]:
-        cells = {"active": self.active, **(self.attributes or {})}
+        cells = {"active": self.active, "embedding": self.embedding, **(self.attributes or {})}
         return [name for name, cell in cells.items() if cell is not None]
 
 
@@ -121,6 +132,18 @@ class _ItemRows:
                 raise CarouselError(f"{repeat}, and only there has {lost[0]}. {self._advice}")
             self.notes = self.notes or [f"{repeat}. An id's last row is used. {self._advice}"]
 
+    def embeddings(self) -> Mapping[str, Floats]:
+        """Return the embeddings by id, or raise if two differ in length."""
+        rows = self.rows.items()
+        found = {name: np.frombuffer(row.embedding) for name, row in rows if row.embedding}
+        for one, other in pairwise(found):
+            if len(found[one]) != len(found[other]):
+                raise CarouselError(
+                    f"{self._table.place(self.rows[other].line)}: embedding has "
+                    f"{len(found[other]):,} numbers, but that of {one!r} has {len(found[one]):,}."
+                )
+        return found
+
 
 def _active(reading: Reading) -> CellType:
     """Return the type of `active`. A bad cell shows how to map a shop's own words to it."""
@@ -131,6 +154,38 @@ def _active(reading: Reading) -> CellType:
     query = f"SELECT * REPLACE ({name}::TEXT IN ('1', 'active') AS {name}) FROM input"
     advice = f'List the values that mean active, as in --query "{query}"'
     return replace(FLAG.optional, expected=f"{FLAG.expected}. {advice}")
+
+
+def _has_embeddings(table: Table, reading: Reading) -> bool:
+    """Return whether there is a column `embedding`, other than an attribute of that name."""
+    if not table.has("embedding"):
+        return False
+    filled = [*filter(None, table.sample(["embedding"])["embedding"])]
+    return "embedding" in (reading.columns or {}) or not filled or any(map(_vector, filled))
+
+
+def _embeddings(table: Table, batch: Batch) -> Iterator[bytes | None]:
+    lines = batch["line"].tolist()
+    cells = batch["embedding"].tolist() if "embedding" in batch else [None] * len(lines)
+    for line, cell in zip(lines, cells, strict=True):
+        if not cell or cell == "[]":
+            yield None
+        elif (vector := _vector(cell)) and len(vector) <= 8 * limits.EMBEDDING:
+            yield vector
+        else:
+            raise CarouselError(
+                f"{table.place(line)}: embedding is {cell[:60]!r}, not a list of 2 to "
+                f"{limits.EMBEDDING:,} finite numbers such as [0.1, -0.4]."
+            )
+
+
+def _vector(cell: str) -> bytes | None:
+    """Return the numbers of a cell, if it is a list of several."""
+    with suppress(ValueError, TypeError, OverflowError):
+        vector = np.array(as_list(cell, separator_of([cell])), float)
+        if vector.ndim == 1 and len(vector) > 1 and abs(vector).max() <= limits.FEATURE_MAGNITUDE:
+            return vector.tobytes()
+    return None
 
 
 def _with_own_attributes(

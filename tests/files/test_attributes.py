@@ -153,3 +153,46 @@ def test_a_users_file_gives_the_named_columns(saved, caplog):
         find("country,device")
     with pytest.raises(CarouselError, match="--attributes; its columns are user_id, Country"):
         find("")
+
+
+def test_words_are_read_as_they_stand_and_cut_at_the_limit(saved):
+    long = "word " * 1000 + "end"
+    table = read_items(
+        saved(f'item_id,Title,description\na,1984,{long}\nb,2001,"Mug | red, big"\n')
+    )
+
+    assert [attributes for _, _, attributes in table.rows] == [
+        {"Title": "1984", "description": long[:4000]},
+        {"Title": "2001", "description": "Mug | red, big"},
+    ]
+    (note,) = table.notes
+    assert note.endswith("1 cells of description were cut to 4,000 characters.")
+
+
+@pytest.mark.parametrize(
+    "cell", ["[0.1, -2]", "[ 0.1 -2. ]", "{0.1,-2}", "0.1|-2", "0.1,-2", "1e-1 -2", "[0.1,\n -2]"]
+)
+def test_an_embedding_is_a_list_of_numbers_and_no_attribute(saved, cell):
+    table = read_items(saved(f'item_id,price,Embedding\na,1,"{cell}"\nb,2,\nc,3,[]\n'))
+
+    assert {name: own.tolist() for name, own in table.embeddings.items()} == {"a": [0.1, -2]}
+    assert table.types == {"price": "number"} and not table.notes
+
+
+@pytest.mark.parametrize(
+    "cell, message",
+    [
+        ("[1 2 3]", "line 3: embedding has 3 numbers, but that of 'a' has 2"),
+        ("[1 ... 3]", "line 3: embedding is '.1 ... 3.', not a list of 2 to 2,048 finite"),
+        ("[1 nan]", "line 3: embedding is"),
+        ("|".join("1" * 2049), "line 3: embedding is"),
+    ],
+    ids=["length", "abridged", "nan", "too long"],
+)
+def test_a_bad_embedding_is_named_with_its_line(saved, cell, message):
+    with pytest.raises(CarouselError, match=message):
+        read_items(saved(f"item_id,embedding\na,[1 2]\nb,{cell}\n"))
+
+
+def test_a_column_of_that_name_with_no_lists_is_an_attribute(saved):
+    assert described(saved("item_id,embedding\na,resin\n")) == [{"embedding": "resin"}]

@@ -41,6 +41,20 @@ def test_attributes_outlast_every_change_that_does_not_name_them(deployment, tmp
     assert compacted == expected
 
 
+def test_an_embedding_and_a_long_description_outlast_every_later_change(deployment, tmp_path):
+    table, long = tmp_path / "items.csv", "word " * 99 + "end"
+    table.write_text(f"item_id,description,vector\na,{long},0.1|-2\nb,short,3|4\n")
+    deployment.json("items", "load", table, "--column", "embedding=vector")
+    table.write_text("item_id\na\n")
+    deployment.json("items", "load", table, "--sync")
+    deployment.json("items", "remove", "a")
+    deployment.json("items", "add", "a", "--attributes", "price=3")
+
+    compacted = {item["item_id"]: item for item in deployment.messages("items")}
+    assert [compacted[name]["embedding"] for name in "ab"] == [[0.1, -2], [3, 4]]
+    assert compacted["a"]["attributes"] == {"description": long, "price": 3}
+
+
 def test_sync_makes_the_catalogue_equal_the_file(deployment, tmp_path):
     table = tmp_path / "items.csv"
     table.write_text("item_id,category\nkept,jazz\nnew,rock\n")
