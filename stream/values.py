@@ -12,7 +12,7 @@ from uuid import UUID
 from msgspec import to_builtins
 from msgspec.structs import asdict
 
-from stream import events
+from stream import events, limits
 from stream.errors import BadMessage, CarouselError
 
 Id = str | int | UUID
@@ -28,6 +28,17 @@ def as_ids(values: Iterable[Id]) -> list[Any]:
     if str(getattr(values, "dtype", "")).startswith("bool"):
         raise TypeError("expected a list of ids, not a mask of booleans")
     return [_as_id(value) for value in values]
+
+
+def one_id(value: Id, name: str = "user_id") -> str:
+    """Return an id as a message would have it, or raise `CarouselError`."""
+    try:
+        return message(events.Response, request_id=value).request_id
+    except BadMessage:
+        raise CarouselError(
+            f"{name} cannot be {ascii(value)[:60]}: expected a whole number, or text of 1 to "
+            f"{limits.ID_LENGTH} characters."
+        ) from None
 
 
 def message(

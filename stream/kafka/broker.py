@@ -24,7 +24,7 @@ from stream.kafka.writer import KafkaWriter
 
 _TIMEOUT_S = 5
 _REFUSED_CONFIG = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG)
-_OPTIONAL = ("segment.", "retention.bytes")
+_OPTIONAL = ("segment.", "retention.bytes", "max.compaction.")
 
 
 class KafkaBroker:

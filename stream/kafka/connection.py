@@ -75,7 +75,7 @@ class Connection:
         self._settings = settings
         self._queue_size = queue_size
         self._on_reply, self._on_drop = on_reply, on_drop
-        self._roles = {settings.topics.name(role): role for role in ("impressions", "clicks")}
+        self._roles = {settings.topics.name(role): role for role in topics.ROLES}
         self._closing = Event()
         self._lost: KafkaError | None = None
         self._queued = 0  # events; the producer's own length also counts its errors

@@ -49,7 +49,8 @@ def plan(topics: TopicSettings, horizon: float = 0) -> dict[str, TopicLayout]:
         "deletions": (1, compacted),
         "rules": (1, compacted),
         "interactions": (topics.partitions, events),
-        "histories": (1, compacted),
+        # A forgotten user's records must go even while little is written.
+        "histories": (1, compacted | {"max.compaction.lag.ms": str(7 * 86_400_000)}),
         "taste": (1, compacted),
         "profiles": (1, profiles),
         "dead_letters": (1, events),

@@ -18,6 +18,8 @@ from stream.files.paths import partitions
 from stream.files.records import JsonFile, Record, field_at, parse
 from stream.files.text import BadLine, OnBad, OnRead
 
+Logged = events.Impression | events.Click | events.Response | events.Interaction | events.Merge
+
 _OURS = {key(name): name for name in (*FIELDS, "position", "click", "clicked")}
 # With these and no `type`, a line may be neither a plain impression nor a plain click.
 _OTHER_FIELDS = re.compile(r'"(model_version|error|click|clicked|Type|TYPE)"')
@@ -130,7 +132,7 @@ def _attribute(record: Record, name: str) -> object:
     return str(value) if name != without_type(name) and isinstance(value, int | float) else value
 
 
-def log_line(event: events.Impression | events.Click | events.Response, time: float) -> bytes:
+def log_line(event: Logged, time: float) -> bytes:
     """Return the line for a message, stamped with this time."""
     try:
         event.timestamp = events.moment(time)
