@@ -2,6 +2,7 @@
 
 from stream.client.carousel import Carousel
 from stream.client.client import Client
+from stream.client.tokens import user_token
 from stream.errors import CarouselError
 
-__all__ = ["Carousel", "CarouselError", "Client"]
+__all__ = ["Carousel", "CarouselError", "Client", "user_token"]

@@ -26,6 +26,7 @@ class RequestOptions(TypedDict, total=False):
     context_items: Iterable[Id] | None
     visible: int | None
     explain: bool | None
+    because: bool | None
     surface: str | None
     rules: Mapping[str, object] | Rules | None
 
@@ -99,6 +100,7 @@ class Call:
             scores=response.scores,
             reasons=response.reasons,
             influences=response.influences,
+            because=response.because,
         )
 
     def _fall_back(self, reason: FallbackReason, problem: str) -> Carousel:

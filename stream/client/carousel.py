@@ -33,3 +33,5 @@ class Carousel:
     scores: Sequence[float | None] | None = None
     reasons: Sequence[str] | None = None
     influences: Sequence[Mapping[str, float]] | None = None
+    # With `because=True`, for each slot: the item of the history that weighs most.
+    because: Sequence[str | None] | None = None

@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import Any, Self, Unpack
 
@@ -17,9 +18,10 @@ from stream.client.call import Call, RequestOptions
 from stream.client.carousel import Carousel
 from stream.client.session import QUEUE_SIZE, Session
 from stream.errors import CarouselError
-from stream.events import Click, Impression
+from stream.events import Click, Impression, Interaction
 from stream.kafka.connection import check_properties
-from stream.values import Id, as_ids, encode, message
+from stream.kafka.interactions import record_key
+from stream.values import Id, encode, message, one_id
 
 log = logging.getLogger("stream.client")
 
@@ -37,13 +39,13 @@ _DEFAULTS = {"kafka.log_level": 2}
 
 
 class Client:
-    """Asks for carousels, and reports impressions and clicks.
+    """Asks for carousels, and reports impressions, clicks and interactions.
 
     Make one, and share it among threads, tasks and workers forked before its first call.
 
     `settings` has the services' keys, such as `kafka.sasl.password` or `topics.prefix`, and
-    overrides their `CAROUSEL_*` variables. While Kafka is away, up to `queue_size` impressions
-    wait for it, with as much room again for clicks. Each process connects on its first call.
+    overrides their `CAROUSEL_*` variables. While Kafka is away, up to `queue_size` events wait
+    for it, with as much room again for clicks. Each process connects on its first call.
 
     Given a ranker's `http://` or `https://` URL in place of brokers, it calls the HTTP API with
     the secret `key`, and may be forked at any time.
@@ -111,7 +113,7 @@ class Client:
         timeout: float = 0.25,
         **options: Unpack[RequestOptions],
     ) -> Carousel:
-        """Rank under asyncio. `impression` and `click` never wait, so need no such twin."""
+        """Rank under asyncio. The calls that report events never wait, so need no such twin."""
         with Call(self._session, user_id, fallback, options) as call:
             await asyncio.wait([asyncio.wrap_future(call.answer)], timeout=timeout)
         return call.carousel()
@@ -145,12 +147,34 @@ class Client:
         more = {"kind": kind, "value": value, "event_id": event_id}
         self._report("clicks", Click, request_id=request_id, item_id=item_id, **more)
 
+    def interaction(
+        self,
+        item_id: Id,
+        *,
+        user_id: Id | None = None,
+        kind: str | None = None,
+        value: float | None = None,
+        timestamp: datetime | float | None = None,
+        event_id: Id | None = None,
+    ) -> None:
+        """Report what a user did with an item anywhere on the site; by default, a view just now.
+
+        Give the lines of one order the same `timestamp`, which makes them one visit.
+        """
+        more = {"kind": kind, "value": value, "timestamp": timestamp, "event_id": event_id}
+        self._report("interactions", Interaction, item_id=item_id, user_id=user_id, **more)
+
+    def merge_user(self, user_id: Id, visitor: Id) -> None:
+        """Move a visitor's history so far to a user. It waits, and raises `CarouselError`."""
+        self._session.merge_user(one_id(user_id), one_id(visitor, "visitor"))
+
+    def get_user(self, user_id: Id) -> dict[str, Any]:
+        """Return all that is held of a user, as JSON. It waits, and raises `CarouselError`."""
+        return self._session.get_user(one_id(user_id))
+
     def delete_user(self, user_id: Id) -> None:
-        """Have a user forgotten. Unlike the other calls it waits, and raises `CarouselError`."""
-        (checked,) = as_ids([user_id])
-        if not isinstance(checked, str):
-            raise CarouselError(f"user_id cannot be {user_id!r}: expected a string or a number.")
-        self._session.delete_user(checked)
+        """Have a user forgotten. It waits, and raises `CarouselError`."""
+        self._session.delete_user(one_id(user_id))
 
     def counts(self) -> Counter[str]:
         """Return this process's `ranked`, `fallback_*`, `dropped_*` and `ignored_fields`."""
@@ -187,12 +211,15 @@ class Client:
                 atexit.register(lambda: fresh.close(5) if os.getpid() == pid else None)
         return session
 
-    def _report(self, role: str, kind: type[Impression] | type[Click], /, **fields: Any) -> None:
+    def _report(
+        self, role: str, kind: type[Impression | Click | Interaction], /, **fields: Any
+    ) -> None:
         session = self._session
         try:
-            # Stamped now, so that an event which waits out an outage still falls in its window.
-            event = message(kind, session.ignore, timestamp=events.moment(time.time()), **fields)
-            value = encode(event)
-            session.report(role, event.request_id.encode(), value)
+            event: Any = message(kind, session.ignore, **fields)
+            if event.timestamp is None:  # so that one which waits out an outage keeps its time
+                event.timestamp = events.moment(time.time())
+            key = record_key(event) if kind is Interaction else event.request_id
+            session.report(role, key.encode(), encode(event))
         except CarouselError as error:
             session.drop(role, str(error))

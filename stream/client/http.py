@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from threading import Condition, Thread
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import msgspec
@@ -26,7 +26,9 @@ _TIMEOUT = urllib3.Timeout(connect=3, read=10)
 _RETRY = urllib3.Retry(1, allowed_methods=None, redirect=False, respect_retry_after_header=False)
 _PAUSE_S = 1
 _BATCH = 500  # events
-_TYPES = {"impressions": b'{"type":"impression",', "clicks": b'{"type":"click",'}
+_TYPES = {
+    f"{kind}s": f'{{"type":"{kind}",'.encode() for kind in ("impression", "click", "interaction")
+}
 
 
 class _Unavailable(CarouselError):
@@ -92,7 +94,13 @@ class HttpSession(Session):
         self._events.add(_Event(role, _TYPES[role] + value[1:]))
 
     def delete_user(self, user_id: str) -> None:
-        self._call("DELETE", f"/v1/users/{quote(user_id, safe='')}", None)
+        self._call("DELETE", _path_of(user_id), None)
+
+    def merge_user(self, user_id: str, visitor: str) -> None:
+        self._post(f"{_path_of(user_id)}/merge", events.encode({"from": visitor}))
+
+    def get_user(self, user_id: str) -> dict[str, Any]:
+        return events.parse(self._call("GET", _path_of(user_id), None))
 
     def flush(self, timeout: float) -> bool:
         return self._events.flush(timeout)
@@ -143,6 +151,10 @@ class HttpSession(Session):
             why = msgspec.json.decode(answer.data, type=_ErrorBody).error.message
         kind = _Unavailable if answer.status >= 500 else _REFUSALS.get(answer.status, CarouselError)
         raise kind(f"{url} answered {answer.status}: {why.removesuffix('.')}")
+
+
+def _path_of(user_id: str) -> str:
+    return f"/v1/users/{quote(user_id, safe='')}"
 
 
 class _Event(NamedTuple):

@@ -5,19 +5,22 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
-from threading import Lock
+from threading import Lock, Thread
 from time import monotonic, time
-from typing import Self
+from typing import Any, Self
 
+from msgspec import json
 from msgspec.structs import replace
 
 from stream import events
 from stream.config import Settings
 from stream.errors import BadMessage, CarouselError
-from stream.events import ReplyTo, Request, Response
+from stream.events import Merge, ReplyTo, Request, Response
+from stream.kafka import topics
 from stream.kafka.broker import KafkaBroker
 from stream.kafka.connection import Connection
 from stream.kafka.deletions import delete_user
+from stream.kafka.interactions import send_merge
 from stream.log_throttle import LogThrottle
 from stream.values import encode
 
@@ -44,6 +47,7 @@ class Session:
         self._waiting: dict[bytes, Answer] = {}
         self._timeouts = 0
         self._paused_until = 0.0
+        self._first_interaction = Lock()  # taken by it, and never released
 
     @property
     def connection(self) -> Connection:
@@ -88,6 +92,8 @@ class Session:
     def report(self, role: str, key: bytes, value: bytes) -> None:
         """Queue an event for the topic of that role."""
         self.connection.report(role, key, value)
+        if role == "interactions" and self._first_interaction.acquire(blocking=False):
+            Thread(target=self._create_interactions, name="carousel-topics", daemon=True).start()
 
     def stop_waiting(self, request: Request, timed_out: bool) -> None:
         self._waiting.pop(request.request_id.encode(), None)
@@ -116,6 +122,16 @@ class Session:
     def delete_user(self, user_id: str) -> None:
         delete_user(KafkaBroker(self._settings), self._settings, user_id, time())
 
+    def merge_user(self, user_id: str, visitor: str) -> None:
+        merge = Merge(user_id, visitor, events.moment(time()))
+        send_merge(KafkaBroker(self._settings), self._settings.topics, merge)
+
+    def get_user(self, user_id: str) -> dict[str, Any]:
+        from stream.kafka.users import read_user  # which loads numpy
+
+        held = read_user(KafkaBroker(self._settings), self._settings.topics, user_id)
+        return json.decode(json.encode(held), type=dict)
+
     def flush(self, timeout: float) -> bool:
         return (connection := self._connection) is None or connection.flush(timeout)
 
@@ -124,6 +140,14 @@ class Session:
             connection, self._connection, self._closed = self._connection, None, True
         if connection:
             connection.close(timeout)
+
+    def _create_interactions(self) -> None:
+        """Create the topic, if the services are still of a release that did not have it."""
+        try:
+            broker = KafkaBroker(self._settings)
+            topics.create_missing(broker, self._settings.topics, ["interactions"])
+        except CarouselError as error:
+            log.warning("Could not make sure of the topic of interactions: %s", error)
 
     def _may_ask(self) -> bool:
         with self._lock:
