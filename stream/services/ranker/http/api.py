@@ -8,14 +8,16 @@ from importlib.resources import files
 
 from stream import events, limits
 from stream.errors import BadMessage
-from stream.events import Click, Impression, Item, Request, Response
+from stream.events import Impression, Interaction, Item, Merge, Request, Response
 from stream.kafka.deletions import Deleter
+from stream.kafka.interactions import record_key
+from stream.kafka.users import HeldUser
 from stream.rules import Rules
 from stream.services import rules
 from stream.services.loop import Context
 from stream.services.ranker.http import bodies, openapi, public
 from stream.services.ranker.http.batcher import Batcher
-from stream.services.ranker.http.bodies import Accepted, Events, Items, RankRequest
+from stream.services.ranker.http.bodies import Accepted, Events, Items, MergeFrom, RankRequest, Sent
 from stream.services.ranker.http.metrics import HttpMetrics
 from stream.services.ranker.http.recorder import NewRecord, Recorder
 from stream.services.ranker.http.request_ids import RequestIds
@@ -23,8 +25,8 @@ from stream.services.ranker.http.route import HttpRequest, HttpRoute, Refusal, R
 from stream.services.ranker.service import RankerService
 
 _RULES = "/v1/surfaces/{name}/rules"
+_USER = "/v1/users/{id}"
 _RULES_WAIT_S, _RULES_LOOK_S = 2, 0.02
-_TOPICS = {Impression: "impressions", Click: "clicks"}
 
 
 class Api:
@@ -38,6 +40,7 @@ class Api:
         self._recorder, self._metrics = recorder, metrics
         self._warn = ranker.metrics.ignore
         self._ids = RequestIds(settings.http.secret_key, settings.join.horizon_s)
+        self._guard = public.HistoryGuard(settings, self._is_active, self._warn)
         self._deleter = Deleter(context.broker, settings)
         self._batcher = Batcher(self._respond)
         self._script = files(__package__).joinpath("carousel.js").read_bytes()
@@ -64,7 +67,9 @@ class Api:
             HttpRoute("GET", _RULES, Role.SECRET, self.get_rules, gives=Rules),
             _storing("PUT", _RULES, Role.SECRET, self.put_rules, takes=Rules, refusals=(409, 503)),
             _storing("DELETE", _RULES, Role.SECRET, self.reset_rules),
-            _storing("DELETE", "/v1/users/{id}", Role.SECRET, self.delete_user),
+            HttpRoute("GET", _USER, Role.SECRET, self.get_user, gives=HeldUser),
+            _storing("POST", f"{_USER}/merge", Role.SECRET, self.merge_user, takes=MergeFrom),
+            _storing("DELETE", _USER, Role.SECRET, self.delete_user),
             HttpRoute("GET", "/openapi.json", Role.ANYONE, self.describe, gives=dict),
             HttpRoute(
                 "GET",
@@ -92,6 +97,9 @@ class Api:
         if is_public:
             public.check_request(bodies.field_names(call.body))
         request = bodies.read_request(call.body, self._warn)
+        if is_public:
+            self._guard.mark(request)
+        request.user_token = None
         if request.surface is not None or request.rules:
             with _refusing(400, "The request"):
                 self._ranker.admit(request)
@@ -103,25 +111,26 @@ class Api:
         return events.encode(public.response(response)) if is_public else whole
 
     async def report_events(self, call: HttpRequest) -> bytes:
-        """Report impressions and clicks. If one of a list is refused, none is stored."""
+        """Report impressions, clicks and interactions. If one is refused, none is stored."""
         is_public, settings = call.role is Role.PUBLIC, self._context.settings
         read = bodies.read_events(call.body, self._warn, public.EVENT_FIELDS if is_public else None)
-        kept = public.events(read, self._ids, self._context.clock()) if is_public else read
-        for at, event in enumerate(kept if settings.surfaces else ()):
-            if isinstance(event, Impression) and event.surface is not None:
+        now = self._context.clock()
+        for at, event in enumerate(read):
+            if isinstance(event, Interaction) and is_public:
+                self._guard.check(event, f"Event {at}")
+            elif isinstance(event, Impression) and event.surface is not None and settings.surfaces:
                 with _refusing(400, f"Event {at}"):
                     settings.surface(event.surface)
-        await self._store([(_TOPICS[type(e)], e.request_id, events.encode(e)) for e in kept])
+        kept = public.events(read, self._ids, now) if is_public else read
+        await self._store([_record(event, now) for event in kept])
         return events.encode(Accepted(len(read)))
 
     async def put_items(self, call: HttpRequest) -> bytes:
         """Add items to the catalogue, or change them. Other items stay."""
         items = bodies.read_items(call.body, self._warn)
-        served = self._ranker.loader.router.default.ranker
-        count = int(served.active.sum())
+        count = int(self._ranker.loader.router.default.ranker.active.sum())
         for item_id, active in {item.item_id: item.active for item in items}.items():
-            number = served.numbers.get(item_id)
-            count += active - (number is not None and bool(served.active[number]))
+            count += active - self._is_active(item_id)
         if count > limits.ITEMS:
             raise Refusal(
                 413, "oversized", f"That would make {count:,} items; the limit is {limits.ITEMS:,}."
@@ -149,8 +158,20 @@ class Api:
         name = self._surface(call)
         return await self._store_rules(name, None, self._context.settings.surface(name).rules)
 
+    async def get_user(self, call: HttpRequest) -> bytes:
+        """Get all that is held of a user: the history, merged ids and the profile."""
+        user_id, loader = bodies.read_id(call.parameters["id"]), self._ranker.loader
+        history = loader.histories.of(user_id)  # type: ignore[attr-defined,unused-ignore]
+        return events.encode(HeldUser.of(user_id, history, loader.profiles.by_user.get(user_id)))
+
+    async def merge_user(self, call: HttpRequest) -> bytes:
+        """Move a visitor's history so far to a user, as at sign-in."""
+        user_id, now = bodies.read_id(call.parameters["id"]), self._context.clock()
+        merge = Merge(user_id, bodies.read_visitor(call.body), events.moment(now))
+        return await self._store([("interactions", record_key(merge), events.encode(merge))])
+
     async def delete_user(self, call: HttpRequest) -> bytes:
-        """Forget a user's profile, and strip the user from every carousel so far."""
+        """Forget a user's history, merged ids and profile, and strip them from every carousel."""
         user_id = bodies.read_id(call.parameters["id"])
         await self._recorder.store(self._deleter.records(user_id, self._context.clock()))
         return events.encode(Accepted(1))
@@ -172,6 +193,10 @@ class Api:
         if self._context.stopping.is_set():
             raise Refusal(503, "stopping", "This ranker is stopping.")
         return b"200 OK\n"
+
+    def _is_active(self, item_id: str) -> bool:
+        served = self._ranker.loader.router.default.ranker
+        return (number := served.numbers.get(item_id)) is not None and bool(served.active[number])
 
     def _surface(self, call: HttpRequest) -> str:
         name = bodies.read_id(call.parameters["name"])
@@ -197,6 +222,16 @@ class Api:
     async def _store(self, records: Sequence[NewRecord]) -> bytes:
         await self._recorder.store(records)
         return events.encode(Accepted(len(records)))
+
+
+def _record(event: Sent, now: float) -> NewRecord:
+    if not isinstance(event, Interaction):
+        role = "impressions" if isinstance(event, Impression) else "clicks"
+        return role, event.request_id, events.encode(event)
+    interaction = event.without_token()
+    if interaction.timestamp is None:  # one time for the whole call, which makes it one visit
+        interaction.timestamp = events.moment(now)
+    return "interactions", record_key(interaction), events.encode(interaction)
 
 
 @contextmanager

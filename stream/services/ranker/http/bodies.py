@@ -1,7 +1,7 @@
 """The bodies of the API, which are the topics' messages with small changes, and their reading."""
 
 from codecs import BOM_UTF8
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -9,7 +9,7 @@ from msgspec import Meta, Raw
 
 from stream import events, limits
 from stream.errors import BadMessage
-from stream.events import Click, Id, Impression, Item, Message, OnIgnored, Request
+from stream.events import Click, Id, Impression, Interaction, Item, Message, OnIgnored, Request
 from stream.services.ranker.http.route import Refusal
 from stream.values import refuse_field
 
@@ -22,6 +22,7 @@ class RankRequest(Request):
     """Asks for one carousel. Without a `request_id`, the answer has one that a page can report."""
 
     request_id: Id = ""
+    user_token: str | None = None  # by which a page shows that `user_id` is its own
 
 
 class ImpressionEvent(Impression, tag_field="type", tag="impression"):
@@ -30,6 +31,21 @@ class ImpressionEvent(Impression, tag_field="type", tag="impression"):
 
 class ClickEvent(Click, tag_field="type", tag="click"):
     """Reports a click on an item of a carousel."""
+
+
+class InteractionEvent(Interaction, tag_field="type", tag="interaction"):
+    """Reports what a user did with an item anywhere on the site, with or without a carousel."""
+
+    user_token: str | None = None
+
+    def without_token(self) -> Interaction:
+        return Interaction(**{name: getattr(self, name) for name in Interaction.__struct_fields__})
+
+
+class MergeFrom(Message):
+    """Names the visitor whose history goes to the user."""
+
+    visitor: Id = msgspec.field(name="from")
 
 
 class CatalogueItem(Item):
@@ -45,11 +61,16 @@ class Accepted(Message):
     warnings: list[str] | None = None  # of rules that do nothing
 
 
-Event = ImpressionEvent | ClickEvent
+Event = ImpressionEvent | ClickEvent | InteractionEvent
+Sent = Impression | Click | InteractionEvent
 Events = Event | Annotated[list[Event], Meta(max_length=MOST_EVENTS)]
 Items = Annotated[list[CatalogueItem], Meta(max_length=MOST_ITEMS)]
 
-_EVENTS: dict[str, type[Impression | Click]] = {"impression": Impression, "click": Click}
+_EVENTS: dict[str, type[Sent]] = {
+    "impression": Impression,
+    "click": Click,
+    "interaction": InteractionEvent,
+}
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _LIST = msgspec.json.Decoder(list[Raw])
 _ANY = msgspec.json.Decoder()
@@ -69,7 +90,7 @@ def field_names(body: bytes) -> list[str]:
     return [name for name, value in fields.items() if value != _NULL]
 
 
-def read_request(body: bytes, warn: OnIgnored) -> Request:
+def read_request(body: bytes, warn: OnIgnored) -> RankRequest:
     # Attributes are checked one by one, which for a whole body of them would take a second.
     if len(body) > (most := limits.ATTRIBUTE_BYTES):
         given = _split(_OBJECT, body, "The request").get("attributes", _NULL)
@@ -84,18 +105,19 @@ def read_request(body: bytes, warn: OnIgnored) -> Request:
 
 
 def read_events(
-    body: bytes, warn: OnIgnored, only: Collection[str] | None = None
-) -> list[Impression | Click]:
-    """Read one event or a list of them, with all of their fields or `only` some."""
+    body: bytes, warn: OnIgnored, only: Mapping[type[Sent], Collection[str]] | None = None
+) -> list[Sent]:
+    """Read one event or a list of them, with all of their fields or `only` some of each kind."""
     is_list = body.removeprefix(BOM_UTF8).lstrip().startswith(b"[")
-    found = []
+    found: list[Any] = []
     for at, each in enumerate(_elements(body, MOST_EVENTS) if is_list else [body]):
         fields = _split(_OBJECT, each, place := f"Event {at}")
         kind = _EVENTS.get(bytes(fields.get("type", _NULL))[1:-1].decode("latin-1"))
         if kind is None:
-            raise Refusal(400, "invalid", f'{place}: type must be "impression" or "click".')
+            wanted = '"impression", "click" or "interaction"'
+            raise Refusal(400, "invalid", f"{place}: type must be {wanted}.")
         if only:
-            each = events.encode({name: fields[name] for name in fields.keys() & only})
+            each = events.encode({name: fields[name] for name in fields.keys() & only[kind]})
         found.append(_read(each, kind, place, warn))
     return found
 
@@ -106,13 +128,21 @@ def read_items(body: bytes, warn: OnIgnored) -> list[Item]:
     return [Item(*msgspec.structs.astuple(item)) for item in read]
 
 
+def read_visitor(body: bytes) -> str:
+    """Return the id that a merge is from."""
+    visitor = read_object(body).get("from")
+    if type(visitor) not in (str, int) or visitor == "":
+        raise Refusal(400, "invalid", 'The body must name a visitor, as in {"from": "ID"}.')
+    return read_id(str(visitor))
+
+
 def read_object(body: bytes) -> dict[str, Any]:
     found: dict[str, Any] = _split(_WHOLE_NUMBERS, body, "The body")
     return found
 
 
 def read_id(text: str) -> str:
-    """Check an id that is part of a path."""
+    """Check the length of an id that is in no message."""
     if len(text) > limits.ID_LENGTH:
         raise Refusal(400, "invalid", f"An id has at most {limits.ID_LENGTH} characters.")
     return text

@@ -108,7 +108,7 @@ def _describe_leniency(message: Schema) -> None:
         if field.get("default") == "":  # which stands for an id that was left out
             del field["default"]
         for option in field.get("anyOf", [field]):
-            if option.get("type") == "string" and name in events.ID_FIELDS:
+            if option.get("type") == "string" and name in (*events.ID_FIELDS, "from"):
                 option["type"] = ["string", "integer"]
             elif option.get("type") == "array" and name in events.ID_LISTS:
                 option["items"]["type"] = ["string", "integer"]

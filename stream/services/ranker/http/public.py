@@ -1,8 +1,22 @@
 """What the public key may send and see. Each is an allow-list, so a new field starts out closed."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Collection, Iterable
+from hmac import compare_digest
 
-from stream.events import Click, Impression, Response, encode, moment, seconds
+from stream.client import user_token
+from stream.config import Settings
+from stream.events import (
+    Click,
+    Impression,
+    Interaction,
+    OnIgnored,
+    Response,
+    encode,
+    moment,
+    seconds,
+)
+from stream.services.ranker.http.bodies import InteractionEvent, RankRequest, Sent
 from stream.services.ranker.http.request_ids import RequestIds
 from stream.services.ranker.http.route import Refusal
 
@@ -10,6 +24,8 @@ REQUEST_FIELDS = frozenset(
     {
         "request_id",  # accepted and replaced, as it might be that of another's carousel
         "user_id",
+        "user_token",
+        "because",
         "features",
         "segment",
         "attributes",
@@ -34,9 +50,56 @@ RESPONSE_FIELDS = (
     "visible",
     "surface",
     "variant",
+    "because",
 )
 # No other is even read.
-EVENT_FIELDS = {"request_id", "items", "visible", "item_id", "timestamp", "kind", "value"}
+_OF_A_CAROUSEL = {"request_id", "items", "visible", "item_id", "timestamp", "kind", "value"}
+EVENT_FIELDS: dict[type[Sent], Collection[str]] = {
+    Impression: _OF_A_CAROUSEL,
+    Click: _OF_A_CAROUSEL,
+    InteractionEvent: {"user_id", "user_token", "item_id", "kind", "value", "event_id"},
+}
+
+_VISITOR = re.compile(r"visitor:[0-9a-fA-F]{32}")
+_NEEDS_VERIFIED = "needs a user_id with its user_token, or one of `visitor:` and 32 hex digits"
+
+
+class HistoryGuard:
+    """Lets a page read and feed only the history of an id that is verified as its own."""
+
+    def __init__(self, settings: Settings, is_active: Callable[[str], bool], warn: OnIgnored):
+        self._secret, self._rewards = settings.http.secret_key, settings.rewards
+        self._is_active, self._warn = is_active, warn
+
+    def mark(self, request: RankRequest) -> None:
+        """Close the history of a request whose id is not verified."""
+        if not self._is_verified(request):
+            if request.because:
+                raise Refusal(403, "unverified", f"The request: because {_NEEDS_VERIFIED}.")
+            request.unverified = True if request.user_id else None
+
+    def check(self, event: InteractionEvent, place: str) -> None:
+        """Refuse an interaction that a page may not report."""
+        if not self._is_verified(event):
+            raise Refusal(403, "unverified", f"{place}: a page's interaction {_NEEDS_VERIFIED}.")
+        if event.value is not None or event.kind in self._rewards:
+            raise Refusal(
+                403, "forbidden", f"{place}: only your server may send a value or reward."
+            )
+        if not self._is_active(event.item_id):
+            raise Refusal(403, "inactive_item", f"{place}: {event.item_id!a} is no active item.")
+
+    def _is_verified(self, sent: RankRequest | InteractionEvent) -> bool:
+        if not sent.user_id:
+            return False
+        if _VISITOR.fullmatch(sent.user_id):  # which no one else can guess
+            return True
+        if not sent.user_token:
+            return False
+        expected = user_token(sent.user_id, self._secret).encode()
+        if not (matches := compare_digest(sent.user_token.encode().lower(), expected)):
+            self._warn("user_token", "user_token: it is not that of the user_id")
+        return matches
 
 
 def check_request(fields: Iterable[str]) -> None:
@@ -48,12 +111,13 @@ def response(whole: Response) -> Response:
     return Response(**{name: getattr(whole, name) for name in RESPONSE_FIELDS})
 
 
-def events(
-    sent: Iterable[Impression | Click], ids: RequestIds, now: float
-) -> list[Impression | Click]:
+def events(sent: Iterable[Sent], ids: RequestIds, now: float) -> list[Sent]:
     """Return as much of a call's events as a page may report, each once, or refuse them."""
-    found: dict[bytes, Impression | Click] = {}
+    found: dict[bytes, Sent] = {}
     for at, event in enumerate(sent):
+        if isinstance(event, Interaction):  # which `HistoryGuard` checks
+            found.setdefault(encode(event), event)
+            continue
         _check(event, ids, now, f"Event {at}")
         kept: Impression | Click
         if isinstance(event, Click):
