@@ -1,19 +1,23 @@
 """Writes the topics' events as a log that `replay` reads."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from io import BufferedIOBase
+from itertools import chain, groupby
 from math import inf
+from zlib import crc32
 
 from msgspec.structs import asdict
 
 from stream import events
+from stream.admin import timeline
 from stream.config import Settings
 from stream.core.deletions import Deletions
 from stream.core.user_context import strip
 from stream.errors import BadMessage, CarouselError
+from stream.files.disksort import disk_sort
 from stream.files.logs.entry import Item
 from stream.files.logs.messages import log_line
 from stream.kafka import topics
@@ -39,6 +43,8 @@ class Exported:
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_KINDS, 0))
     still_open: int = 0  # impressions whose window has not ended, and may yet be clicked
     open_to_rewards: int = 0  # others, for which only a reward's longer window has not
+    interactions: int = 0
+    merges: int = 0
     item_changes: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
     examples: list[str] = field(default_factory=list)
@@ -62,8 +68,8 @@ def export_events(
     """Write the events stamped from `since` to just before `until`.
 
     An impression near either end also keeps its clicks, rewarded events and response from beyond
-    that end, or the cut would turn clicks into skips. If any list has propensities, the catalogue
-    follows, for a backtest to know which items were active.
+    that end, or the cut would turn clicks into skips. Interactions and merges follow. With
+    those or with propensities, so does the catalogue, for a backtest to know the items.
     """
     window, done = settings.join.window, Exported()
     windows = {kind: reward.window or window for kind, reward in settings.rewards.items()}
@@ -110,9 +116,37 @@ def export_events(
                 done.open_to_rewards += time + window <= now < time + longest
                 if time - since <= window or until - time <= longest:
                     near_an_end.add(event.request_id)
-    if with_propensities and broker.describe([settings.topics.name("items")]):
+
+    def read(role: str, start: float) -> Iterator[Record]:
+        for record in _records(broker, settings, role, start):
+            on_record()
+            yield record
+
+    def reject(record: Record, error: BadMessage) -> None:
+        if since <= record.time < until:
+            done.reject(record, error)
+
+    timed = chain(
+        timeline.from_histories(read("histories", -inf), deletions),
+        timeline.from_topic(read("interactions", since - _SKEW_S), deletions, reject),
+    )
+    _write_once(((time, each) for time, each in timed if max(since, 0) <= time < until), out, done)
+    if with_propensities or done.interactions:
         done.item_changes = sum(bool(out.write(line)) for line in _catalogue(broker, settings))
     return done
+
+
+def _write_once(timed: Iterable[timeline.Timed], out: BufferedIOBase, done: Exported) -> None:
+    """Write interactions and merges in the order of time, without their repeats."""
+    with disk_sort() as rows:
+        lines = ((time, log_line(message, time)) for time, message in timed)
+        rows.extend((round(time, 6), crc32(line), 0, line) for time, line in lines)
+        for line, _ in groupby(rows):
+            out.write(line)
+            if line.startswith(b'{"type":"merge"'):
+                done.merges += 1
+            else:
+                done.interactions += 1
 
 
 def _catalogue(broker: KafkaBroker, settings: Settings) -> Iterator[bytes]:
@@ -145,7 +179,8 @@ def _forgotten(broker: KafkaBroker, settings: Settings, since: float) -> tuple[D
 
 def _records(broker: KafkaBroker, settings: Settings, role: str, since: float) -> Iterator[Record]:
     """Yield a topic from a time to its end, as an old event may have been sent at any time."""
-    partitions = partitions_of(topics.require(broker, settings.topics, [role]))
+    if not (partitions := partitions_of(broker.describe([settings.topics.name(role)]))):
+        return
     with closing(broker.reader(settings.topics.group("command"))) as reader:
         if since > 0 and not broker.embedded:  # which cannot look up a time
             yield from read_to_end(reader, reader.offsets_at(partitions, since))

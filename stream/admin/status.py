@@ -1,7 +1,7 @@
 """Checks a deployment's topics, and says what is wrong and what to do about it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from typing import cast
 
@@ -16,6 +16,7 @@ from stream.errors import BadMessage, CarouselError
 from stream.kafka import topics
 from stream.kafka.broker import KafkaBroker
 from stream.kafka.deletions import DeletionsReader
+from stream.kafka.interactions import read_interaction
 from stream.kafka.transport import Commit, Record, partitions_of, read_to_end
 from stream.services import rules
 from stream.services.items import read_catalogue
@@ -23,7 +24,13 @@ from stream.services.updater.publisher import read_snapshots
 from stream.wire.snapshots import Snapshot
 
 _SAMPLE = 200  # of the latest records of each partition
-_INPUTS = {"ranker": "requests", "joiner": "impressions", "updater": "observations"}
+# The service and the topic of each lag.
+_INPUTS = {
+    "ranker": ("ranker", "requests"),
+    "joiner": ("joiner", "impressions"),
+    "updater": ("updater", "observations"),
+    "interactions": ("updater", "interactions"),
+}
 _OVERDUE_S = 120
 _Sampled = events.Request | events.Impression
 
@@ -61,6 +68,7 @@ class Inspection:
             self.check_model(snapshot, listing.active)
             self._check_traffic(snapshot, listing.active)
             if listing.active:
+                self._check_interactions(listing.attributes)
                 edited, index = rules.read_edited(broker, settings), rules.index_of(listing)
                 self.status.problems += rules.all_warnings(edited, settings, *index)
         return self.status
@@ -91,7 +99,7 @@ class Inspection:
     def _check_lag(self) -> None:
         settings = self._settings
         usual = {"joiner": settings.join.wait_s, "updater": settings.update.interval}
-        for service, role in _INPUTS.items():
+        for name, (service, role) in _INPUTS.items():
             partitions = partitions_of(topics.require(self._broker, self._names, [role]))
             with closing(self._broker.reader(self._names.group(service))) as reader:
                 commits, ends = reader.committed(partitions), reader.ends(partitions)
@@ -103,11 +111,11 @@ class Inspection:
                 times = (next(read_to_end(reader, {p: at}), None) for p, at in behind.items())
                 age = max((self._now - record.time for record in times if record), default=0)
             records = sum(ends[p] - start for p, start in behind.items())
-            self.status.lag[service] = {"records": records, "seconds": round(max(age, 0), 1)}
+            self.status.lag[name] = {"records": records, "seconds": round(max(age, 0), 1)}
             if age > usual.get(service, 0) + _OVERDUE_S:
                 self.status.problems.append(
-                    f"The {service} is {age:,.0f} s behind. If it has stopped, the last line of "
-                    "its log says why. If it uses a whole core, give it more."
+                    f"The {service} is {age:,.0f} s behind on {role}. If it has stopped, the last "
+                    "line of its log says why. If it uses a whole core, give it more."
                 )
 
     def check_model(self, snapshot: Snapshot | None, active: set[str]) -> None:
@@ -159,6 +167,21 @@ class Inspection:
                 f"{unknown.total() / shown.total():.0%} of the latest impressions' items are not "
                 f"active, such as {next(iter(status.unknown_items))!r}. They are never served. If "
                 "that is a mistake, compare their spelling with `carousel items list`."
+            )
+
+    def _check_interactions(self, known: Collection[str]) -> None:
+        """Say if most of the latest name no item. Some do on any site, as of items long gone."""
+        named = Counter[str]()
+        for record in self._latest("interactions"):
+            with suppress(BadMessage):
+                if isinstance(message := read_interaction(record.value), events.Interaction):
+                    named[message.item_id] += 1
+        outside = Counter({item: count for item, count in named.items() if item not in known})
+        if 2 * outside.total() > named.total():
+            self.status.problems.append(
+                f"{outside.total() / named.total():.0%} of the latest interactions name an item "
+                f"outside the catalogue, such as {outside.most_common(1)[0][0]!r}. Compare their "
+                "ids with `carousel items list`."
             )
 
     def _latest(self, role: str) -> Iterator[Record]:

@@ -30,7 +30,7 @@ from stream.kafka.broker import KafkaBroker
 @click.option("--until", metavar="TIME", help="The same; events from then on are left out.")
 @kafka_options
 def export(settings: Settings, out: Path, since: str | None, until: str | None) -> None:
-    """Write impressions, responses and clicks to a log for `replay`."""
+    """Write impressions, responses, clicks and interactions to a log for `replay`."""
     now = time.time()
     start = _moment("--since", since, now) if since else -inf
     end = _moment("--until", until, now) if until else inf
@@ -41,7 +41,9 @@ def export(settings: Settings, out: Path, since: str | None, until: str | None) 
     with new_file(out) as file, bar:
         advance = partial(bar.advance, bar.add_task("", total=None))
         done = export_events(KafkaBroker(settings), settings, file, now, start, end, advance)
-    counts = ", ".join(f"{count:,} {role}" for role, count in done.counts.items())
+    others = {"interactions": done.interactions, "merges": done.merges}
+    others = {name: count for name, count in others.items() if count}
+    counts = ", ".join(f"{count:,} {name}" for name, count in (done.counts | others).items())
     counts += f", {done.item_changes:,} changes to items" if done.item_changes else ""
     lines = [f"Wrote {counts} to {out}."]
     if done.rejected:
@@ -58,7 +60,7 @@ def export(settings: Settings, out: Path, since: str | None, until: str | None) 
             "so their value may still change."
         )
     result = {**done.counts, "still_open": done.still_open, "rejected": dict(done.rejected)}
-    report(result, *lines)
+    report(result | {"interactions": done.interactions, "merges": done.merges}, *lines)
 
 
 def _moment(flag: str, text: str, now: float) -> float:

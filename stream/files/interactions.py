@@ -16,6 +16,7 @@ from stream.files.disksort import disk_sort
 from stream.files.paths import Paths
 from stream.files.table import PLAIN, Reading, Table, check_columns
 from stream.files.text import OnRead, ignore
+from stream.values import one_id
 
 # In the order of an interaction's fields.
 COLUMNS = {
@@ -45,6 +46,7 @@ def read_interactions(
     on_read: OnRead = ignore,
 ) -> Iterator[Interaction]:
     """Yield the rows in the files' order, each with its time. `kind` is for rows that have none."""
+    kind = one_id(kind.strip(), "--kind") if kind else None
     table = _open(paths, reading)
     times = Dates(dates, lambda: _timestamps(table))
     is_empty = True
