@@ -20,7 +20,8 @@ from stream.kafka import topics
 from stream.kafka.broker import KafkaBroker
 from stream.kafka.connection import Connection
 from stream.kafka.deletions import delete_user
-from stream.kafka.interactions import send_merge
+from stream.kafka.interactions import record_key
+from stream.kafka.send_queue import SendQueue
 from stream.log_throttle import LogThrottle
 from stream.values import encode
 
@@ -29,6 +30,7 @@ log = logging.getLogger("stream.client")
 # The circuit breaker: after so many timeouts in a row, one call in each pause is let through.
 _BREAKER_TIMEOUTS = 5
 _PAUSE_S = 1
+_MERGE_S = 5  # that a merge waits for Kafka
 QUEUE_SIZE = 20_000  # impressions that may wait for Kafka
 
 Answer = Future[Response | None]  # None if the request could not be sent
@@ -40,6 +42,7 @@ class Session:
     def __init__(self, settings: Settings, queue_size: int = QUEUE_SIZE) -> None:
         self._settings, self._queue_size = settings, queue_size
         self._connection: Connection | None = None
+        self._merges: SendQueue | None = None  # kept, as a sign-in cannot wait for a new producer
         self._closed = False
         self._lock = Lock()
         self._counts: Counter[str] = Counter()
@@ -93,7 +96,7 @@ class Session:
         """Queue an event for the topic of that role."""
         self.connection.report(role, key, value)
         if role == "interactions" and self._first_interaction.acquire(blocking=False):
-            Thread(target=self._create_interactions, name="carousel-topics", daemon=True).start()
+            Thread(target=self._try_creating_topic, name="carousel-topics", daemon=True).start()
 
     def stop_waiting(self, request: Request, timed_out: bool) -> None:
         self._waiting.pop(request.request_id.encode(), None)
@@ -123,8 +126,17 @@ class Session:
         delete_user(KafkaBroker(self._settings), self._settings, user_id, time())
 
     def merge_user(self, user_id: str, visitor: str) -> None:
-        merge = Merge(user_id, visitor, events.moment(time()))
-        send_merge(KafkaBroker(self._settings), self._settings.topics, merge)
+        merge, outcome = Merge(user_id, visitor, events.moment(time())), Future[str | None]()
+        topic, key = self._settings.topics.name("interactions"), record_key(merge).encode()
+        if self._merges is None:
+            self._create_topic()
+        with self._lock:
+            if self._closed:
+                raise CarouselError("The client is closed.")
+            self._merges = self._merges or SendQueue(self._settings.kafka, _MERGE_S)
+            self._merges.send(topic, key, encode(merge), outcome.set_result)
+        if failure := outcome.result():
+            raise CarouselError(f"Kafka did not store the merge: {failure}. Send it again.")
 
     def get_user(self, user_id: str) -> dict[str, Any]:
         from stream.kafka.users import read_user  # which loads numpy
@@ -137,15 +149,19 @@ class Session:
 
     def close(self, timeout: float) -> None:
         with self._lock:
-            connection, self._connection, self._closed = self._connection, None, True
-        if connection:
-            connection.close(timeout)
+            senders, self._closed = (self._connection, self._merges), True
+            self._connection = self._merges = None
+        for sender in senders:
+            if sender:
+                sender.close(timeout)
 
-    def _create_interactions(self) -> None:
-        """Create the topic, if the services are still of a release that did not have it."""
+    def _create_topic(self) -> None:
+        """Create that of interactions, if the services are of a release that did not have it."""
+        topics.create_missing(KafkaBroker(self._settings), self._settings.topics, ["interactions"])
+
+    def _try_creating_topic(self) -> None:
         try:
-            broker = KafkaBroker(self._settings)
-            topics.create_missing(broker, self._settings.topics, ["interactions"])
+            self._create_topic()
         except CarouselError as error:
             log.warning("Could not make sure of the topic of interactions: %s", error)
 

@@ -189,7 +189,7 @@ from stream.client import Client
 client = Client()
 for name in ("one", "two"):
     if os.fork() == 0:
-        print(client.rank(name, timeout=120).items[0], flush=True)
+        os.write(1, f"{client.rank(name, timeout=120).items[0]} ".encode())  # in one piece
         client.click(name, "a")
         sys.exit()  # the whole way out, past every destructor, and with no call to close
 assert [os.wait()[1], os.wait()[1]] == [0, 0]
@@ -292,3 +292,20 @@ def test_mistakes_in_code_or_settings_are_raised_at_once(cut_off):
         Client(settings={"kafka.sasl.pasword": "x"})
     with pytest.raises(TypeError, match="'feature'"):
         cut_off.rank("u", feature=[1])
+
+
+def test_because_is_asked_for_and_comes_back_on_the_carousel(client, desk, pool):
+    answer = pool.submit(client.rank, "u", because=True, timeout=PATIENT)
+
+    (request,) = desk.take()
+    desk.answer(request, items=["a", "b"], because=["seen", None])
+
+    assert request["because"] is True and answer.result().because == ["seen", None]
+
+
+def test_with_kafka_away_an_interaction_waits_and_a_merge_says_so(cut_off):
+    cut_off.interaction("a", user_id="v")
+
+    with pytest.raises(CarouselError, match="No Kafka broker answered"):
+        cut_off.merge_user("u", "v")
+    assert not cut_off.flush(0) and not cut_off.counts()
