@@ -68,8 +68,9 @@ def export_events(
     """Write the events stamped from `since` to just before `until`.
 
     An impression near either end also keeps its clicks, rewarded events and response from beyond
-    that end, or the cut would turn clicks into skips. Interactions and merges follow. With
-    those or with propensities, so does the catalogue, for a backtest to know the items.
+    that end, or the cut would turn clicks into skips. All interactions and merges before `until`
+    follow, as users' histories begin before any range. With those or with propensities, so does
+    the catalogue, for a backtest to know the items.
     """
     window, done = settings.join.window, Exported()
     windows = {kind: reward.window or window for kind, reward in settings.rewards.items()}
@@ -117,8 +118,8 @@ def export_events(
                 if time - since <= window or until - time <= longest:
                     near_an_end.add(event.request_id)
 
-    def read(role: str, start: float) -> Iterator[Record]:
-        for record in _records(broker, settings, role, start):
+    def read(role: str) -> Iterator[Record]:
+        for record in _records(broker, settings, role, -inf):
             on_record()
             yield record
 
@@ -127,10 +128,10 @@ def export_events(
             done.reject(record, error)
 
     timed = chain(
-        timeline.from_histories(read("histories", -inf), deletions),
-        timeline.from_topic(read("interactions", since - _SKEW_S), deletions, reject),
+        timeline.from_histories(read("histories"), deletions),
+        timeline.from_topic(read("interactions"), deletions, reject),
     )
-    _write_once(((time, each) for time, each in timed if max(since, 0) <= time < until), out, done)
+    _write_once(((time, each) for time, each in timed if 0 <= time < until), out, done)
     if with_propensities or done.interactions:
         done.item_changes = sum(bool(out.write(line)) for line in _catalogue(broker, settings))
     return done

@@ -30,7 +30,10 @@ from stream.kafka.broker import KafkaBroker
 @click.option("--until", metavar="TIME", help="The same; events from then on are left out.")
 @kafka_options
 def export(settings: Settings, out: Path, since: str | None, until: str | None) -> None:
-    """Write impressions, responses, clicks and interactions to a log for `replay`."""
+    """Write impressions, responses, clicks and interactions to a log for `replay`.
+
+    --since leaves out no interaction, as a backtest needs the users' earlier histories.
+    """
     now = time.time()
     start = _moment("--since", since, now) if since else -inf
     end = _moment("--until", until, now) if until else inf
