@@ -59,6 +59,9 @@ x-demo: &demo
     CAROUSEL_TOPICS_FORWARDED: ""
     CAROUSEL_TOPICS_DELETIONS: ""
     CAROUSEL_TOPICS_RULES: ""
+    CAROUSEL_TOPICS_INTERACTIONS: ""
+    CAROUSEL_TOPICS_HISTORIES: ""
+    CAROUSEL_TOPICS_TASTE: ""
     CAROUSEL_CONFIG: ""
     CAROUSEL_SURFACES: ""
     CAROUSEL_MODELS: ""
@@ -137,6 +140,8 @@ services:
     command: ranker ${CAROUSEL_HTTP_SECRET_KEY:+--http 0.0.0.0:8080}
     ports: ["127.0.0.1:${CAROUSEL_HTTP_SECRET_KEY:+${RANKER_PORTS:-8080}}:8080"]
     env_file: [deploy/defaults.env, deploy/settings.env, deploy/http.env]
+    # For its copy of the histories. A volume with no name is each replica's own.
+    volumes: &ranker-volumes [*kernels, *data, /var/lib/carousel]
 
   prometheus:
     image: prom/prometheus:v3.5.0
@@ -196,6 +201,7 @@ services:
   demo-ranker:
     <<: *demo-service
     command: [ranker]
+    volumes: *ranker-volumes
 
   traffic:
     <<: *demo-service

@@ -101,6 +101,7 @@ groups:
           and sum by (stack, reason) (increase(carousel_dead_letters_total[5m]))
             > on (stack) group_left 0.01 * sum by (stack) (
               increase(carousel_events_total[5m]) or increase(carousel_requests_total[5m])
+              or increase(carousel_interactions_total[5m])
             )
         for: 1m
         labels: { severity: warning }
@@ -123,6 +124,48 @@ groups:
           description: >-
             The updater's log names one. Such ids are never served, and their clicks teach nothing
             about the items that are. Make the app's ids equal the catalogue's, or load the items.
+
+      - alert: CarouselUnknownInteractions
+        # Old orders name items that are long gone, so it takes most of them, for longer than a load.
+        expr: |
+          sum by (stack) (rate(carousel_outside_interactions_total[10m]))
+            > 0.5 * sum by (stack) (rate(carousel_interactions_total[10m]))
+          and on (stack) carousel_model_items{state="active"} > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: Most interactions of {{ $labels.stack }} name an item outside the catalogue.
+          description: >-
+            `carousel status` names one. Such items are never served. Make the app's ids equal the
+            catalogue's: it may be sending a variant's id for a product's.
+
+      - alert: CarouselInteractionsSilent
+        # Against this hour on both days before, so that neither a night nor one load sets it off.
+        expr: |
+          sum by (stack) (increase(carousel_interactions_total[1h])) == 0
+          and sum by (stack) (increase(carousel_interactions_total[1h] offset 1d)) > 100
+          and sum by (stack) (increase(carousel_interactions_total[1h] offset 2d)) > 100
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: No interaction of {{ $labels.stack }} has come for an hour.
+          description: >-
+            Check the app's latest release and whatever writes the interactions topic. Meanwhile
+            histories and popularity grow stale. Load what was missed with
+            `carousel interactions load`.
+
+      - alert: CarouselTasteStale
+        # With no new interactions there is nothing to build, and an old taste is right.
+        expr: |
+          time() - max by (stack) (carousel_taste_timestamp_seconds > 0) > 6 * 3600
+          and sum by (stack) (increase(carousel_interactions_total[6h])) > 1000
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: Interactions of {{ $labels.stack }} arrive, but taste is not built anew.
+          description: >-
+            Read the updater's log, and check its memory and disk. Rankers go on with the last
+            taste, which knows nothing of newer items or of what is popular now.
 
       - alert: CarouselBadFeatures
         expr: |

@@ -140,6 +140,48 @@ tests:
         eval_time: 35m
         exp_samples: [{ labels: '{alertname="CarouselUnknownItems", stack="misspelt"}', value: 1 }]
 
+  - name: interactions alert if most are outside the catalogue, but not in one load of old orders
+    interval: 1m
+    input_series:
+      - { series: 'carousel_outside_interactions_total{stack="misspelt"}', values: 0+90x40 }
+      - { series: 'carousel_interactions_total{stack="misspelt"}', values: 0+100x40 }
+      - { series: 'carousel_model_items{stack="misspelt", state="active"}', values: 9x40 }
+      - { series: 'carousel_outside_interactions_total{stack="loaded"}', values: 0 9000x39 }
+      - { series: 'carousel_interactions_total{stack="loaded"}', values: 0 10000+10x39 }
+      - { series: 'carousel_model_items{stack="loaded", state="active"}', values: 9x40 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 35m
+        exp_samples: [{ labels: '{alertname="CarouselUnknownInteractions", stack="misspelt"}', value: 1 }]
+
+  - name: interactions are missed only at an hour at which they came on both days before
+    interval: 5m
+    input_series:
+      - { series: 'carousel_interactions_total{stack="stopped"}', values: 0+50x575 28800x30 }
+      - { series: 'carousel_interactions_total{stack="well"}', values: 0+50x606 }
+      - { series: 'carousel_interactions_total{stack="loaded"}', values: 0x300 9000x305 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 49h30m
+        exp_samples: [{ labels: '{alertname="CarouselInteractionsSilent", stack="stopped"}', value: 1 }]
+
+  - name: taste is stale only if it was ever built, and interactions have come since
+    interval: 5m
+    input_series:
+      - { series: 'carousel_taste_timestamp_seconds{stack="stuck"}', values: 1x100 }
+      - { series: 'carousel_interactions_total{stack="stuck"}', values: 0+50x100 }
+      - { series: 'carousel_taste_timestamp_seconds{stack="idle"}', values: 1x100 }
+      - { series: 'carousel_interactions_total{stack="idle"}', values: 5000x100 }
+      - { series: 'carousel_taste_timestamp_seconds{stack="off"}', values: 0x100 }
+      - { series: 'carousel_interactions_total{stack="off"}', values: 0+50x100 }
+      - { series: 'carousel_taste_timestamp_seconds{stack="well"}', values: 1+300x100 }
+      - { series: 'carousel_interactions_total{stack="well"}', values: 0+50x100 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 6h30m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 8h
+        exp_samples: [{ labels: '{alertname="CarouselTasteStale", stack="stuck"}', value: 1 }]
+
   - name: bad features alert if they last, and not while a new length is being accepted
     interval: 1m
     input_series:

@@ -8,6 +8,7 @@ import json
 import re
 import shutil
 import subprocess
+from tempfile import mkdtemp
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 
@@ -57,6 +58,7 @@ class Stack:
                 "CAROUSEL_SERVICE_HOST": "127.0.0.1",
                 "CAROUSEL_SERVICE_PORT": str(free_ports(1)[0]),
                 "CAROUSEL_UPDATE_DIRECTORY": str(self._folder / name),
+                "CAROUSEL_TASTE_DIRECTORY": mkdtemp(dir=self._folder),
             }
         replicas = self.running.setdefault(name, [])
         log = self._folder / f"{name}-{len(replicas)}.log"

@@ -65,6 +65,16 @@ def test_demo_shares_no_topic_and_no_checkpoint_with_the_real_services(everythin
     assert checkpoints(everything["updater"]) != checkpoints(everything["demo-updater"])
 
 
+@pytest.mark.parametrize("files", [(), EXISTING])
+def test_each_replica_of_a_ranker_has_a_volume_of_its_own_for_histories(files):
+    found = services(*files, *DEMO, CAROUSEL_KAFKA_BOOTSTRAP_SERVERS="b1:9093")
+
+    for ranker in (found["ranker"], found["demo-ranker"]):
+        folder = settings(ranker).taste.directory
+        (volume,) = (mount for mount in ranker["volumes"] if mount["target"] == folder)
+        assert volume["type"] == "volume" and "source" not in volume
+
+
 def test_demo_keeps_to_its_own_topics_and_files_whatever_the_settings_name(with_settings_env):
     names = [key for key in KEYS if key.startswith("topics.") and KEYS[key].default == ""]
     keys = [*names, "topics.prefix", "users.file", "update.directory"]

@@ -125,7 +125,9 @@ def visit(deployment, running, table):
     assert all(("propensities" in each) == (each.get("variant") == "random") for each in responses)
     dashboard = json.loads((DEPLOY / "grafana/dashboards/quality.json").read_text())
     targets = [target for panel in dashboard["panels"] for target in panel.get("targets", ())]
-    queries = [target["expr"] for target in targets if "{{surface}}" in target["legendFormat"]]
+    queries = [
+        each["expr"] for each in targets if each["legendFormat"] == "{{surface}} {{variant}}"
+    ]
     ctr, value, lead = (
         prometheus.by_arm(re.sub(r"\$__\w+", "5m", query.replace("$stack", "shop")))
         for query in queries
