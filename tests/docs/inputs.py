@@ -39,6 +39,10 @@ FILES = {
     "ga4/events.json": lambda path: save(path, TOOLS["ga4"]),
     "items.csv": _table("item_id,active", [(item, "true") for item in ITEMS]),
     **{name: partial(save, content=text) for name, text in SHOPS.items()},
+    "orders.csv": _table(
+        "InvoiceNo,StockCode,Quantity,InvoiceDate,CustomerID",
+        [(500 + n, ITEMS[n % 6], n - 1, f"2026-03-{n + 1:02} 12:00", n % 7) for n in _USERS],
+    ),
     "shown.parquet": _shown,
     # Both a table of clicks for `replay`, and interactions for `rerank`.
     "clicks.csv": _table(
