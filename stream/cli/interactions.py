@@ -81,6 +81,8 @@ def _summary(loaded: Loaded) -> Iterator[str]:
             f"{loaded.outside_catalogue:,} name an item outside the catalogue, such as "
             f"{loaded.outside_example!r}. Such an item is served only once it is added."
         )
+    else:
+        yield "None names an item outside the catalogue."
     if loaded.in_the_future:
         yield (
             f"Warning: {loaded.in_the_future:,} are stamped in the future, and count as of now. "

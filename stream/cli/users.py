@@ -41,7 +41,7 @@ def show(settings: Settings, user_id: str) -> None:
         lines += [f"{merge.timestamp:%F %T}  merged {way} {merge.user_id}" for merge in merges]
     if held.profile:
         lines.append(f"Profile: {msgspec.json.encode(held.profile).decode()}")
-    report(held, *map(printable, lines or [f"Nothing is held of {user_id!r}."]))
+    report(held, *map(printable, lines or [f"{user_id!r} has no history and no profile."]))
 
 
 @users.command()
