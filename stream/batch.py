@@ -50,12 +50,15 @@ class Users:
     features: Floats  # (users, width), float32, without the bias; zeros where not known
     known: Bools  # (users,); False stands for the average user
     segments: Ints  # (users,), from `segment_key`
+    # (users, slots): what taste adds to the logits of each one's list. See `protocol.TakesTaste`.
+    offsets: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.known)
 
     def __getitem__(self, rows: slice | Ints | Bools) -> Self:
-        return type(self)(self.features[rows], self.known[rows], self.segments[rows])
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return type(self)(self.features[rows], self.known[rows], self.segments[rows], offsets)
 
     @classmethod
     def unpack(
@@ -81,6 +84,7 @@ class Carousels:
     visible: Ints  # (carousels,): L_init, at most the list's length
     times: Floats  # (carousels,), event time in seconds; in a simulation, the round
     surfaces: Sequence[str | None] = ()  # empty if none has one
+    taste: Floats | None = None  # (carousels, slots, 2): its popular and its personal part
 
     def __len__(self) -> int:
         return len(self.items)
@@ -106,4 +110,5 @@ class Carousels:
             self.visible[rows],
             self.times[rows],
             some(self.surfaces),
+            None if self.taste is None else self.taste[rows],
         )

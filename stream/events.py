@@ -38,7 +38,7 @@ ContextItems = Annotated[list[Id], Meta(max_length=limits.CONTEXT_ITEMS)]
 Scores = Annotated[list[float | None], Meta(max_length=limits.SLOTS)]
 Reasons = Annotated[list[Label], Meta(max_length=limits.SLOTS)]
 Because = Annotated[list[Id | None], Meta(max_length=limits.SLOTS)]
-ServedTaste = Annotated[str, Meta(pattern="^[0-9a-f]*$", max_length=8 * limits.SLOTS)]
+ServedTaste = Annotated[str, Meta(pattern=r"^([0-9a-f]{8})*$(?!\n)", max_length=8 * limits.SLOTS)]
 Influences = Annotated[list[dict[Id, float]], Meta(max_length=limits.SLOTS)]
 Timestamp = Annotated[datetime, Meta(tz=True)] | Annotated[float, Meta(ge=0, le=2.5e14)]
 

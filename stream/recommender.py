@@ -25,16 +25,19 @@ from stream.core.rank.router import Route, check
 from stream.core.user_context import pack
 from stream.diversity import Budget
 from stream.errors import BadMessage, CarouselError
-from stream.events import Click, Impression, Item, Request, Response
+from stream.events import Click, Impression, Interaction, Item, Merge, Request, Response
 from stream.files import checkpoints
 from stream.files.features import users_file
 from stream.log_throttle import LogThrottle
-from stream.values import as_plain, messages
+from stream.values import Id, as_plain, message, messages
 from stream.wire.checkpoint import Checkpoint, Progress
 
 log = logging.getLogger(__name__)
 
 Fields = Mapping[str, Any]
+
+_APART_S = 1e-6
+_AT_A_TIME = 10_000  # requests, as each may take 50 kB for its taste
 
 
 class Learned(NamedTuple):
@@ -80,6 +83,7 @@ class Recommender:
             raise CarouselError(f"{checkpoint}: {error.strerror}.") from None
         loaded = cls({**recorded.known(saved.settings), **_by_key(settings)}, seed)
         loaded._models, _ = saved.models(loaded._settings, seed)
+        loaded._models.tastes.restore(saved.histories)
         loaded._version, loaded._progress = saved.version, saved.progress
         return loaded
 
@@ -91,7 +95,9 @@ class Recommender:
             if len(new) + len(table.staying) > table.capacity:
                 raise CarouselError(f"That would be past the limit of {table.capacity:,} items.")
         for item in changes:
-            self._models.set_active(item.item_id, item.active, item.attributes)
+            self._models.set_active(
+                item.item_id, item.active, item.attributes, pack(item.embedding)
+            )
         self._router = None
 
     def rank(self, requests: Iterable[Request | Fields]) -> list[Response]:
@@ -103,19 +109,24 @@ class Recommender:
                 with _naming(f"requests[{at}]"):
                     check(request, self._settings)
         self._router, now = self._router or self._new_router(), time.time()
-        responses = self._router.respond(checked, now).responses
+        parts = (checked[at : at + _AT_A_TIME] for at in range(0, len(checked), _AT_A_TIME))
+        responses = [each for part in parts for each in self._router.respond(part, now).responses]
         self._join.note_responses(responses, now)
         return responses
 
     def learn(
-        self, impressions: Iterable[Impression | Fields], clicks: Iterable[Click | Fields] = ()
+        self,
+        impressions: Iterable[Impression | Fields] = (),
+        clicks: Iterable[Click | Fields] = (),
+        interactions: Iterable[Interaction | Fields] = (),
     ) -> Learned:
-        """Learn from one batch of impressions and clicks.
+        """Learn from one batch of impressions, clicks and interactions.
 
         An impression that names no user or features takes those of its response, if that is one
         of the last 100,000 from `rank`. A click or a purchase may be for one of the last 100,000
         carousels of earlier batches.
         """
+        done = messages(Interaction, interactions, "interactions")
         shown = messages(Impression, impressions, "impressions")
         _check_features(shown, self._fixed_length(), "impressions")
         self._check_surfaces(shown)
@@ -126,7 +137,9 @@ class Recommender:
         afters = new + [each.after for each in corrections if each.after]
         self._features.complete(afters + befores, UserColumns())
         _check_observed(new, self._fixed_length())
+        self._add(done)
         if afters:
+            self._models.tastes.refresh(self._models.default.items.catalogue())
             for learner in self._models.values():
                 learner.learn(learner.encode(new, corrections))
             self._join.note_learned(joined)
@@ -135,24 +148,42 @@ class Recommender:
         gained = sum(len(seen.clicked) for seen in afters) - sum(len(b.clicked) for b in befores)
         return Learned(len(new), gained, late)
 
+    def merge_user(self, user_id: Id, visitor: Id) -> None:
+        """Join a visitor's history to a user's, as at sign-in."""
+        with _naming("merge_user"):
+            self._add([message(Merge, user_id=user_id, merge_from=visitor)])
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint for `Recommender.load` and `carousel updater --restore`."""
         progress = dict.fromkeys(self._models, self._progress)
-        saved = Checkpoint.of(self._models, progress, self._version, time.time(), self._settings)
+        saved = Checkpoint.of(
+            self._models, progress, self._version, time.time(), self._settings, whole=True
+        )
         checkpoints.write(_as_path(path), saved)
 
+    def _add(self, done: Sequence[Interaction | Merge]) -> None:
+        now = time.time()
+        # Those with no time are in their order, each a visit of its own.
+        self._models.tastes.add(
+            (each, now - (len(done) - n) * _APART_S) for n, each in enumerate(done, 1)
+        )
+        self._router = None if done else self._router
+
     def _new_router(self) -> Router:
-        learner = self._models.default
-        return Router(
+        learner, tastes = self._models.default, self._models.tastes
+        tastes.refresh(learner.items.catalogue())
+        knows = (
+            self._version or any(learner.items.totals) or (tastes.taste and tastes.taste.is_of_use)
+        )
+        models = self._models.served() if knows else {}
+        return Router.of(
             self._settings,
-            self._models.served() if self._version or any(learner.items.totals) else {},
-            learner.items.active,
-            learner.items.attributes,
-            learner.profiles,
+            learner,
+            models,
             self._rng,
+            self._budgets,
             version=self._version,
             features=self._features,
-            budgets=self._budgets,
         )
 
     def _check_surfaces(self, impressions: Sequence[Impression]) -> None:

@@ -42,6 +42,7 @@ class PolicySettings(Section, frozen=True):
     trial_rows: Annotated[
         int, Meta(ge=0), "Times that a new item is seen before its trial ends."
     ] = 1_000
+    taste: Annotated[bool, "Rank by taste, and by each surface's source."] = True
 
     @property
     def feedback_rule(self) -> FeedbackRule:

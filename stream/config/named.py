@@ -1,6 +1,6 @@
 """The settings that come in named tables: surfaces, models and rewards."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
@@ -10,6 +10,7 @@ from stream.rules import Rules
 DEFAULT = "default"  # the model of [policy]
 HOLDOUT = "random"  # the arm of random lists
 
+Source = Literal["for_you", "similar", "together", "trending", "again"]
 Overrides = dict[str, Any]  # some of another section's settings, by their keys
 
 
@@ -21,6 +22,7 @@ class SurfaceSettings(Section, frozen=True, omit_defaults=True):
     xquad: Overrides = field(default_factory=dict)
     arms: dict[str, float] = field(default_factory=dict)  # weights, by model or HOLDOUT
     rules: Rules = Rules()
+    source: Source = "for_you"
 
 
 class RewardSettings(Section, frozen=True, omit_defaults=True):

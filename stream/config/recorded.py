@@ -10,6 +10,9 @@ _RECORDED = (
     "policy.",
     "attributes.",
     "items.",
+    "taste.histories",
+    "taste.keep",
+    "taste.text",
     "xquad.",
     "rank.size",
     "rank.control_share",
@@ -20,10 +23,13 @@ _RECORDED = (
 
 def record(settings: Settings) -> Recorded:
     keys = (*_RECORDED, "topics.retention") if settings.rewards else _RECORDED  # bounds a window
-    return declared(settings) | {
+    values = {
         key: getattr(getattr(settings, key.partition(".")[0]), field.name)
         for key, field in KEYS.items()
         if key.startswith(keys)
+    }
+    return declared(settings) | {
+        k: ",".join(v) if isinstance(v, tuple) else v for k, v in values.items()
     }
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import fields, replace
 from stream.config.attributes import AttributeSettings, ItemSettings
 from stream.config.http import HttpSettings
 from stream.config.learning import PolicySettings
-from stream.config.named import DEFAULT, HOLDOUT, Overrides, RewardSettings, SurfaceSettings
+from stream.config.named import DEFAULT, HOLDOUT, Overrides, RewardSettings, Source, SurfaceSettings
 from stream.config.ranking import RankSettings, XquadSettings
 from stream.config.section import Section
 from stream.config.services import (
@@ -42,6 +42,8 @@ class LearnerSettings(Section, frozen=True):
     users: UserSettings = UserSettings()
     rewards: dict[str, RewardSettings] = field(default_factory=dict)
     rules: tuple[Rules, ...] = ()  # the surfaces', for what they need to have kept of users
+    taste: TasteSettings = TasteSettings()
+    sources: dict[str, Source] = field(default_factory=dict)  # by surface
 
 
 class RankerSettings(Section, frozen=True):
@@ -53,6 +55,8 @@ class RankerSettings(Section, frozen=True):
     visible: int
     surface: str | None = None
     rules: Rules = Rules()
+    source: Source = "for_you"
+    losses: tuple[str, ...] = ()  # the kinds of event that have a negative weight
 
 
 class Settings(Section, frozen=True):
@@ -93,6 +97,8 @@ class Settings(Section, frozen=True):
             users=self.users,
             rewards=self.rewards,
             rules=tuple(surface.rules for surface in self.surfaces.values()),
+            taste=self.taste,
+            sources={name: surface.source for name, surface in self.surfaces.items()},
         )
 
     def ranker_of(self, surface: str | None, arm: str = DEFAULT) -> RankerSettings:
@@ -106,6 +112,8 @@ class Settings(Section, frozen=True):
             visible=own.visible or self.join.visible,
             surface=surface,
             rules=own.rules,
+            source=own.source,
+            losses=tuple(kind for kind, reward in self.rewards.items() if reward.weight < 0),
         )
 
     def surface(self, name: str) -> SurfaceSettings:

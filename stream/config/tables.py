@@ -15,7 +15,7 @@ from msgspec.structs import fields, replace
 from stream import limits, rules
 from stream.config.checking import checked, unknown
 from stream.config.learning import PolicySettings
-from stream.config.named import DEFAULT, HOLDOUT, RewardSettings, SurfaceSettings
+from stream.config.named import DEFAULT, HOLDOUT, RewardSettings, Source, SurfaceSettings
 from stream.config.ranking import XquadSettings
 from stream.config.section import Slots
 from stream.errors import CarouselError
@@ -36,6 +36,7 @@ _KEYS = {
     "rewards": _types(RewardSettings),
     "surfaces": {
         **dict.fromkeys(["size", "visible"], Slots),
+        "source": Annotated[Source, "as `checked` reads an annotation"],
         **{f"xquad.{k}": kind for k, kind in _types(XquadSettings).items() if k not in _SHARED},
     },
 }

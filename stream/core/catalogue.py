@@ -9,6 +9,8 @@ from stream import limits
 from stream.errors import BadMessage
 from stream.events import Attributes
 
+ADDRESSES = ("url", "image")  # attributes that say nothing of what an item is like
+
 
 class ActiveItems(set[str]):
     """The ids of the items that may be served."""
@@ -48,6 +50,7 @@ class Catalogue:
     ids: Sequence[str]
     active: Collection[str]
     attributes: Mapping[str, Attributes] = field(default_factory=dict)
+    embeddings: Mapping[str, bytes] = field(default_factory=dict)  # as float32
 
     @cached_property
     def numbers(self) -> dict[str, int]:

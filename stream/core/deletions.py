@@ -6,7 +6,7 @@ from math import inf
 
 from msgspec import Struct
 
-_GRACE_S = 10  # for requests and events that were on their way, and for clocks that differ
+GRACE_S = 10  # for requests and events that were on their way, and for clocks that differ
 
 
 class Deletion(Struct):
@@ -51,14 +51,18 @@ class Deletions:
         """Take in a record that was made with this key, and return its hash."""
         user = int(deletion.user, 16)
         self.keys[key.check] = key
-        self.times[user] = max(self.times.get(user, -inf), deletion.time + _GRACE_S)
+        self.times[user] = max(self.times.get(user, -inf), deletion.time + GRACE_S)
         return user
 
     def covers(self, user_id: str | None, time: float) -> bool:
         """Return whether the user was deleted after an event of this time."""
+        return time <= self.time_of(user_id)
+
+    def time_of(self, user_id: str | None) -> float:
+        """Return the time up to which a user's events are covered."""
         if not self.times or not user_id:
-            return False
-        return any(time <= self.times.get(user, -inf) for user in self.hashes(user_id))
+            return -inf
+        return max(self.times.get(user, -inf) for user in self.hashes(user_id))
 
     def among(self, user_ids: Iterable[str], hashes: set[int]) -> list[str]:
         """Return the user ids that have one of these hashes."""

@@ -29,9 +29,15 @@ class Model:
     click_values: Floats | None = None  # (items,): value per click, relative to the usual one
     totals: tuple[int, int] | None = None  # the rows and the clicks that were learned
     refusal: str | None = None  # why the last batch was not
+    taste: bool = True  # `policy.taste`
+    # By surface, or "" for none: α and β of `learn/blends.py`. Empty if the policy takes no taste.
+    blends: Mapping[str, Floats] = field(default_factory=dict)
 
     def attention_on(self, surface: str | None) -> Floats | None:
         return self.attention if surface is None else self.attention_by_surface.get(surface)
+
+    def blend_on(self, surface: str | None) -> Floats | None:
+        return self.blends.get(surface or "", self.blends.get(""))
 
     def item_states(self) -> dict[str, int]:
         """Count the items that are active, that were removed, and that were never listed."""

@@ -31,7 +31,9 @@ class Observation(UserContext):
     propensities: Sequence[float] | None = None  # one a slot
     outcomes: Sequence[Outcome] = ()
     surface: str | None = None
-    remember: Sequence[str] | None = None  # from its response
+    remember: Sequence[str] | None = None  # from its response, like the next two
+    taste: bytes | None = None  # as it was served: each slot's two parts, as float16
+    unverified: bool | None = None  # its clicks feed no history
 
     @property
     def prefix(self) -> int:

@@ -60,6 +60,8 @@ def strip(user: User) -> None:
     """Take out all that names or describes the user."""
     for name in OF_THE_USER:
         setattr(user, name, None)
+    if isinstance(user, Response):
+        user.because = None
     if isinstance(user, Response) and (user.candidates or user.exclude or user.rules):
         # These may tell what the user bought, and the propensities mean nothing without them.
         user.candidates = user.exclude = user.rules = user.propensities = user.draws = None

@@ -44,7 +44,9 @@ def save_model(path: Path, learner: Learner, span: tuple[float, float], settings
     """Write a model learned from the logs of a span of time, for `carousel updater --restore`."""
     now = time.time()
     progress = Progress(logged=(span[0], min(span[1], now)))
-    write(path, Checkpoint.of({DEFAULT: learner}, {DEFAULT: progress}, 0, now, settings))
+    write(
+        path, Checkpoint.of({DEFAULT: learner}, {DEFAULT: progress}, 0, now, settings, whole=True)
+    )
 
 
 def read_newest(path: Path) -> Checkpoint:

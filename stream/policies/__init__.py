@@ -11,7 +11,7 @@ from stream.config.learning import PolicySettings
 from stream.errors import CarouselError
 from stream.policies.counting import Counting, exploration
 from stream.policies.counting.groups import Clusters, Everyone, Segments
-from stream.policies.gaussian import Gaussian
+from stream.policies.gaussian import Gaussian, Logistic
 from stream.policies.gaussian.diagonal import Diagonal
 from stream.policies.protocol import Policy, Scorer, Scores
 
@@ -20,8 +20,8 @@ __all__ = ["POLICIES", "Policy", "Scorer", "Scores", "check", "create", "scorer"
 ENTRY_POINTS = "carousel_stream.policies"  # the group in which a package registers its own
 
 POLICIES: dict[str, Callable[[PolicySettings, np.random.Generator], Policy]] = {
-    "logistic-ts": lambda s, _: Gaussian(s),
-    "logistic-ucb": lambda s, _: Gaussian(s, optimistic=True),
+    "logistic-ts": lambda s, _: Logistic(s),
+    "logistic-ucb": lambda s, _: Logistic(s, optimistic=True),
     "logistic-ts-fixed": lambda s, _: Gaussian.textbook(s),
     "lin-ts": lambda s, _: Gaussian(s, logistic=False),
     "lin-ucb": lambda s, _: Gaussian(s, logistic=False, optimistic=True),

@@ -116,6 +116,18 @@ class SharesEvidence(Protocol):
 
 
 @runtime_checkable
+class TakesTaste(Protocol):
+    """A policy whose scores are logits, and which learns what is left of them beside taste.
+
+    `expect`, `update` and `correct` must add `users.offsets`, if given, to each slot's logit. Its
+    scorer need not, as the ranking does that, but should be `Selective`.
+    """
+
+    def leave_open(self, share: float) -> None:
+        """Start from this share of the usual prior variance, as taste explains the rest."""
+
+
+@runtime_checkable
 class Retirable(Protocol):
     """A policy that can free the memory of items that have left."""
 

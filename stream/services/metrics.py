@@ -152,6 +152,23 @@ class UpdaterMetrics(ServiceMetrics):
         self.version = self.gauge("published_version", "The last snapshot published.")
         self.served = self.gauge("model_served", "1 once a named model is trained.", "model")
         self.skipped = self.counter("unreadable_records", "Records passed over in a rollback.")
+        self.interactions = self.counter("interactions", "Interactions read.")
+        self.outside_interactions = self.counter(
+            "outside_interactions", "Those of items that the model does not know."
+        )
+        self.merges = self.counter("merges", "Merges of a visitor into a user.")
+        self.histories = self.gauge("histories", "Users with a history, when taste was last built.")
+        self.taste_built = self.gauge("taste_timestamp_seconds", "When taste was last built.")
+        self.taste_gain = self.gauge(
+            "taste_gain",
+            "The log of how many times as often as chance it found later visits' items.",
+        )
+        self.taste_weight = self.gauge(
+            "taste_weight", "β, of each part of taste.", "surface", "part"
+        )
+        self.taste_build = self.histogram(
+            "taste_build_duration_seconds", "Time to build taste.", _FITS_S
+        )
 
 
 class RankerMetrics(ServiceMetrics):
@@ -183,6 +200,9 @@ class RankerMetrics(ServiceMetrics):
             *on,
         )
         self.regret_samples = self.counter("estimated_regret_samples", "Requests so sampled.", *on)
+        self.with_history = self.counter(
+            "requests_with_history", "Requests of users who have a history."
+        )
         self.items = self.gauge("active_items", "Items that may be served.")
         self.version = self.gauge("snapshot_version", "The snapshot being served; 0 is the prior.")
         self.created = self.gauge(
@@ -190,7 +210,7 @@ class RankerMetrics(ServiceMetrics):
             "When it was made; for the prior, when the ranker started.",
         )
         self.skipped = self.counter(
-            "unreadable_records", "Snapshots, profiles and rules passed over."
+            "unreadable_records", "Records of models, users and rules passed over."
         )
 
 

@@ -21,7 +21,7 @@ from stream.errors import CarouselError
 from stream.events import Attributes, AttributesOfItem
 from stream.wire.frame import Array, Format, pack_arrays, unpack_arrays, version_of
 
-FORMAT = Format(b"CScp", 2, "checkpoint")
+FORMAT = Format(b"CScp", 3, "checkpoint")
 
 _MOST_GAPS = 1000
 
@@ -75,6 +75,9 @@ class Checkpoint:
     item_attributes: dict[str, Attributes]
     profile_times: list[float]  # when each last changed
     challengers: Mapping[str, "Checkpoint"]  # the models of [models.NAME]
+    # The updater's own checkpoints have neither, as topics hold both.
+    histories: Mapping[str, bytes]
+    embeddings: Mapping[str, bytes]
     format: int = FORMAT.version
 
     @classmethod
@@ -85,8 +88,9 @@ class Checkpoint:
         version: int,
         created: float,
         settings: Settings,
+        whole: bool = False,
     ) -> Self:
-        """Save these models, each with its own progress."""
+        """Save these models, each with its own progress and, if `whole`, what taste is made of."""
         learner = models[DEFAULT]
         state, items, profiles = learner.state(), learner.items, learner.profiles
         return cls(
@@ -108,6 +112,8 @@ class Checkpoint:
                 for name, own in models.items()
                 if name != DEFAULT
             },
+            histories=learner.tastes.histories.table if whole else {},
+            embeddings=items.embeddings if whole else {},
         )
 
     @property
@@ -118,7 +124,7 @@ class Checkpoint:
         return rows, clicks
 
     def learner(self, settings: LearnerSettings) -> Learner:
-        """Return the learner that was saved, to go on under these settings."""
+        """Return the learner that was saved, to go on under these settings, with no histories."""
         for name, saved, wanted in (
             ("policy.name", self.policy, settings.policy.name),
             ("policy.features", max(self.vocabulary.lengths, default=0), settings.policy.features),
@@ -129,7 +135,7 @@ class Checkpoint:
                     "or start the updater once with --fresh to learn anew from the kept events."
                 )
         learner = Learner(settings)
-        catalogue = Catalogue(self.item_ids, self.active, self.item_attributes)
+        catalogue = Catalogue(self.item_ids, self.active, self.item_attributes, self.embeddings)
         learner.restore(self.state, catalogue, self.vocabulary)
         for user_id, profile in self.profiles.items():
             learner.profiles.put(user_id, profile)
@@ -174,6 +180,9 @@ class _Stored(Struct):
     item_attributes: dict[str, AttributesOfItem] = field(default_factory=dict)
     profile_times: list[float] = field(default_factory=list)
     challengers: dict[str, "_Stored"] = field(default_factory=dict)
+    # Format 2 has neither.
+    histories: dict[str, bytes] = field(default_factory=dict)
+    embeddings: dict[str, bytes] = field(default_factory=dict)
 
 
 def encode(checkpoint: Checkpoint) -> bytes:

@@ -67,6 +67,8 @@ class _Columns(Struct, omit_defaults=True):
     corrections: Sequence[_Correction] = ()
     surface: list[str | None] | None = None
     remember: list[Sequence[str] | None] | None = None
+    taste: list[bytes | None] | None = None
+    unverified: list[bool | None] | None = None
 
 
 # The columns that are written only where some row has one. Each is named as its field is.

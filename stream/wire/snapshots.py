@@ -1,29 +1,21 @@
-"""A model as records on one compacted partition.
-
-Snapshots take turns in two sets of keys. Compaction then bounds the topic, and a snapshot that
-is torn while being written never overwrites the last whole one.
-"""
+"""A model as records on one compacted partition, in `chunks`."""
 
 import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
-from stream import limits
 from stream.config.named import DEFAULT
 from stream.core.columns import Column, Source, UserColumns
 from stream.core.model import Model
-from stream.wire.frame import Array, Format, NewerFormat, corrupt, pack_arrays, unpack_arrays
+from stream.wire import chunks
+from stream.wire.frame import Array, Format, corrupt, pack_arrays, unpack_arrays
 
 FORMAT = Format(b"CSsn", 2, "snapshot")
-# Raise this one only as a last resort: an older updater numbers its snapshots by reading chunks.
-CHUNK_FORMAT = Format(b"CSch", 1, "snapshot")
-
-KeySet = Literal[0, 1]
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +75,8 @@ class _StoredModel(Struct):
     click_values: Array | None = field(default=None, name="worth")
     totals: tuple[int, int] | None = None
     refusal: str | None = None
+    taste: bool = True
+    blends: dict[str, Array] = field(default_factory=dict)
 
 
 class _Stored(_StoredModel, kw_only=True):
@@ -96,17 +90,7 @@ class _Stored(_StoredModel, kw_only=True):
     challengers: dict[str, _StoredModel] = field(default_factory=dict)
 
 
-class _Chunk(Struct):
-    """One record's part of a snapshot."""
-
-    key_set: KeySet = field(name="slot")
-    version: int
-    index: int
-    count: int
-    data: memoryview
-
-
-def encode(snapshot: Snapshot, key_set: KeySet) -> Iterator[tuple[bytes, bytes]]:
+def encode(snapshot: Snapshot, key_set: chunks.KeySet) -> Iterator[tuple[bytes, bytes]]:
     """Yield the key and value of each chunk."""
     stored = _Stored(
         version=snapshot.version,
@@ -117,45 +101,14 @@ def encode(snapshot: Snapshot, key_set: KeySet) -> Iterator[tuple[bytes, bytes]]
         challengers={name: _stored(model) for name, model in snapshot.challengers.items()},
         **asdict(_stored(snapshot.model)),
     )
-    whole = memoryview(FORMAT.seal(stored))
-    starts = range(0, len(whole), limits.RECORD_BYTES)
-    for index, start in enumerate(starts):
-        part = whole[start : start + limits.RECORD_BYTES]
-        chunk = _Chunk(key_set, snapshot.version, index, len(starts), part)
-        yield f"{key_set}/{index}".encode(), CHUNK_FORMAT.seal(chunk)
+    return chunks.split(FORMAT.seal(stored), snapshot.version, key_set)
 
 
-class Assembler:
-    """Puts snapshots together from the topic's records, and keeps the newest whole one."""
+class Assembler(chunks.Assembler[Snapshot]):
+    """Puts snapshots together from the topic's records."""
 
     def __init__(self) -> None:
-        self.newest: Snapshot | None = None
-        self.free_key_set: KeySet = 0  # the one that does not hold `newest`
-        self.highest_version = 0  # torn snapshots included
-        self.too_new: NewerFormat | None = None  # why one later than `newest` cannot be read
-        self._run: list[_Chunk] = []
-
-    def add(self, record: bytes) -> None:
-        """Take the topic's next record, or raise `BadMessage` or `NewerFormat`."""
-        try:
-            self._add(record)
-        except NewerFormat as error:
-            self.too_new = NewerFormat(str(error))
-            raise
-
-    def _add(self, record: bytes) -> None:
-        chunk = CHUNK_FORMAT.unseal(record, _Chunk)
-        self.highest_version = max(self.highest_version, chunk.version)
-        if chunk.index == 0:
-            self._run = []
-        if chunk.index != len(self._run) or (self._run and chunk.version != self._run[0].version):
-            return  # what compaction has left of an older snapshot
-        self._run.append(chunk)
-        if len(self._run) == chunk.count:
-            whole, self._run = b"".join(part.data for part in self._run), []
-            if self.newest is None or chunk.version > self.newest.version:
-                self.newest, self.too_new = _decode(whole), None
-                self.free_key_set = 0 if chunk.key_set else 1
+        super().__init__(_decode)
 
 
 def _stored(model: Model) -> _StoredModel:
@@ -179,6 +132,8 @@ def _stored(model: Model) -> _StoredModel:
         click_values=None if model.click_values is None else Array.of(model.click_values),
         totals=model.totals,
         refusal=model.refusal,
+        taste=model.taste,
+        blends=pack_arrays(dict(model.blends)),
     )
 
 
@@ -215,6 +170,8 @@ def _model(stored: _StoredModel) -> Model:
         click_values=click_values,
         totals=stored.totals,
         refusal=stored.refusal,
+        taste=stored.taste,
+        blends=unpack_arrays(stored.blends),
     )
 
 

@@ -25,6 +25,7 @@ READ_BY = {
     "policy": "updater",
     "policy.name": "updater, ranker",
     "policy.features": "updater, ranker",
+    "policy.taste": "updater, ranker",
     "attributes": "updater",
     "items": "updater",
     "rank": "ranker",

@@ -7,6 +7,7 @@ from math import inf
 from msgspec.structs import replace
 
 from stream.core.histories.history import Entry, History, pack, unpack
+from stream.core.observation import Observation
 
 # An interaction with no user goes in a history of its item and day, so that a repeat is known.
 _USER, _NOBODY = "u/", "n/"
@@ -36,6 +37,11 @@ class Histories:
 
     def of(self, user_id: str | None) -> History:
         return unpack(self.table.get(key_of(user_id)) if user_id else None)
+
+    def before(self, seen: Observation) -> list[Entry]:
+        """Return what a carousel could have known of its user."""
+        entries = () if seen.unverified else self.of(seen.user_id).entries
+        return [entry for entry in entries if entry.time < seen.time]
 
     def user_ids(self) -> Iterator[str]:
         return filter(None, map(user_of, self.table))

@@ -7,12 +7,12 @@ import msgspec
 from msgspec import Struct
 
 from stream import events, limits
+from stream.core.deletions import GRACE_S
 from stream.core.observation import Observation
 from stream.events import Interaction
 from stream.rules import CLICK
 
 VIEW = "view"
-_SKEW_S = 600  # how far a stamp may be ahead of its arrival
 
 
 class Entry(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
@@ -31,14 +31,14 @@ class Entry(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
         """Return an interaction's entry. Its arrival replaces a missing or a future stamp."""
         given, event_id = interaction.timestamp, interaction.event_id
         time = arrival if given is None else events.seconds(given)
-        if time > arrival + _SKEW_S:  # the stamp still tells it from other interactions
-            time, event_id = arrival, event_id or f"stamped {time}"
-        kind = interaction.kind or VIEW
-        return cls(round(time, 6), interaction.item_id, kind, interaction.value, event_id)
+        time = round(float(time), 6)
+        if time > arrival + GRACE_S:  # whole seconds keep the lines of an order in one visit
+            time, event_id = float(int(arrival)), event_id or _stamped(time)
+        return cls(time, interaction.item_id, interaction.kind or VIEW, interaction.value, event_id)
 
     @property
     def identity(self) -> tuple[object, ...]:
-        return self.item_id, self.kind, self.request_id or self.event_id or self.time
+        return self.item_id, self.kind, self.request_id or self.event_id or _stamped(self.time)
 
 
 class History(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
@@ -98,6 +98,10 @@ def entries_of(seen: Observation) -> list[Entry]:
     done: list[tuple[int, str, float | None]] = [(slot, CLICK, None) for slot in seen.clicked]
     done += [(each.slot, each.kind, each.value) for each in seen.outcomes]
     return [
-        Entry(seen.time, seen.items[slot], kind, value, request_id=seen.request_id)
+        Entry(float(seen.time), seen.items[slot], kind, value, request_id=seen.request_id)
         for slot, kind, value in done
     ]
+
+
+def _stamped(time: float) -> str:
+    return f"stamped {time}"

@@ -16,6 +16,8 @@ from stream.rules import CLICK
 
 Copies = list[Held[Impression, Any]]  # the impressions of one carousel, the earliest first
 
+_TASTE_DIGITS = 8  # of a slot, in a response
+
 
 class KindSettings(NamedTuple):
     """How the events of one declared kind are matched."""
@@ -151,6 +153,7 @@ def _observe(
     if response := _response(first, items, responses, settings.horizon):
         sources.append(response)
         requested, seen.remember = response.event.visible, response.event.remember
+        seen.taste, seen.unverified = _taste(response.event, items), response.event.unverified
         if (response.event.items or [])[: len(items)] == items:
             seen.policy = response.event.policy
     seen.surface = next((s.event.surface for s in sources if s.event.surface), None)
@@ -165,6 +168,19 @@ def _observe(
         if event.propensities and not seen.propensities and _has_propensities_of(event, seen):
             seen.propensities = list(event.propensities[: len(items)])
     return seen
+
+
+def _taste(response: Response, items: list[str]) -> bytes | None:
+    """Return the taste with which these items were served, if all of them were."""
+    served, text = response.items or [], response.taste or ""
+    if len(text) != _TASTE_DIGITS * len(served):
+        return None
+    if served[: len(items)] == items:
+        return bytes.fromhex(text[: _TASTE_DIGITS * len(items)])
+    slots = {item: text[_TASTE_DIGITS * n :][:_TASTE_DIGITS] for n, item in enumerate(served)}
+    return (
+        bytes.fromhex("".join(map(slots.__getitem__, items))) if slots.keys() >= {*items} else None
+    )
 
 
 def _has_propensities_of(event: Impression | Response, seen: Observation) -> bool:

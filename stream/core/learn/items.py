@@ -1,7 +1,8 @@
 """The items that a model knows: their numbers, what is counted of each, and when each retires."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import repeat
 
 import numpy as np
 
@@ -32,7 +33,10 @@ class ItemTable:
         self.numbers: dict[str, int] = {}
         self.active = ActiveItems()  # an item met only in impressions is not served
         self.attributes: dict[str, Attributes] = {}
+        self.embeddings: dict[str, bytes] = {}
         self.revision = 0  # rises whenever attributes change
+        self.changes = 0  # rises whenever anything of `catalogue` may have
+        self.interactions: Mapping[str, float] = {}  # if the site sends any, they define the head
         self._counts: Ints = np.zeros((0, 2), np.int64)  # (items, 2): rows and clicks
         self.listed: Bools = np.zeros(0, bool)  # has been active
         self.retired: Ints = np.zeros(3, np.int64)  # items, and their rows and clicks
@@ -71,21 +75,37 @@ class ItemTable:
         rows, clicks = (self._counts.sum(axis=0) + self.retired[1:]).tolist()
         return rows, clicks
 
-    def set_active(self, item_id: str, active: bool, attributes: Attributes | None = None) -> None:
-        """Add or remove an item. Without `attributes` it keeps those that it has."""
+    def set_active(
+        self,
+        item_id: str,
+        active: bool,
+        attributes: Attributes | None = None,
+        embedding: bytes | None = None,
+    ) -> None:
+        """Add or remove an item. Without `attributes` or an `embedding`, it keeps its own."""
         if active:
             if item_id not in self.staying and len(self.staying) >= self.capacity:
                 raise too_many(item_id, self.capacity)
             self._number([item_id])
+        before = item_id in self.active, self.revision, self.embeddings.get(item_id)
         self.active.set_active(item_id, active)
         if item_id in self.numbers and attributes not in (None, self.attributes.get(item_id, {})):
             self.attributes[item_id] = attributes or {}
             self.revision += 1
+        if item_id in self.numbers and embedding:
+            self.embeddings[item_id] = embedding
+        self.changes += before != (active, self.revision, self.embeddings.get(item_id))
+
+    def catalogue(self) -> Catalogue:
+        """Return the items that are active or described, in a copy of their own."""
+        ids = sorted(self.active.union(self.attributes, self.embeddings))
+        return Catalogue(ids, frozenset(self.active), dict(self.attributes), dict(self.embeddings))
 
     def stock(self, catalogue: Catalogue) -> None:
         """Activate all of these items, numbering the new ones in order."""
         for item_id in catalogue.ids:
-            self.set_active(item_id, True, catalogue.attributes.get(item_id))
+            described = catalogue.attributes.get(item_id), catalogue.embeddings.get(item_id)
+            self.set_active(item_id, True, *described)
 
     def admit(self, observations: Sequence[Observation], now: float) -> None:
         """Retire what is overdue, and number the new ids of a batch as far as there is room.
@@ -155,9 +175,12 @@ class ItemTable:
 
     def tail(self) -> Bools:
         """Mark the long tail. Active items have their own head, or removed ones would fill it."""
-        tail, active = long_tail(self._popularity, self._settings.xquad), self.active_mask()
+        counts = self._popularity
+        if self.interactions:
+            counts = np.fromiter(map(self.interactions.get, self.ids, repeat(0)), float)
+        tail, active = long_tail(counts, self._settings.xquad), self.active_mask()
         if not active.all():
-            tail[active] = long_tail(self._popularity[active], self._settings.xquad)
+            tail[active] = long_tail(counts[active], self._settings.xquad)
         return tail
 
     def trial_shares(self) -> Floats:
@@ -183,6 +206,7 @@ class ItemTable:
         """Take a `state`. One of format 1 has only the first three arrays."""
         self._number(catalogue.ids)
         self.active, self.attributes = ActiveItems(catalogue.active), dict(catalogue.attributes)
+        self.embeddings = dict(catalogue.embeddings)
         self._counts, self._popularity = state["counts"].copy(), state["popularity"].copy()
         self._initial, self._kept = state["founders"], np.arange(len(self))
         self.listed = state.get("listed", self._initial)
@@ -241,6 +265,7 @@ class ItemTable:
         self.ids = [self.ids[number] for number in kept.tolist()]
         self.numbers = {item_id: number for number, item_id in enumerate(self.ids)}
         self.attributes = {i: each for i, each in self.attributes.items() if i in self.numbers}
+        self.embeddings = {i: each for i, each in self.embeddings.items() if i in self.numbers}
         self._counts, self._popularity = self._counts[kept], self._popularity[kept]
         self._initial, self.listed = self._initial[kept], self.listed[kept]
         self._idle_since = self._idle_since[kept]

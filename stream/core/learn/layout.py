@@ -73,7 +73,9 @@ class Layout:
         policy.grow(len(items), self.width)
         if items.revision != self._revision:
             attributes = [items.attributes.get(item_id) for item_id in items.ids]
-            columns = self.vocabulary.describe_items(attributes, self._settings.attributes)
+            columns = self.vocabulary.describe_items(
+                attributes, self._settings.attributes, self._settings.taste.text
+            )
         else:
             columns = grown(self.item_columns, len(items))
         if columns is not self.item_columns and columns.size and isinstance(policy, SharesEvidence):

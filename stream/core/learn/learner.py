@@ -1,8 +1,10 @@
 """Turns observed carousels into a model. Every driver learns through `Learner.learn`."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import replace as altered
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from stream.config.schema import LearnerSettings
 from stream.core.catalogue import Catalogue
 from stream.core.columns import UserColumns
 from stream.core.learn import clock
+from stream.core.learn.blends import Blends
 from stream.core.learn.click_values import ClickValues
 from stream.core.learn.feedback import Feedback
 from stream.core.learn.guard import NUMERICAL_ERRORS, Guard
@@ -25,14 +28,19 @@ from stream.core.learn.vocabulary import Vocabulary
 from stream.core.model import Model
 from stream.core.observation import Correction, Observation, slot_arrays
 from stream.core.profiles import Profiles
+from stream.core.taste import TasteLearner
+from stream.core.taste.scoring import MOST
 from stream.core.user_context import UserContext
 from stream.feedback import observed_prefix
 from stream.policies.arrays import nested, part
-from stream.policies.protocol import Correctable, Policy, Retirable, Rows
+from stream.policies.gaussian.rows import changes as row_changes
+from stream.policies.protocol import Correctable, Policy, Retirable, Rows, TakesTaste
 
 log = logging.getLogger(__name__)
 
+TRAINED_CLICKS = 100
 _DAMPING = 0.1
+_LEAST_OPEN = 0.01  # of the prior's variance, however well taste predicts
 
 
 class Batch(NamedTuple):
@@ -54,6 +62,8 @@ class Learner:
         self.settings = settings
         self.profiles = Profiles(settings.xquad.profiles, settings.users.history_mb)
         self.feedback = Feedback(settings.policy)
+        self.tastes = TasteLearner(settings)  # `Models` gives them all the same one
+        self.blends = Blends(settings.sources)
         self.refusal: str | None = None  # why the policy did not learn the last batch
         self._refusals = 0  # less the batches that were learned since
         self._rng = np.random.default_rng(seed)
@@ -73,9 +83,17 @@ class Learner:
     def columns(self) -> UserColumns:
         return self.layout.user_columns()
 
+    @property
+    def takes_taste(self) -> bool:
+        return self.settings.policy.taste and isinstance(self.policy, TakesTaste)
+
     def sync(self) -> None:
-        """Take in the changes to the items and the columns."""
+        """Take in the changes to the items, the columns and the taste."""
         self.layout.sync(self._time)
+        if (taste := self.tastes.taste) and self.settings.policy.taste:
+            self.items.interactions = taste.interactions
+            if isinstance(self.policy, TakesTaste) and not self.is_trained:
+                self.policy.leave_open(max(np.exp(-taste.gain), _LEAST_OPEN))
 
     def encode(self, new: Sequence[Observation], corrections: Sequence[Correction] = ()) -> Batch:
         """Make room for a batch's items and attributes, `sync`, and return it as arrays."""
@@ -109,19 +127,19 @@ class Learner:
         """
         if not len(batch.new) and not batch.corrected:
             return []
-        guard = Guard(self.policy, [batch.new, *(batch.corrected or ())[1:]])
-        feedback = deepcopy(self.feedback)
+        feedback, blends = deepcopy((self.feedback, self.blends))
+        guard = Guard(self.policy, [*map(self._offset, [batch.new, *(batch.corrected or ())[1:]])])
         # Late clicks go first, or the new carousels would be learned against their skips.
-        changed = self._correct(*batch.corrected, guard) if batch.corrected else []
-        changed += self._learn_new(batch.new, guard)
+        users = self._correct(*batch.corrected, guard) if batch.corrected else []
+        users += self._learn_new(batch.new, guard)
         rows, clicks = self.items.totals
         self.refusal = guard.fault((clicks + 0.5) / (rows + 1))
         self._refusals = self._refusals + 1 if self.refusal else max(self._refusals - 1, 0)
         if self.refusal:
             log.error("Keeping the model as it was before a batch, as %s.", self.refusal)
             self._restore_policy(guard.saved, self.layout.vocabulary)
-            self.feedback = feedback
-        return list(dict.fromkeys(changed + self._learn_outcomes(batch.changes)))
+            self.feedback, self.blends = feedback, blends
+        return list(dict.fromkeys(users + self._learn_outcomes(batch.changes)))
 
     def model(self) -> Model:
         """Call `sync`, and return what ranking needs."""
@@ -145,6 +163,8 @@ class Learner:
             click_values=self._click_values.by_item(items.numbers, self._likeness, optimism),
             totals=items.totals,
             refusal=self.refusal,
+            taste=self.settings.policy.taste,
+            blends=self._served_blends() if self.takes_taste else {},
         )
 
     def state(self) -> Arrays:
@@ -156,6 +176,7 @@ class Learner:
             **self.items.state(),
             **nested("policy", self.policy.state()),
             **self.feedback.state(),
+            **nested("blends", self.blends.state()),
             **nested("visitors", self._visitors.state()),
             **nested("worth", self._click_values.state(self.items.numbers)),
             **nested("remembered", self._tallies.state()),
@@ -171,12 +192,25 @@ class Learner:
         try:
             self._restore_policy(part("policy", state), vocabulary)
             self.feedback.restore(state)
+            self.blends.restore(part("blends", state))
         except NUMERICAL_ERRORS as error:
             log.warning("Rebuilding the saved model from its items' counts, as %s.", error)
             self._rebuild_policy(vocabulary)
         self._visitors.restore(part("visitors", state))
         self._click_values.restore(part("worth", state), catalogue.ids)
         self._tallies.restore(part("remembered", state))
+
+    @property
+    def is_trained(self) -> bool:
+        return self.items.totals[1] >= TRAINED_CLICKS
+
+    def _served_blends(self) -> dict[str, Floats]:
+        blends = self.blends.served(self.is_trained)
+        if self.items.interactions and not any(self.items.totals):
+            # A policy that knows nothing expects half of all slots to be clicked.
+            for blend in blends.values():
+                blend[0] -= np.log(max(len(self.items.active), 1))
+        return blends
 
     def _new_policy(self) -> Policy:
         return policies.create(self.settings.policy, self._rng)
@@ -208,7 +242,39 @@ class Learner:
             visible=np.array([seen.in_view for seen in observations], int),
             times=np.array([seen.time for seen in observations], float),
             surfaces=surfaces if any(surfaces) else (),
+            taste=self._taste_of(observations, items.shape[1]) if self.takes_taste else None,
         )
+
+    def _taste_of(self, observations: Sequence[Observation], slots: int) -> Floats:
+        """Return the taste that each slot was served with, or else would have been."""
+        size, unserved = 4 * slots, defaultdict(list)
+        packed = b"".join((seen.taste or b"")[:size].ljust(size, b"\0") for seen in observations)
+        taste = np.frombuffer(packed, "<f2").astype(np.float32).reshape(len(observations), slots, 2)
+        for row, seen in enumerate(observations):
+            if not seen.taste:
+                unserved[self.settings.sources.get(seen.surface or "", "for_you")].append(row)
+        for source, rows in unserved.items():
+            found = self.tastes.recompute([observations[row] for row in rows], source)
+            for row, own in zip(rows, found, strict=True):
+                taste[row, : len(own)] = own
+        return np.nan_to_num(taste).clip(-MOST, MOST)
+
+    def _offset(self, carousels: Carousels) -> Carousels:
+        """Return carousels whose users carry what taste adds to each slot's logit."""
+        if (
+            not self.takes_taste
+            or (offsets := self.blends.offsets(carousels, self.is_trained)) is None
+        ):
+            return carousels
+        return altered(carousels, users=altered(carousels.users, offsets=offsets))
+
+    def _fit_blends(self, carousels: Carousels, weights: Floats, clicks: Floats) -> Users:
+        """Learn from rows how much taste counts. Return their users with the new offsets."""
+        if carousels.users.offsets is None or not any(self.items.totals):
+            return carousels.users
+        chances = self.policy.expect(altered(carousels.users, offsets=None), carousels.items)
+        self.blends.fit(carousels, chances, weights, clicks)
+        return self._offset(carousels).users
 
     def _learn_new(self, carousels: Carousels, guard: Guard) -> list[str]:
         if not (carousels.items != EMPTY).any():
@@ -219,8 +285,12 @@ class Learner:
         with guard.catching():
             if keep < 1:
                 self.policy.forget(keep)
-            rows = self.feedback.observe(carousels, trust, self.policy)
-            self.policy.update(carousels.users, items, *self._damped(rows))
+            carousels = self._offset(carousels)
+            rows = self._damped(self.feedback.observe(carousels, trust, self.policy))
+            weights = rows.weights * ~rows.selected
+            self.policy.update(
+                self._fit_blends(carousels, weights, weights * rows.clicks), items, *rows
+            )
         prefix = observed_prefix(carousels)
         clicks = (carousels.clicks & prefix).astype(int)
         self.items.count(items, prefix.astype(int), clicks, trust[:, None] * clicks)
@@ -234,10 +304,14 @@ class Learner:
         trust = [self._visitors.trust(each) for each in (before, after)]
         kept = self._kept_since(after.times)[:, None]
         with guard.catching():
+            after = self._offset(after)
+            before = altered(before, users=altered(before.users, offsets=after.users.offsets))
             both = self.feedback.correct(before, after, trust, self.policy)
+            was, now = (self._damped(rows, kept) for rows in both)
+            unselected = (change * ~now.selected for change in row_changes(was, now))
+            users = self._fit_blends(altered(after, items=items), *unselected)
             if isinstance(self.policy, Correctable):
-                decayed = (self._damped(rows, kept) for rows in both)
-                self.policy.correct(after.users, items, *decayed)
+                self.policy.correct(users, items, was, now)
         old, new = (observed_prefix(each).astype(int) for each in (before, after))
         gained, lost = new * after.clicks, old * before.clicks
         popularity = kept * (trust[1][:, None] * gained - trust[0][:, None] * lost)
@@ -249,7 +323,7 @@ class Learner:
         return rows._replace(weights=rows.weights * kept * _DAMPING ** max(self._refusals - 1, 0))
 
     def _learn_outcomes(self, changes: Sequence[Correction]) -> list[str]:
-        """Learn rewards and users' tallies. Return the users whose tally changed."""
+        """Learn rewards, and users' histories and tallies. Return the users whose tally changed."""
         if self.settings.rewards:
             shown = [seen for each in changes if (seen := each.after or each.before)]
             trust = self._visitors.trust_by_load([seen.user_id for seen in shown])
@@ -257,6 +331,7 @@ class Learner:
             self._click_values.add(changes, trust * kept)
         if not self.profiles.capacity:
             return []
+        self.tastes.add_clicks(each.after for each in changes if each.after)
         return self._tallies.add(changes, self.profiles, self._time)
 
     def _count_tail_clicks(
@@ -265,13 +340,13 @@ class Learner:
         """Add each slot's change in clicks to its user's profile. Return those users."""
         lists = np.flatnonzero(clicks.any(axis=1))
         in_tail = (clicks[lists] * self.items.tail()[items[lists]]).sum(axis=1)
-        changed = []
+        users = []
         sums = zip(lists.tolist(), in_tail.tolist(), clicks[lists].sum(1).tolist(), strict=True)
         for row, tail_clicks, all_clicks in sums:
             if user_id := user_ids[row]:
                 self.profiles.count(user_id, tail_clicks, all_clicks)
-                changed.append(user_id)
-        return changed
+                users.append(user_id)
+        return users
 
     def _likeness(self) -> Floats:
         """Return what makes items' rewards alike: their attributes, and their click chance."""

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from stream import limits
 from stream.batch import Floats, sound_features
 from stream.config.attributes import AttributeSettings
+from stream.core.catalogue import ADDRESSES
 from stream.core.columns import Column, Encoder, Source, UserColumns, categories
 from stream.events import Attributes
 from stream.policies import sentinels
@@ -19,6 +20,10 @@ _LENGTH_CAROUSELS, _LENGTH_SHARE = 20, 0.2
 _LENGTH_TRIAL = 10_000  # carousels, after which a length with under `_VALUE_SHARE` is given up
 _TAKEOVER, _TAKEOVER_MARGIN = 4, 20  # a value takes a column that is this much rarer
 _VALUE_ITEMS = 2  # what one item alone has, no other can learn from
+_DISTINCT, _LEAST_DISTINCT = (
+    0.9,
+    100,
+)  # the share of values, and the number, that mark an id or a name
 _RECENT_VALUES, _RECENT_LENGTHS = 50_000, 500  # carousels that are remembered
 _WAITING = 2_000  # values that are counted while they have no column
 _REPORTED = 100  # attributes that are named as capped
@@ -143,14 +148,19 @@ class Vocabulary(Struct):
         self._report_many(self.users, self.usage.counts.keys() - self.users, settings.user_values)
 
     def describe_items(
-        self, attributes: Sequence[Attributes | None], settings: AttributeSettings
+        self,
+        attributes: Sequence[Attributes | None],
+        settings: AttributeSettings,
+        text: Collection[str],
     ) -> Floats:
         """Add the values that several items share, and return (items, columns).
 
+        `text`, addresses and attributes whose values are nearly all distinct get no column.
         A number is centred and scaled by the items as they are now. What is missing is 0.
         """
         found = _count("item", attributes)
-        for column in self.items:
+        unfit = {*text, *ADDRESSES, *_nearly_distinct(found)}
+        for column in [*self.items, *(c for c in found if c.name in unfit and c.value is not None)]:
             del found[column]
         shared = [column for column, count in found.most_common() if count >= _VALUE_ITEMS]
         room = settings.item_columns - len(self.items)
@@ -222,6 +232,14 @@ class Vocabulary(Struct):
             if abs(centre - median) > spread / 2 or not spread / 2 <= width <= 2 * spread:
                 median, spread = self.scales[name] = centre, width
         return median, spread or 1
+
+
+def _nearly_distinct(found: Counter[Column]) -> list[str]:
+    values, uses = Counter[str](), Counter[str]()
+    for column, count in found.items():
+        values[column.name] += 1
+        uses[column.name] += count
+    return [name for name in values if values[name] >= max(_DISTINCT * uses[name], _LEAST_DISTINCT)]
 
 
 def _count(source: Source, described: Iterable[Attributes | None]) -> Counter[Column]:

@@ -57,9 +57,9 @@ def ablate(
     user = replace(user, attributes=attributes)
     without = [(name, replace(user, attributes=attributes | {name: None})) for name in attributes]
     without += [
-        (name, replace(user, **{name: None}))
+        ("history" if name == "user_id" else name, replace(user, **{name: None}))
         for name, value in user_fields(user).items()
-        if value and name not in ("user_id", "attributes", *attributes)
+        if value and name not in ("attributes", *attributes)
     ]
     chances = expect([user, *(other for _, other in without)]).astype(float)
     influences = [

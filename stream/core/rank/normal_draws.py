@@ -2,8 +2,7 @@
 
 numpy's generator makes them one after another, which took most of the time of ranking. Here each
 pair comes from its own counter, by SplitMix64 (Steele, Lea and Flood, 2014) and the Box–Muller
-transform. The logarithm, sine, cosine and exponential are series, good to float32, since a call
-into the C library would stop the loop from being vectorised.
+transform. The sine and cosine are series, like those of `stream.core.series`.
 """
 
 import math
@@ -15,6 +14,7 @@ from numpy import uint64 as u64
 
 from stream.batch import Floats
 from stream.compiling import compiled, inlined
+from stream.core.series import logarithm
 
 
 @inlined
@@ -34,34 +34,10 @@ def fill_normal(noise: Floats, seed: np.uint64) -> None:
     for pair in range(half):
         bits = random_bits(seed, pair)
         high, low = np.uint32(bits >> u64(32)), np.int32(bits)
-        radius = math.sqrt(f32(-2) * _log((f32(high) + f32(0.5)) * f32(2.0**-32)))
+        radius = math.sqrt(f32(-2) * logarithm((f32(high) + f32(0.5)) * f32(2.0**-32)))
         sine, cosine = _sine_cosine(f32(low) * f32(math.pi * 2.0**-32))  # of half the angle
         first[pair] = radius * (f32(2) * sine * cosine)
         second[pair] = radius * ((cosine - sine) * (cosine + sine))
-
-
-@inlined
-def exponential(x: Any) -> Any:
-    """Return eˣ = 2ⁿ·eʳ, where |r| ≤ ½ ln 2. x is held within ±80, and NaN counts as 80."""
-    x = max(x, f32(-80)) if x < f32(80) else f32(80)
-    n = np.int32(x * f32(1 / math.log(2)) + f32(127.5))  # with a float32's bias
-    r = x - f32(np.int32(n - 127)) * f32(math.log(2))
-    series = f32(1)
-    for k in range(6, 0, -1):
-        series = f32(1) + r * f32(1 / k) * series
-    return series * np.int32(n << 23).view(f32)
-
-
-@inlined
-def _log(x: Any) -> Any:
-    """Return ln x = e·ln 2 + 2·artanh((m − 1) / (m + 1)), where x = m·2^e and √½ ≤ m < √2."""
-    bits = f32(x).view(np.int32)
-    exponent = np.int32(bits - 0x3F3504F3) >> 23  # the constant is √½ as a float32
-    mantissa = np.int32(bits - (exponent << 23)).view(f32)
-    t = (mantissa - f32(1)) / (mantissa + f32(1))
-    s = t * t
-    series = f32(2) + s * (f32(2 / 3) + s * (f32(2 / 5) + s * (f32(2 / 7) + s * f32(2 / 9))))
-    return f32(np.int32(exponent)) * f32(math.log(2)) + t * series
 
 
 @inlined

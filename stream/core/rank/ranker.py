@@ -1,6 +1,6 @@
 """Puts carousels together, in stages: pins, trial, draw, rerank and fill."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
 from typing import NamedTuple, Self
 
@@ -16,6 +16,7 @@ from stream.core.rank.drawing import Draw
 from stream.core.rank.explaining import reasons
 from stream.core.rank.exploring import fill_at_random, insert_trials, reserve_trials
 from stream.core.rank.item_index import ItemAttributes, ItemIndex
+from stream.core.rank.offsets import WithTaste
 from stream.core.rank.plans import Planner
 from stream.core.rank.pool import Pool
 from stream.core.rank.random_lists import random_lists
@@ -70,6 +71,8 @@ class Ranker:
         trial: Floats = np.zeros(0)
         if model:
             self.scorer = policies.scorer(model.policy, model.exported)
+            if model.blends:
+                self.scorer = WithTaste(self.scorer, np.arange(len(learned), dtype=np.int32))
             self.tail[: len(learned)] = model.tail
             trial = model.trial * self.active[: len(learned)]
             if model.click_values is not None:
@@ -126,6 +129,13 @@ class Ranker:
             propensities |= ranked.propensities
             explained |= ranked.reasons
         return Ranked(items, propensities, explained)
+
+    def allowed(self, batch: RequestBatch) -> Iterator[Ints]:
+        """Yield the items that each request may be served."""
+        chunker, pool = Chunker(batch, self.numbers, self._planner), self._pool
+        for rows in np.arange(len(batch.users))[:, None]:
+            chunk = chunker.chunk(pool, rows) if pool else None
+            yield pool.items[chunk.allowed[chunk.masks[0]]] if chunk else pool.items
 
     def estimated_regret(
         self, batch: RequestBatch, ranked: Ranked, rows: Ints | Sequence[int]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,11 +10,14 @@ from msgspec.structs import replace
 from stream.config import Settings
 from stream.config.named import DEFAULT, HOLDOUT
 from stream.core.features import FeatureSource
+from stream.core.histories import Histories
+from stream.core.learn import Learner
 from stream.core.model import Model
 from stream.core.profiles import Profiles
 from stream.core.rank.arms import assign
 from stream.core.rank.item_index import ItemAttributes
 from stream.core.rank.responder import Answers, Responder
+from stream.core.taste import Taste
 from stream.diversity import Budget
 from stream.errors import BadMessage
 from stream.events import Request, Response
@@ -67,6 +70,8 @@ class Router:
         version: int = 0,
         features: FeatureSource | None = None,
         rules: Mapping[str, Rules] = {},
+        histories: Histories | None = None,
+        taste: Taste | None = None,
     ) -> None:
         self._surfaces, self._rng = settings.surfaces, rng
         self.rules = {name: rules.get(name, own.rules) for name, own in settings.surfaces.items()}
@@ -93,11 +98,37 @@ class Router:
                     features=features,
                     budget=budget,
                     attributes=attributes,
+                    histories=histories,
+                    taste=taste,
                 )
             else:
                 responder = by_model[model].for_surface(own, budget)
             self.responders[Route(surface, arm)] = responder
         self.default = by_model[DEFAULT]
+
+    @classmethod
+    def of(
+        cls,
+        settings: Settings,
+        learner: Learner,
+        models: Mapping[str, Model],
+        rng: np.random.Generator,
+        budgets: dict[Route, Budget],
+        **more: Any,
+    ) -> Self:
+        """Return the router of a learner in this process, with its items, profiles and taste."""
+        items, tastes = learner.items, learner.tastes
+        more.setdefault("active", items.active)
+        more.update(histories=tastes.histories, taste=tastes.taste)
+        return cls(
+            settings,
+            models,
+            attributes=items.attributes,
+            profiles=learner.profiles,
+            rng=rng,
+            budgets=budgets,
+            **more,
+        )
 
     def respond(self, requests: Sequence[Request], now: float) -> Routed:
         """Answer requests that have passed `check`. With no surface declared, theirs is ignored."""

@@ -13,7 +13,8 @@ import numpy as np
 
 from stream.batch import EMPTY, Bools, Floats, Ints
 from stream.compiling import compiled, inlined, trailing_zeros
-from stream.core.rank.normal_draws import exponential, fill_normal, random_bits
+from stream.core.rank.normal_draws import fill_normal, random_bits
+from stream.core.series import exponential
 from stream.policies.protocol import Scores
 
 _BARRED = -(2**31)  # the key of an item that may not be served, below that of every score

@@ -4,11 +4,18 @@ import numpy as np
 
 from stream.batch import EMPTY, Bools, Ints, Users
 from stream.config.ranking import XquadSettings
+from stream.core.histories import Entry
 from stream.core.rank.chunks import Chunk
+from stream.core.rank.offsets import KnownUsers, add_offsets
 from stream.core.rank.pool import Pool
 from stream.core.rank.random_lists import random_lists
 from stream.core.rank.tiles import top_k_of_tiles
 from stream.core.rank.top_k import NO_FACTORS, top_k
+from stream.core.taste import Taste
+from stream.core.taste.neighbours import Neighbours
+from stream.core.taste.scoring import TasteScorer
+from stream.core.taste.signals import Tables
+from stream.core.taste.weights import START
 from stream.diversity import xquad
 from stream.diversity.caps import Caps, Constraints, complete, place
 from stream.policies.features import Moments
@@ -37,3 +44,16 @@ def warm_up() -> None:
     pool = Pool(masks, None, allowed[0], np.zeros(0))
     chunk = Chunk(pool, masks, sizes, allowed, masks, NO_FACTORS, Constraints(lists, caps))
     random_lists(chunk, 2, rng)
+    _warm_up_taste()
+
+
+def _warm_up_taste() -> None:
+    one = np.ones(1, np.float32)
+    neighbours = Neighbours(np.zeros(4, np.int64), np.zeros(0, np.int32), one[:0])
+    tables = Tables(neighbours, one, one, one)
+    taste = Taste(["a"], one > 0, [""], tables, one[None], 0 * one, START, 0)
+    scorer = TasteScorer(taste, "for_you", ["a"])
+    tastes, items = scorer.score([[Entry(0, "a", "")]]), np.zeros(1, np.int32)
+    tastes.at(items[None])
+    users = KnownUsers.of(Users.unpack([None], [None], 0), tastes, np.ones(3, np.float32))
+    add_offsets(np.ones((1, 1), np.float32), users, items, items)

@@ -93,6 +93,13 @@ def sweep_table(sweeps: Mapping[str, Sequence[RunSummary]], fixed: Mapping[str, 
     return table
 
 
+def clicks_table(summaries: Mapping[str, RunSummary]) -> Table:
+    table = _table("clicks a carousel", "on items new to the user")
+    for name, summary in summaries.items():
+        table.add_row(name, f"{summary['expected_clicks']:.4f}", f"{summary['new_to_user']:.4f}")
+    return table
+
+
 def check_picture(path: Path) -> None:
     """Refuse now what could not be written once the runs are over."""
     if path.suffix.lower() not in _PICTURES:
@@ -112,6 +119,14 @@ def plot_regret(summaries: Mapping[str, RunSummary], path: Path, title: str = ""
             band = [0, *summary["low"]], [0, *summary["high"]]
             axes.fill_between(rounds, *band, color=line.get_color(), alpha=0.2, linewidth=0)
     axes.set_xlim(left=0)
+    axes.set_ylim(bottom=0)
+    _save(axes, path)
+
+
+def plot_clicks(summaries: Mapping[str, RunSummary], path: Path) -> None:
+    axes = _axes("round", "expected clicks a carousel", "A real log, simulated browsing")
+    for name, summary in summaries.items():
+        axes.plot(range(1, len(summary["by_round"]) + 1), summary["by_round"], label=name)
     axes.set_ylim(bottom=0)
     _save(axes, path)
 

@@ -10,11 +10,14 @@ from msgspec import structs
 from stream.batch import EMPTY, Carousels, Ints
 from stream.config import Settings
 from stream.config.named import DEFAULT
+from stream.core.histories import Entry
 from stream.core.learn import Batch, Learner
 from stream.core.rank import Router
+from stream.core.rank.offsets import KnownUsers
 from stream.core.rank.router import Route
 from stream.core.user_context import UserContext
 from stream.diversity import Budget, Exposure
+from stream.rules import CLICK
 from stream.world import BaseWorld, Browsing, Reward, browse, expected_clicks, value
 
 
@@ -50,6 +53,7 @@ class Simulation:
         self.scenario = scenario
         self.round = 0
         self.learner = Learner(self.settings.learner, seed)
+        self._keeps_histories = self.learner.takes_taste and settings.taste.histories
         self.budget = Budget(settings.xquad)
         self._stock(np.flatnonzero(world.active(1)), True)
         # With a stream each, every policy meets the same users under the same seed.
@@ -58,6 +62,15 @@ class Simulation:
     def step(self) -> Round:
         played = self.play()
         self.learner.learn(Batch(played.carousels))
+        if self._keeps_histories:
+            shown, ids = played.carousels, self.learner.items.ids
+            rows, slots = shown.clicks.nonzero()
+            clicked = zip(rows.tolist(), shown.items[rows, slots].tolist(), strict=True)
+            time, name = float(self.round), str(self.round)
+            self.learner.tastes.histories.add(
+                (shown.user_ids[row], Entry(time, ids[item], CLICK, request_id=name))
+                for row, item in clicked
+            )
         return played
 
     def play(self) -> Round:
@@ -67,30 +80,32 @@ class Simulation:
         count, size = scenario.users_per_round, min(settings.rank.size, len(world.item_ids))
         visible = min(settings.join.visible, size)
         rows = self._arrivals.integers(len(world.users), size=count)
-        # Only xQuAD reads profiles, and keeping them is a sixth of the work.
+        # Only xQuAD and taste read what is kept of users, and keeping it is much of the work.
         user_ids: list[str | None] = [None] * count
-        if settings.xquad.kind != "off":
+        if settings.xquad.kind != "off" or self._keeps_histories:
             user_ids = [world.user_ids[row] for row in rows.tolist()]
         known = world.user_attributes
         described = [UserContext(attributes=known[row]) for row in rows.tolist()] if known else []
         users = learner.encode_users(world.users[rows], described)
-        responder = Router(
-            settings,
-            {DEFAULT: learner.model()},
-            learner.items.active,
-            learner.items.attributes,
-            learner.profiles,
-            self._draws,
-            budgets={Route(None, DEFAULT): self.budget},
-        ).default
-        items = responder.ranker.rank(responder.batch(users, user_ids, size)).items
+        if self._keeps_histories:
+            learner.tastes.refresh(learner.items.catalogue())
+        models, budgets = {DEFAULT: learner.model()}, {Route(None, DEFAULT): self.budget}
+        responder = Router.of(settings, learner, models, self._draws, budgets).default
+        batch = responder.batch(users, user_ids, size)
+        if self._keeps_histories:
+            histories = [learner.tastes.histories.of(user_id).entries for user_id in user_ids]
+            batch = responder.source.apply(batch, histories, [None] * count)
+        items = responder.ranker.rank(batch).items
+        taste = batch.users.tastes.at(items) if isinstance(batch.users, KnownUsers) else None
+        if self._keeps_histories and taste is None:
+            taste = np.zeros((*items.shape, 2), np.float32)
         chances = world.chances(rows, self.in_world(items))
         clicks = browse(scenario.browse, chances, visible, self._browsing)
         times = np.full(count, float(self.round))
         values = value(chances, scenario.reward)
         best = world.best(rows, size, scenario.reward, self.round)
         return Round(
-            Carousels(users, user_ids, items, clicks, np.full(count, visible), times),
+            Carousels(users, user_ids, items, clicks, np.full(count, visible), times, (), taste),
             float(values.sum()),
             float(np.maximum(best - values, 0).sum()),
             float(expected_clicks(scenario.browse, chances, visible).sum()),

@@ -85,15 +85,17 @@ class Effects:
         self.retired_information = self.retired_information + information
 
     def refit(
-        self, measured: Measurements, mean: Floats, unit: float, spread: float
+        self, measured: Measurements, mean: Floats, unit: float, spread: float, share: float
     ) -> tuple[Floats, Floats, bool]:
         """Step m₀ and W toward their fit. If they arrive, fit W's variances too.
 
         Return m₀, how far each item's prior moved, and whether they arrived.
         `unit` is the variance of scores, and `spread` the users' total variance in standard units.
+        W starts from a `share` of its usual variances.
         """
         design, current = self._design(measured.items), np.vstack([mean, self.weights])
         variances = self.variances(unit, spread)
+        variances[1:] *= share
         centre = np.zeros_like(current)
         centre[0, -1] = mean[-1]  # the mean bias has no prior; this only damps its steps
         slope = design.T @ measured.slopes + self.retired_information - self.retired * current

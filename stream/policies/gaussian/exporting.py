@@ -17,14 +17,19 @@ _SECOND_CHANCE = 0.12
 _BLOCK_CELLS = 1 << 18  # of the roots at a time, to stay in cache
 
 
-def spreads(posteriors: Posteriors, basis: Floats, full: bool, logistic: bool) -> Floats:
-    """Return the variances to explore, in standard units: a diagonal or, if `full`, `triangles`."""
+def spreads(
+    posteriors: Posteriors, basis: Floats, full: bool, logistic: bool, share: float
+) -> Floats:
+    """Return the variances to explore, in standard units: a diagonal or, if `full`, `triangles`.
+
+    `share` is the prior's.
+    """
     average = basis[-1].copy()
     diagonal = kernels.variances(posteriors.root, average) * basis.diagonal() ** 2
     added = np.zeros(len(diagonal))  # to the bias's
     if logistic:
         known = posteriors.evidence, posteriors.mean, posteriors.root, posteriors.lift
-        added = np.maximum(levels.hit_variances(*known, average, _HITS, _HIT_VARIANCE), 0)
+        added = np.maximum(levels.hit_variances(*known, average, _HITS, share * _HIT_VARIANCE), 0)
         clicks = posteriors.evidence.expected
         behind = np.log1p(clicks.sum() / max(posteriors.seen().sum(), 1) / (1 + clicks))
         added += (diagonal[:, -1] + added) * ((1 + _SECOND_CHANCE * behind) ** 2 - 1)

@@ -122,7 +122,9 @@ class Gaussian:
 
     def expect(self, users: Users, items: Ints) -> Floats:
         means = self.posteriors.mean @ self._basis().T
-        return probabilities(logits_of(self.units.standardise(users), means, items), self.logistic)
+        scores = logits_of(self.units.standardise(users), means, items)
+        scores += 0 if users.offsets is None else users.offsets
+        return probabilities(scores, self.logistic)
 
     def update(
         self, users: Users, items: Ints, clicks: Bools, weights: Floats, selected: Bools
@@ -215,7 +217,9 @@ class Gaussian:
             spread = exporting.triangles(self.posteriors, basis)
         else:
             full = self.settings.covariance == "full"
-            spread = exporting.spreads(self.posteriors, basis, full, self.logistic)
+            spread = exporting.spreads(
+                self.posteriors, basis, full, self.logistic, self.prior.share
+            )
         return {
             **self.units.arrays(),
             "mean": (self.posteriors.mean @ basis.T).astype(np.float32),
@@ -331,4 +335,13 @@ class Gaussian:
         if self.logistic and self.settings.debias and len(lists):
             chances = self.expect(users[lists], items[lists]) * (items[lists] != EMPTY)
             offsets[lists] = selection_offsets(chances) * selected[lists]
-        return offsets
+        return offsets if users.offsets is None else offsets + users.offsets
+
+
+class Logistic(Gaussian):
+    """The logistic model with a fitted prior, which alone takes taste."""
+
+    def leave_open(self, share: float) -> None:
+        if share != self.prior.share:
+            self.prior.rescale(share)
+            self._settle(np.arange(len(self.posteriors)))

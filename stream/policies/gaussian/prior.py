@@ -35,12 +35,16 @@ class Prior:
         self.covariance: Floats = np.eye(size)  # S₀
         self.effects = Effects(size)
         self.scales = np.ones(2)  # of the user weights and the bias, over their starting values
+        self.share = 1.0  # of the starting variances, which is less where taste explains much
         self.retired = 0.0  # items' worth of evidence that S₀ is as it was when they left
         self.retired_covariance = np.eye(size)
 
     def start(self, bias: float, unit: float, spread: float) -> None:
         self.mean = np.append(np.zeros(len(self.mean) - 1), bias)
         self.covariance = np.diag(self._target(unit, spread))
+
+    def rescale(self, share: float) -> None:
+        self.covariance, self.share = self.covariance * (share / self.share), share
 
     def means(self, items: Ints) -> Floats:
         """Return each of these items' prior mean: (items, size)."""
@@ -95,7 +99,9 @@ class Prior:
         by all items, and so crawls while most are barely known. This divides by how much of them
         has been measured, as MacKay (1992) does for a single variance.
         """
-        self.mean, moves, arrived = self.effects.refit(measured, self.mean, unit, spread)
+        self.mean, moves, arrived = self.effects.refit(
+            measured, self.mean, unit, spread, self.share
+        )
         moved = float(np.abs(moves[:, -1]).mean())
         if not arrived:  # what still parts the items from their means is no variance
             return moved
@@ -110,7 +116,7 @@ class Prior:
         wanted = (self.scales * squares + _SCALE_PSEUDO_ITEMS) / (
             np.maximum(counts, 0) + _SCALE_PSEUDO_ITEMS
         )
-        ceiling = _MOST_VARIANCE / unit / np.array([_WEIGHTS_VARIANCE, 1])
+        ceiling = _MOST_VARIANCE / unit / self.share / np.array([_WEIGHTS_VARIANCE, 1])
         self.scales = np.minimum(wanted, np.minimum(_MOST_GROWTH * self.scales, ceiling))
         pseudo = (
             _PSEUDO_ITEMS * np.diag(self._target(unit, spread))
@@ -127,6 +133,7 @@ class Prior:
     def state(self) -> Arrays:
         fitting = {
             "scales": self.scales.copy(),
+            "share": np.array(self.share),
             "retired": np.array(self.retired),
             "retired_covariance": self.retired_covariance.copy(),
         }
@@ -141,12 +148,13 @@ class Prior:
         self.mean, self.covariance = state["prior.mean"].copy(), state["prior.covariance"].copy()
         if fitting := part("fitting", state):
             self.scales, self.retired = fitting["scales"], float(fitting["retired"])
+            self.share = float(fitting.get("share", 1))
             self.retired_covariance = fitting["retired_covariance"].copy()
             self.effects.restore(part("effects", state))
 
     def _target(self, unit: float, spread: float) -> Floats:
         """Return the diagonal that S₀ is shrunk toward."""
-        weights, bias = self.scales * [_WEIGHTS_VARIANCE / spread, 1]
+        weights, bias = self.share * self.scales * [_WEIGHTS_VARIANCE / spread, 1]
         target: Floats = unit * np.append(np.full(len(self.mean) - 1, weights), bias)
         return target
 

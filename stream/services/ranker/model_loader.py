@@ -1,7 +1,8 @@
-"""Keeps what a ranker serves up to date with the items, snapshots, profiles and rules topics."""
+"""Keeps what a ranker serves up to date with the topics of items, models, users and rules."""
 
 import logging
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from stream.core.rank import Router
 from stream.core.rank.item_index import AttributeIndex
 from stream.core.rank.router import Route
 from stream.diversity import Budget
-from stream.errors import CarouselError
+from stream.errors import BadMessage, CarouselError
 from stream.kafka import topics
 from stream.kafka.items import read_item
 from stream.kafka.transport import Record, partitions_of, read_to_end
@@ -19,9 +20,12 @@ from stream.log_throttle import LogThrottle
 from stream.rules import Rules
 from stream.services import rules
 from stream.services.features import feature_source
+from stream.services.histories import HistoryCopy
 from stream.services.loop import Context
 from stream.services.metrics import RankerMetrics
-from stream.wire import profiles, snapshots
+from stream.services.ranker.histories import LiveHistories
+from stream.wire import chunks, profiles, snapshots, taste
+from stream.wire.frame import NewerFormat
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +39,18 @@ class ModelLoader:
     def __init__(self, context: Context, metrics: RankerMetrics) -> None:
         self._settings = settings = context.settings
         roles = ["items", "snapshots", "profiles"]
+        topics.require(context.broker, settings.topics, roles)
+        topics.create_missing(context.broker, settings.topics, topics.OF_TASTE)
+        roles += topics.OF_TASTE
         if settings.surfaces:
             topics.create_missing(context.broker, settings.topics, ["rules"])
             roles.append("rules")
         self.topics = topics.require(context.broker, settings.topics, roles)
         self.profiles = Profiles(settings.xquad.profiles, settings.users.history_mb)
+        name, folder = settings.topics.name("histories"), settings.taste.directory
+        self._copy = HistoryCopy(Path(folder) if folder else None, name, self.topics[name])
+        self.histories = LiveHistories(self._copy.table)
+        self._tastes = chunks.Assembler(taste.decode)
         self.reader = context.broker.reader(settings.topics.group("follower"), follower=True)
         self._roles = dict(zip(self.topics, roles, strict=True))
         self._metrics, self._clock = metrics, context.clock
@@ -58,9 +69,12 @@ class ModelLoader:
 
     def catch_up(self) -> None:
         """Read the topics to their end, and build the first router."""
-        self._read(read_to_end(self.reader, self.reader.beginnings(partitions_of(self.topics))))
-        if self._assembler.too_new:  # better not to start than to serve a stale model
-            raise self._assembler.too_new
+        reader, name = self.reader, self._settings.topics.name("interactions")
+        starts = reader.beginnings(partitions_of(self.topics))
+        starts |= reader.ends(partitions_of({name: self.topics[name]}))  # the updater adds the rest
+        self._read(read_to_end(reader, starts | self._copy.start(reader, self._clock())))
+        if too_new := self._assembler.too_new or self._tastes.too_new:
+            raise too_new  # better not to start than to serve a stale model
         self._swap(self._assembler.newest)
         log.info(
             "Serving version %d, with %d items.",
@@ -81,8 +95,13 @@ class ModelLoader:
             now = self._clock()
             self._changed, self._resting = False, (now, now + _REST * (now - started))
 
+    def close(self) -> None:
+        self.reader.close()
+        self._copy.table.close()
+
     def _read(self, records: Iterable[Record]) -> bool:
-        """Apply records. Return whether the catalogue, the rules or the model changed."""
+        """Apply records. Return whether they call for a new router."""
+        known, position = self._tastes.newest, self._copy.position
         changed, snapshot, listing = False, self._assembler.newest, self._listing
         for record in records:
             role = self._roles[record.topic]
@@ -99,12 +118,22 @@ class ModelLoader:
                     changed = True
                 elif role == "snapshots":
                     self._assembler.add(record.value or b"")
+                elif role == "taste":
+                    self._tastes.add(record.value or b"")
+                elif role == "histories":
+                    self._copy.apply(record)
+                elif role == "interactions":
+                    if self._settings.taste.histories:
+                        self.histories.follow(record)
                 elif record.key:
                     self._read_profile(record.key.decode(errors="replace"), record)
-            except CarouselError as error:
+            except (BadMessage, NewerFormat) as error:
                 self._pass_over(f"{record.topic} at {record.offset}", error)
         self.profiles.expire(self._clock() - self._settings.topics.profile_retention)
-        return changed or self._assembler.newest is not snapshot
+        self._copy.commit(self._clock())
+        if (now := self._copy.position) and now != position:
+            self.histories.advance(now)
+        return changed or self._assembler.newest is not snapshot or self._tastes.newest is not known
 
     def _read_profile(self, user_id: str, record: Record) -> None:
         if record.value is None:
@@ -133,6 +162,8 @@ class ModelLoader:
             features=self._features,
             budgets=self._budgets,
             rules=self._edited,
+            histories=self.histories if self._settings.taste.histories else None,
+            taste=self._tastes.newest,
         )
         self._served = snapshot
         self._warn_of_rules()

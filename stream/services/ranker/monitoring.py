@@ -44,7 +44,8 @@ class Monitor:
         metrics, sampling = self._metrics, abs(now - self._sampled_at) >= _REGRET_EVERY_S
         self._sampled_at = now if sampling else self._sampled_at
         requests = sum(len(part.responses) for part in parts.values())
-        for route, (responses, batch, ranked) in parts.items():
+        for route, (responses, batch, ranked, with_history) in parts.items():
+            metrics.with_history.inc(with_history)
             self._pending[route].append(ranked.items.ravel())
             self._batches, self._slots = self._batches + 1, self._slots + ranked.items.size
             self._answered[route.surface].inc(len(responses))

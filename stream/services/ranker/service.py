@@ -156,7 +156,7 @@ class RankerService(Service):
         self.reader.close()
         if self._following:
             self._following.exception()
-        self.loader.reader.close()
+        self.loader.close()
 
     def _follow(self) -> None:
         while not self._closing.is_set():

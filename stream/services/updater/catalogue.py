@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from stream.core.catalogue import Listing
 from stream.core.learn import Models
+from stream.core.user_context import pack
 from stream.errors import BadMessage
 from stream.events import Attributes
 from stream.kafka.items import read_item
@@ -35,16 +36,21 @@ class CatalogueReader:
 
         The topic, not the checkpoint, says what is active: a tombstone may have come and gone.
         """
-        listing = Listing()
+        listing, embeddings = Listing(), dict[str, bytes | None]()
+
+        def note(item_id: str, active: bool, own: Attributes | None, packed: bytes | None) -> None:
+            listing.set_active(item_id, active, own)
+            embeddings[item_id] = packed or embeddings.get(item_id)
+
         for record in read_to_end(reader, reader.beginnings(partitions_of({name: topic}))):
-            self._apply(
-                record, listing.set_active, record.offset >= self._read.get(record.partition, 0)
-            )
+            self._apply(record, note, record.offset >= self._read.get(record.partition, 0))
         for item_id in {i for learner in self._models.values() for i in learner.items.active}:
             self._models.set_active(item_id, False)
         for item_id, attributes in listing.attributes.items():
             try:
-                self._models.set_active(item_id, item_id in listing.active, attributes)
+                self._models.set_active(
+                    item_id, item_id in listing.active, attributes, embeddings[item_id]
+                )
             except BadMessage as error:
                 self._metrics.dead_letters.labels(error.reason).inc()
 
@@ -56,11 +62,14 @@ class CatalogueReader:
         return (len(items.active), items.revision) != before
 
     def _apply(
-        self, record: Record, set_active: Callable[[str, bool, Attributes | None], None], new: bool
+        self,
+        record: Record,
+        set_active: Callable[[str, bool, Attributes | None, bytes | None], None],
+        new: bool,
     ) -> None:
         try:
             item = read_item(record, self._metrics.ignore if new else None)
-            set_active(item.item_id, item.active, item.attributes)
+            set_active(item.item_id, item.active, item.attributes, pack(item.embedding))
         except BadMessage as error:
             if new:
                 self._dead_letters.send(record, error.reason, error.detail)

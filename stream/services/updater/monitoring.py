@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy.special import expit, logit
 
 from stream import policies
 from stream.batch import Carousels
@@ -43,8 +44,12 @@ class Monitor:
             firsts = [numbers[observations[row].items[0]] for row in rows]
             items, places = np.unique(firsts, return_inverse=True)
             scorer = subset(policies.scorer(served.policy, served.exported), items)
-            chances = scorer.expect(carousels.users[np.array(rows)])
-            self._metrics.predicted.inc(float(chances[np.arange(len(rows)), places].sum()))
+            chances = scorer.expect(carousels.users[np.array(rows)])[np.arange(len(rows)), places]
+            if served.blends and carousels.taste is not None:
+                blends = np.array([served.blend_on(observations[row].surface) for row in rows])
+                offsets = blends[:, 0] + np.vecdot(blends[:, 1:], carousels.taste[rows, 0])
+                chances = expit(logit(chances) + offsets)
+            self._metrics.predicted.inc(float(chances.sum()))
             self._metrics.observed.inc(int(carousels.clicks[rows, 0].sum()))
 
     def count_outside(self, items: ItemTable, observations: Sequence[Observation]) -> None:
@@ -82,6 +87,11 @@ class Monitor:
                     rows,
                     more,
                 )
+
+    def weigh_taste(self, model: Model) -> None:
+        for surface, (_, *betas) in model.blends.items():
+            for part, beta in zip(("popular", "personal"), betas, strict=True):
+                self._metrics.taste_weight.labels(surface or "none", part).set(beta)
 
     def describe(self, model: Model, retired: int) -> None:
         metrics = self._metrics

@@ -10,12 +10,17 @@ from stream.kafka.transport import Partition, Reader, Unreachable, read_to_end
 from stream.log_throttle import LogThrottle
 from stream.services.loop import Context
 from stream.wire import profiles, snapshots
+from stream.wire.chunks import Assembler, T
 
 log = logging.getLogger(__name__)
 
 
-def read_snapshots(reader: Reader, topic: str) -> snapshots.Assembler:
-    assembler, throttle = snapshots.Assembler(), LogThrottle()
+def read_snapshots(reader: Reader, topic: str) -> Assembler[snapshots.Snapshot]:
+    return read_chunks(reader, topic, snapshots.Assembler())
+
+
+def read_chunks(reader: Reader, topic: str, assembler: Assembler[T]) -> Assembler[T]:
+    throttle = LogThrottle()
     for record in read_to_end(reader, reader.beginnings([Partition(topic, 0)])):
         try:
             assembler.add(record.value or b"")

@@ -1,4 +1,4 @@
-"""The updater: observations in, each learned exactly once; checkpoints and snapshots out."""
+"""The updater: observations and interactions in; checkpoints, snapshots and histories out."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -27,8 +27,10 @@ from stream.services.updater.buffer import Buffer
 from stream.services.updater.catalogue import CatalogueReader
 from stream.services.updater.challengers import Challenger
 from stream.services.updater.forgetting import Forgetting
+from stream.services.updater.histories import HistoryKeeper
 from stream.services.updater.monitoring import Monitor
 from stream.services.updater.publisher import Publisher
+from stream.services.updater.taste import TastePublisher
 from stream.wire import observations
 from stream.wire.checkpoint import Checkpoint, Progress
 from stream.wire.frame import NewerFormat
@@ -47,6 +49,8 @@ class Updater(Service):
         settings = context.settings
         roles = ["observations", "items", "snapshots", "profiles", "dead_letters"]
         self.topics = topics.require(context.broker, settings.topics, roles)
+        topics.create_missing(context.broker, settings.topics, topics.OF_TASTE)
+        self.topics |= topics.require(context.broker, settings.topics, topics.OF_TASTE)
         self.metrics = UpdaterMetrics()
         for name in (DEFAULT, *settings.models):
             self.metrics.refused.labels(name)  # from 0, so that the first shows as an increase
@@ -57,12 +61,13 @@ class Updater(Service):
         self._context = context
         self._start = start
         self._features = feature_source(settings, self.metrics.bad_features)
-        self._forgetting = Forgetting(context)
         self._store = CheckpointStore(Path(settings.update.directory), settings.update.keep)
         self._store.lock()
         self.reader = context.broker.reader(settings.topics.group("updater"), strict=True)
         self._input = settings.topics.name("observations")
         self._dead_letters = DeadLetters(context, self.metrics)
+        self._histories = HistoryKeeper(context, self.topics, self._dead_letters, self.metrics)
+        self._forgetting = Forgetting(context, self._histories)
         self._progress = Progress()
         self._saved_offsets: list[int] = []
         self._buffer = Buffer(self._progress)
@@ -77,12 +82,17 @@ class Updater(Service):
         for name in (DEFAULT, *settings.models):
             _warm_up(settings.learner_of(name))
         self._publisher = Publisher(self._context, reader)
-        self._resume()
+        saved_histories = self._resume()
+        offsets = self._histories.start(self.models, reader, self._start.resync)
+        self.models.tastes.deletions = self._forgetting.deletions
+        self.models.tastes.restore(saved_histories)
+        table = self._histories.copy.table
+        self._taste = TastePublisher(self._context, self.models, table, reader, self.metrics)
 
         name, read = settings.topics.name("items"), self._progress.items_read
         self._items = CatalogueReader(self.models, read, self._dead_letters, self.metrics)
         self._items.catch_up(reader, name, self.topics[name])
-        offsets = {Partition(self._input, n): at for n, at in enumerate(self._progress.offsets)}
+        offsets |= {Partition(self._input, n): at for n, at in enumerate(self._progress.offsets)}
         reader.assign(reader.positions() | offsets)
         self._forgetting.apply(self._profiles, self._progress, self._context.clock())
         if self._publisher.version or self._start.restore is not None:
@@ -92,9 +102,13 @@ class Updater(Service):
 
     def step(self, records: Sequence[Record], now: float) -> None:
         update = self._context.settings.update
+        if interactions := [record for record in records if record.topic == self._histories.topic]:
+            self._histories.read(interactions, now)
         for record in records:
             if record.topic == self._input:
                 self._read_observations(record)
+            elif record.topic == self._histories.topic:
+                continue
             elif self._items.follow(record) and self._publisher.model:
                 self._catalogue_due = min(self._catalogue_due, now + self._settle_s)
             if self._buffer.rows >= update.rows:
@@ -109,6 +123,8 @@ class Updater(Service):
             self._due = min(self._due, now + update.interval)
         if self._forgetting.apply(self._profiles, self._progress, now) or now >= self._due:
             self._update()
+        if self._taste.step(now):
+            self._serve_taste(now)
         if now >= self._catalogue_due:
             self._publish_catalogue()
 
@@ -118,9 +134,12 @@ class Updater(Service):
             self._update()
         if not self._buffer:  # then all that was read since the checkpoint taught nothing
             self._saved_offsets = list(self._progress.offsets)
-        return {Partition(self._input, n): Commit(at) for n, at in enumerate(self._saved_offsets)}
+        offsets = {Partition(self._input, n): at for n, at in enumerate(self._saved_offsets)}
+        offsets |= self._histories.commit(self.reader.positions())
+        return {partition: Commit(at) for partition, at in offsets.items()}
 
     def close(self) -> None:
+        self._histories.copy.table.close()
         self._store.unlock()
         self.reader.close()
         self._forgetting.close()
@@ -134,8 +153,11 @@ class Updater(Service):
     def _is_pending(self) -> bool:
         return bool(self._buffer) or any(each.buffer for each in self.challengers.values())
 
-    def _resume(self) -> None:
-        """Take up the model and the offsets that the checkpoints and the flags call for."""
+    def _resume(self) -> Mapping[str, bytes]:
+        """Take up the model and the offsets that the checkpoints and the flags call for.
+
+        Return the histories that a saved model brings with it.
+        """
         settings, start, published = self._context.settings, self._start, self._publisher.version
         checkpoint, behind = resume.choose_checkpoint(
             self._store, start, settings, self._publisher.saved
@@ -158,6 +180,17 @@ class Updater(Service):
         for name in settings.models:
             self.challengers[name] = Challenger(name, self._context, saved.get(name), self._teach)
             self.challengers[name].start(progress, self.reader)
+        return checkpoint.histories if checkpoint else {}
+
+    def _serve_taste(self, now: float) -> None:
+        """Publish a model that has learned little, as a new taste changes where it starts."""
+        taste = self.models.tastes.taste
+        if not taste or not taste.is_of_use or self._progress.relearn_until:
+            return
+        if not self._publisher.model:
+            self._update()
+        elif not self.models.default.is_trained:
+            self._catalogue_due = now
 
     def _finish_relearning(self) -> None:
         progress = self._progress
@@ -239,7 +272,7 @@ class Updater(Service):
 
     def _save(self) -> None:
         context, version = self._context, self._publisher.version
-        context.deliver()  # dead letters first: the checkpoint moves past their records
+        context.deliver()  # dead letters and histories first: the checkpoint moves past them
         progress = {DEFAULT: self._progress} | {n: c.progress for n, c in self.challengers.items()}
         self._store.save(
             Checkpoint.of(self.models, progress, version, context.clock(), context.settings)
@@ -254,6 +287,7 @@ class Updater(Service):
             self.metrics.served.labels(name).set(name in snapshot.challengers)
         self._catalogue_due = np.inf
         self._monitor.describe(snapshot.model, int(self.models.default.items.retired[0]))
+        self._monitor.weigh_taste(snapshot.model)
         self._monitor.compare(snapshot.model, snapshot.challengers)
         self.metrics.version.set(self._publisher.version)
         log.debug("Published version %d.", self._publisher.version)

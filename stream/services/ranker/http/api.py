@@ -161,7 +161,7 @@ class Api:
     async def get_user(self, call: HttpRequest) -> bytes:
         """Get all that is held of a user: the history, merged ids and the profile."""
         user_id, loader = bodies.read_id(call.parameters["id"]), self._ranker.loader
-        history = loader.histories.of(user_id)  # type: ignore[attr-defined,unused-ignore]
+        history = loader.histories.of(user_id)
         return events.encode(HeldUser.of(user_id, history, loader.profiles.by_user.get(user_id)))
 
     async def merge_user(self, call: HttpRequest) -> bytes:

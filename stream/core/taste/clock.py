@@ -1,0 +1,23 @@
+"""The age of each entry, by a clock that the log itself sets and that no single user can move."""
+
+import numpy as np
+
+from stream.batch import Floats
+from stream.core.taste.log import DAY_S, Log
+
+_WITNESSES = 3  # users, who must all have reached a time or been there on a day
+_LONGEST_BREAK = 30  # days, so that an old log is still of use when live traffic begins
+
+
+def ages(log: Log) -> Floats:
+    """Return the days from each entry to the log's present. Those that are later have 0."""
+    if not len(log.times):
+        return np.zeros(0, np.float32)
+    lasts = np.sort(log.times[log.starts[1:][np.diff(log.starts) > 0] - 1])
+    now, days = lasts[-_WITNESSES:][0] / DAY_S, (log.times // DAY_S).astype(np.int32)
+    witnessed = np.flatnonzero(np.bincount(days[log.firsts(days)]) >= _WITNESSES)
+    knots = np.append(witnessed[witnessed < now], now)
+    steps = np.append(knots[0], np.minimum(np.diff(knots), _LONGEST_BREAK))
+    before_now = np.append(steps[::-1].cumsum()[::-1], 0)
+    found: Floats = np.interp(log.times, np.append(0, knots * DAY_S), before_now).astype(np.float32)
+    return found

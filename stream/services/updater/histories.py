@@ -1,0 +1,168 @@
+"""The updater as the one writer of the histories topic.
+
+That topic is the state, and also says how far the interactions have been read. So histories need no
+checkpoint, and `--fresh` and `--restore` leave them as they are.
+"""
+
+import logging
+from collections.abc import Collection, Iterator, MutableMapping, Sequence
+from pathlib import Path
+
+from stream.core.deletions import GRACE_S
+from stream.core.histories import Histories
+from stream.core.learn import Models
+from stream.errors import BadMessage
+from stream.events import Interaction, Merge
+from stream.kafka.deletions import Deleter
+from stream.kafka.interactions import read_interaction
+from stream.kafka.transport import (
+    OffsetsLost,
+    Partition,
+    Reader,
+    Record,
+    Topic,
+    partitions_of,
+    read_to_end,
+)
+from stream.services.dead_letters import DeadLetters
+from stream.services.histories import HistoryCopy
+from stream.services.loop import Context
+from stream.services.metrics import UpdaterMetrics
+from stream.services.resync import changed, go_on_or_stop
+from stream.wire import histories
+from stream.wire.histories import POSITION_KEY, Position
+
+log = logging.getLogger(__name__)
+
+
+class _Published(MutableMapping[str, bytes]):
+    """The copy's table, of which each change goes to the topic, in order."""
+
+    def __init__(self, copy: HistoryCopy, context: Context) -> None:
+        self._copy, self._writer = copy, context.writer
+
+    def __getitem__(self, key: str) -> bytes:
+        return self._copy.table[key]
+
+    def __setitem__(self, key: str, value: bytes) -> None:
+        self._copy.table[key] = value
+        self.send(key, histories.encode(value))
+
+    def __delitem__(self, key: str) -> None:
+        del self._copy.table[key]
+        self.send(key, None)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._copy.table)
+
+    def __len__(self) -> int:
+        return len(self._copy.table)
+
+    def send(self, key: str, value: bytes | None) -> None:
+        self._writer.send(self._copy.partition.topic, value, key.encode(), partition=0)
+        self._copy.offset += 1
+
+
+class HistoryKeeper:
+    """Adds interactions to the histories, and takes deleted users out of them."""
+
+    def __init__(
+        self,
+        context: Context,
+        topics: dict[str, Topic],
+        dead_letters: DeadLetters,
+        metrics: UpdaterMetrics,
+    ) -> None:
+        settings = context.settings
+        self.topic, own = settings.topics.name("interactions"), settings.topics.name("histories")
+        self.copy = HistoryCopy(Path(settings.update.directory), own, topics[own])
+        self._context, self._dead_letters, self._metrics = context, dead_letters, metrics
+        self._input, self._table = topics[self.topic], _Published(self.copy, context)
+        self._deleter = Deleter(context.broker, settings)
+        self._offsets: dict[Partition, int] = {}  # the next to read
+        self._sent: dict[Partition, int] = {}  # the same, as the topic last heard
+
+    def start(self, models: Models, reader: Reader, resync: bool) -> dict[Partition, int]:
+        """Give the models the topic's histories. Return from where to read the interactions."""
+        self._models, copy = models, self.copy
+        position = copy.position
+        if copy.is_of_another_topic(reader):
+            log.warning("%s has lost its records. Writing them again.", copy.partition.topic)
+            copy.offset = reader.ends([copy.partition])[copy.partition]
+            for key, packed in copy.table.in_order():
+                self._table.send(key, histories.encode(packed))
+        else:
+            for record in read_to_end(reader, copy.start(reader, self._context.clock())):
+                try:
+                    copy.apply(record)
+                except BadMessage as error:
+                    log.error("Passing over %s at %d: %s", record.topic, record.offset, error)
+            position = copy.position
+        models.tastes.histories = Histories(self._table)
+        self._offsets = self._resume(position, reader, resync)
+        return dict(self._offsets)
+
+    def read(self, records: Sequence[Record], now: float) -> None:
+        """Take records of the interactions topic."""
+        messages: list[tuple[Interaction | Merge, float]] = []
+        for record in records:
+            self._offsets[Partition(self.topic, record.partition)] = record.offset + 1
+            try:
+                arrival = record.time if 0 < record.time < now + GRACE_S else now
+                messages.append((read_interaction(record.value), arrival))
+            except BadMessage as error:
+                self._dead_letters.send(record, error.reason, error.detail)
+        self._models.tastes.add(messages)
+        merged = {message.user_id for message, _ in messages if isinstance(message, Merge)}
+        self.forget(merged)  # a merge may come after its user's deletion
+        items = [message.item_id for message, _ in messages if isinstance(message, Interaction)]
+        known = self._models.default.items.numbers
+        self._metrics.merges.inc(len(messages) - len(items))
+        self._metrics.interactions.inc(len(items))
+        self._metrics.outside_interactions.inc(sum(item_id not in known for item_id in items))
+
+    def user_ids(self) -> Iterator[str]:
+        return self._models.tastes.histories.user_ids()
+
+    def forget(self, user_ids: Collection[str]) -> None:
+        """Apply any deletions of these users, and ask for that of each id merged into theirs."""
+        context, tastes = self._context, self._models.tastes
+        times = {u: time for u in user_ids if (time := tastes.deletions.time_of(u)) > 0}
+        merged = [(v, t) for u, t in times.items() for v in tastes.histories.merged_ids(u, t)]
+        for visitor, time in merged:
+            for role, key, value in self._deleter.records(visitor, time - GRACE_S):
+                context.writer.send(context.settings.topics.name(role), value, key.encode())
+        if merged:
+            context.deliver()  # as nothing else will name those ids
+        for user_id, time in [*times.items(), *merged]:
+            tastes.histories.forget(user_id, time)
+
+    def commit(self, positions: dict[Partition, int]) -> dict[Partition, int]:
+        """Make all changes last. Return how far that is in the interactions."""
+        self._offsets |= {p: at for p, at in positions.items() if p in self._offsets}
+        if self._offsets != self._sent:
+            self._context.deliver()  # dead letters first: the position moves past their records
+            position = Position(self._input.id, list(self._offsets.values()))
+            self._table.send(POSITION_KEY, self.copy.set_position(position))
+            self._sent = dict(self._offsets)
+        self._context.deliver()
+        self.copy.commit(self._context.clock())
+        return self._sent
+
+    def _resume(
+        self, position: Position | None, reader: Reader, resync: bool
+    ) -> dict[Partition, int]:
+        partitions = partitions_of({self.topic: self._input})
+        starts, ends = reader.beginnings(partitions), reader.ends(partitions)
+        if position is None:
+            return {partition: starts[partition] for partition in partitions}
+        before = Topic(position.topic_id, len(position.offsets))
+        if self._input.was_remade_since(before):
+            go_on_or_stop(changed(self.topic, before, self._input), resync)
+        else:
+            for partition, offset in zip(partitions, position.offsets, strict=False):
+                if starts[partition] <= offset <= ends[partition]:
+                    starts[partition] = offset
+                else:
+                    go_on_or_stop(OffsetsLost(partition), resync)
+        return {partition: starts[partition] for partition in partitions}
