@@ -60,7 +60,8 @@ def row(key, field):
         )
     if get_origin(kind) is Literal:
         meaning += " One of " + ", ".join(f"`{choice}`" for choice in get_args(kind)) + "."
-    shown = "" if default in ("", ()) else f"`{str(default).lower()}`"
+    default = ",".join(default) if isinstance(default, tuple) else default
+    shown = "" if default == "" else f"`{str(default).lower()}`"
     return f"| `{key}` | {shown} | {read_by(key)} | {meaning} |\n"
 
 

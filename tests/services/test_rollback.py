@@ -16,7 +16,7 @@ FORMATS = [
     (observations, "FORMAT"),
     (profiles, "FORMAT"),
     (snapshots, "FORMAT"),
-    (snapshots, "CHUNK_FORMAT"),
+    (chunks, "CHUNK_FORMAT"),
 ]
 
 

@@ -145,7 +145,8 @@ def _spread(
     for at in range(np.uint64(starts[row]), np.uint64(min(starts[row] + depth, starts[row + 1]))):
         item = np.uint32(items[at])
         place = np.uint32(count if places[item] == EMPTY else places[item])
-        places[item], touched[place], count = place, item, max(count, np.int64(place) + 1)
+        count += places[item] == EMPTY
+        places[item], touched[place] = place, item
         first[place] += weights[0] * shares[at]
         second[place] += weights[1] * shares[at]
     return count
