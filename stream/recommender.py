@@ -172,9 +172,9 @@ class Recommender:
     def _new_router(self) -> Router:
         learner, tastes = self._models.default, self._models.tastes
         tastes.refresh(learner.items.catalogue())
-        knows = (
-            self._version or any(learner.items.totals) or (tastes.taste and tastes.taste.is_of_use)
-        )
+        taste = tastes.taste
+        tells_apart = taste and (taste.has_interactions or len(taste.tables.neighbours.items))
+        knows = self._version or any(learner.items.totals) or tells_apart
         models = self._models.served() if knows else {}
         return Router.of(
             self._settings,

@@ -2,8 +2,8 @@
 
     python -m benchmarks.taste.sequences FOLDER [NAME...]
 
-FOLDER is `data/` of github.com/aHuiWang/CIKM2020-S3Rec. The item before the last is input, and is not
-learned from. The others get rising made-up times within one hour.
+FOLDER is `data/` of github.com/aHuiWang/CIKM2020-S3Rec. The item before the last is input, and is
+not learned from. The others get rising made-up times within one hour.
 """
 
 import json

@@ -17,7 +17,8 @@ def simulation(world=None, seed=0, count=300, rounds=10, **flags):
 
 
 def test_it_learns_from_the_rows_that_the_joiner_gives():
-    played, rules = simulation(), MatchSettings(window=10, visible=3, horizon=10)
+    played = simulation(**{"policy.taste": False})
+    rules = MatchSettings(window=10, visible=3, horizon=10)
     live = Learner(played.settings.learner)
     for item_id in played.world.item_ids:
         live.items.set_active(item_id, True)

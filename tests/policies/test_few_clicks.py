@@ -98,7 +98,7 @@ def test_the_effects_are_those_of_generalised_least_squares():
     effects.describe(z)
     variances = effects.variances(1, 1)
     measured = Measurements(posteriors, items, np.eye(2), np.zeros(2), covariance)
-    mean, *_ = effects.refit(measured, np.zeros(2), 1, 1)
+    mean, *_ = effects.refit(measured, np.zeros(2), 1, 1, 1)
 
     precision, pull = np.diag(1 / variances.ravel()), np.zeros(6)
     for item in items:

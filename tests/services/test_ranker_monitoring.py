@@ -28,7 +28,7 @@ def serve(served, serving, *lists, now):
     items = np.array([[serving.item_ids.index(item) for item in row] for row in lists])
     route, responder = Route(None, "default"), SimpleNamespace(ranker=serving)
     router = SimpleNamespace(responders={route: responder}, default=responder)
-    answers = Answers(lists, requests(len(lists), items.shape[1]), Ranked(items, {}))
+    answers = Answers(lists, requests(len(lists), items.shape[1]), Ranked(items, {}), 0)
     served.count(router, {route: answers}, now)
     served.report(now)
 
@@ -80,6 +80,6 @@ def test_long_lists_are_counted_early_when_no_report_comes(metrics):
     lists = Ranked(np.zeros((1, 1_000_000), np.int32), {})
 
     for _ in range(3):
-        served.count(router, {route: Answers([None], requests(1, 1), lists)}, now=0)
+        served.count(router, {route: Answers([None], requests(1, 1), lists, 0)}, now=0)
 
     assert value(metrics, "slots_served_total", **{"class": "head"}) == 2_000_000

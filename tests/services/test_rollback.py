@@ -6,7 +6,7 @@ import pytest
 
 from stream.errors import CarouselError
 from stream.kafka.transport import Partition
-from stream.wire import checkpoint, observations, profiles, snapshots
+from stream.wire import checkpoint, chunks, observations, profiles, snapshots
 from stream.wire.frame import NewerFormat
 from tests.memory.pipeline import POLICIES, rows
 from tests.services.steps import command, learn, served_version, stop

@@ -43,11 +43,6 @@ class Taste:
     def has_interactions(self) -> bool:
         return bool(self.counts.any())
 
-    @property
-    def is_of_use(self) -> bool:
-        """Whether it can tell items apart, so that a model is worth serving before any carousel."""
-        return self.has_interactions or bool(len(self.tables.neighbours.items))
-
     def popular_part(self, source: str) -> Floats:
         """Return the log of each item's chance for an unknown user, over that of the mean item."""
         if not (self.has_interactions and self.active.any()):

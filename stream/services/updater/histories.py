@@ -6,6 +6,7 @@ checkpoint, and `--fresh` and `--restore` leave them as they are.
 
 import logging
 from collections.abc import Collection, Iterator, MutableMapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from stream.core.deletions import GRACE_S
@@ -74,18 +75,20 @@ class HistoryKeeper:
         metrics: UpdaterMetrics,
     ) -> None:
         settings = context.settings
-        self.topic, own = settings.topics.name("interactions"), settings.topics.name("histories")
-        self.copy = HistoryCopy(Path(settings.update.directory), own, topics[own])
+        self.topic, self._topics = settings.topics.name("interactions"), topics
         self._context, self._dead_letters, self._metrics = context, dead_letters, metrics
-        self._input, self._table = topics[self.topic], _Published(self.copy, context)
+        self._input, self._closing = topics[self.topic], ExitStack()
         self._deleter = Deleter(context.broker, settings)
         self._offsets: dict[Partition, int] = {}  # the next to read
         self._sent: dict[Partition, int] = {}  # the same, as the topic last heard
 
     def start(self, models: Models, reader: Reader, resync: bool) -> dict[Partition, int]:
         """Give the models the topic's histories. Return from where to read the interactions."""
-        self._models, copy = models, self.copy
-        position = copy.position
+        settings, self._models = self._context.settings, models
+        name = settings.topics.name("histories")
+        copy = self.copy = HistoryCopy(Path(settings.update.directory), name, self._topics[name])
+        self._closing.callback(copy.table.close)
+        self._table, position = _Published(copy, self._context), copy.position
         if copy.is_of_another_topic(reader):
             log.warning("%s has lost its records. Writing them again.", copy.partition.topic)
             copy.offset = reader.ends([copy.partition])[copy.partition]
@@ -148,6 +151,9 @@ class HistoryKeeper:
         self._context.deliver()
         self.copy.commit(self._context.clock())
         return self._sent
+
+    def close(self) -> None:
+        self._closing.close()
 
     def _resume(
         self, position: Position | None, reader: Reader, resync: bool

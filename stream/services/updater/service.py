@@ -139,7 +139,7 @@ class Updater(Service):
         return {partition: Commit(at) for partition, at in offsets.items()}
 
     def close(self) -> None:
-        self._histories.copy.table.close()
+        self._histories.close()
         self._store.unlock()
         self.reader.close()
         self._forgetting.close()
@@ -184,8 +184,9 @@ class Updater(Service):
 
     def _serve_taste(self, now: float) -> None:
         """Publish a model that has learned little, as a new taste changes where it starts."""
-        taste = self.models.tastes.taste
-        if not taste or not taste.is_of_use or self._progress.relearn_until:
+        taste, sources = self.models.tastes.taste, self.models.default.settings.sources.values()
+        is_needed = taste and (taste.has_interactions or set(sources) - {"for_you"})
+        if not is_needed or self._progress.relearn_until:
             return
         if not self._publisher.model:
             self._update()
