@@ -86,7 +86,8 @@ browse_option = click.option(
 )
 any_world_options = options(
     _world_options(
-        [*_BUILT_IN], f"{_WEIGHTS} With --chances: item_id, first_round?, last_round?, attributes…"
+        [*_BUILT_IN],
+        f"{_WEIGHTS} With --chances: item_id, first_round?, last_round?, attributes…",
     ),
     click.option(
         "--chances", type=INPUT, multiple=True, help="Preferences: user_id, item_id, chance."

@@ -40,10 +40,12 @@ def write(path: Path, checkpoint: Checkpoint) -> None:
         ) from None
 
 
-def save_model(path: Path, learner: Learner, span: tuple[float, float], settings: Settings) -> None:
-    """Write a model learned from the logs of a span of time, for `carousel updater --restore`."""
+def save_model(
+    path: Path, learner: Learner, span: tuple[float, float] | None, settings: Settings
+) -> None:
+    """Write a model of the carousels of a span of time, for `carousel updater --restore`."""
     now = time.time()
-    progress = Progress(logged=(span[0], min(span[1], now)))
+    progress = Progress(logged=span and (span[0], min(span[1], now)))
     write(
         path, Checkpoint.of({DEFAULT: learner}, {DEFAULT: progress}, 0, now, settings, whole=True)
     )

@@ -11,6 +11,7 @@ import numpy as np
 from stream import events, limits
 from stream.batch import Floats
 from stream.config.taste import TasteSettings
+from stream.core.catalogue import Catalogue
 from stream.errors import BadMessage, CarouselError
 from stream.events import Attributes
 from stream.files.attributes import AttributeColumns, without_type
@@ -32,6 +33,14 @@ class ItemsFile:
     types: Mapping[str, str]  # of the attributes
     notes: Sequence[str]  # on what was left out
     embeddings: Mapping[str, Floats] = field(default_factory=dict)  # by id, all of one length
+
+    def catalogue(self) -> Catalogue:
+        return Catalogue(
+            [item_id for item_id, _, _ in self.rows],
+            {item_id for item_id, active, _ in self.rows if active},
+            {item_id: own for item_id, _, own in self.rows if own},
+            {item_id: own.astype(np.float32).tobytes() for item_id, own in self.embeddings.items()},
+        )
 
 
 def read_weights(paths: Paths, reading: Reading = PLAIN) -> Floats:

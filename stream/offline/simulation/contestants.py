@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -75,6 +76,7 @@ class BestSellers:
 
     visits: Visits
     half_life_days: float
+    only_new: bool = False  # leaves out what the user has had
 
     def begin(self, known: int, items: int) -> None:
         own, times = self.visits.items[:known], self.visits.times[:known]
@@ -83,7 +85,9 @@ class BestSellers:
         self.sales: Floats = sales.astype(float)
 
     def scores(self, visit: int) -> Floats:
-        return self.sales
+        scores = self.sales.copy()
+        scores[self.visits.before(visit) if self.only_new else []] = -1
+        return scores
 
     def rank(self, visits: Sequence[int], size: int) -> Ints:
         lists = []
@@ -111,6 +115,6 @@ class BuyAgain(BestSellers):
 def rules_of_thumb(visits: Visits) -> Mapping[str, Sequence[BestSellers]]:
     """Return each rule under several settings, of which the best is to be reported."""
     return {
-        "best sellers": [BestSellers(visits, days) for days in (1, 4, 14, 60)],
-        "buy again": [BuyAgain(visits, 14, power) for power in (0, 0.25)],
+        "best sellers": [BestSellers(visits, *each) for each in product((1, 7), (False, True))],
+        "buy again": [BuyAgain(visits, 7, power=power) for power in (0, 0.25)],
     }

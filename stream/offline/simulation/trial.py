@@ -17,6 +17,7 @@ from stream.core.rank import Router
 from stream.events import Request
 from stream.offline.simulation.contestants import Ours, rules_of_thumb
 from stream.offline.simulation.visits import Contest, Earned
+from stream.policies import check
 
 _USERS, _SHOWN = 3, 4  # whose rows are shown, and how many items of each list
 
@@ -39,6 +40,10 @@ class Trial:
     settings: Settings
     names: Sequence[str]
     seeds: range
+
+    def __post_init__(self) -> None:
+        for name in self.names:
+            check(name)
 
     @property
     def rounds(self) -> int:
