@@ -15,8 +15,8 @@ from stream.events import Response
 from stream.services.ranker.http import public
 from stream.services.ranker.http.bodies import InteractionEvent
 from stream.services.ranker.http.route import Refusal
-from tests.broker.deployment import fetch
-from tests.http.api import PUBLIC, SECRET, stored
+from tests.broker.deployment import QUICK, Deployment, fetch
+from tests.http.api import KEYS, PUBLIC, SECRET, Api, stored
 from tests.waiting import wait_for
 
 HEX = "0123456789abcdef" * 2
@@ -116,6 +116,7 @@ def test_id_that_is_not_verified_is_served_marked_and_may_not_feed_or_ask_why(ap
 
     for user, answer in zip(UNVERIFIED, answers, strict=True):
         assert answer["items"] and "unverified" not in answer
+        assert whole(site, answer)["unverified"] is True, user
         assert api.report(interaction(**user), key=PUBLIC).refusal == (403, "unverified"), user
         asking = api.call("POST", "/v1/rank", user | {"because": True}, PUBLIC)
         assert asking.refusal == (403, "unverified"), user
@@ -141,6 +142,7 @@ def test_token_verifies_an_id_and_is_never_stored_logged_or_echoed(api, site):
 
     assert [answer.status for answer in answers] == [200, 200, 202, 202, 202, 403, 400]
     told = [*answers, *(whole(site, answer.json) for answer in answers[:2])]
+    assert not any("unverified" in response for response in told[-2:])
     told += [keyed(site, str(number)), api.process.log, fetch(api.process.port, "/metrics")]
     assert token not in str(told).lower()
     assert "it is not that of the user_id" in api.process.log
@@ -192,3 +194,67 @@ def test_item_s_embedding_and_long_description_are_stored(api, site):
     assert api.call("PUT", "/v1/items", [item]).status == 202
     assert site.messages("items")[-1] == item
     assert api.call("PUT", "/v1/items", [item | {"embedding": ["a"]}]).refusal == (400, "invalid")
+
+
+def test_page_s_row_reads_a_history_only_under_its_own_verified_id(kafka, tmp_path, visitor):
+    with Deployment(kafka, tmp_path, QUICK | KEYS | {"http.kafka_timeout": 60}) as deployment:
+        api = Api.start(deployment.init())
+        deployment.start("updater")
+        visits = [(f"u{n}", i, time.time() - 9 + i) for n in range(50) for i in (1, 2)]
+        api.report(*(interaction(f"i{i}", user_id=u, timestamp=at) for u, i, at in visits))
+        api.report(interaction("i1", user_id=visitor), key=PUBLIC)
+        api.call("POST", "/v1/users/ann/merge", {"from": visitor})
+        ann = {"user_id": "ann", "user_token": token_of("ann")}
+
+        def because(**user):
+            return api.rank(PUBLIC, **user, because=True, candidates=["i2"]).get("because")
+
+        def with_history():
+            return api.process.metric("carousel_requests_with_history_total")
+
+        wait_for(lambda: because(**ann) == ["i1"], "the merged history to be read")
+        wait_for(lambda: because(user_id=visitor) == [None], "the visitor's to be empty")
+        before = with_history()
+        for user in ({"user_id": "ann"}, ann | {"user_id": "u1"}, {"user_id": visitor}):
+            api.rank(PUBLIC, **user)
+        assert with_history() == before
+        assert "taste" not in api.rank(PUBLIC, **ann) and "taste" in api.rank(user_id="ann")
+        assert with_history() == before + 2
+
+
+def test_history_is_fed_by_a_page_merged_shown_exported_and_forgotten(kafka, tmp_path, visitor):
+    with Deployment(kafka, tmp_path, QUICK | KEYS | {"http.kafka_timeout": 60}) as deployment:
+        api = Api.start(deployment.init())
+        deployment.start("updater")
+        over_http, on_kafka = Client(api.url, key=SECRET), Client(settings=deployment.flags)
+        nothing = {"history": [], "merged_from": [], "merged_into": [], "profile": None}
+
+        def held(user_id, *items):
+            """What both transports give, once they agree on these items."""
+
+            def agreed():
+                found = over_http.get_user(user_id)
+                is_whole = tuple(entry["item_id"] for entry in found["history"]) == items
+                return is_whole and on_kafka.get_user(user_id) == found and found
+
+            return wait_for(agreed, f"{items} in the history of {user_id}")
+
+        assert api.report(interaction("i1", user_id=visitor), key=PUBLIC).status == 202
+        api.report(interaction("i2", user_id="ann", kind="purchase", value=30))
+        held(visitor, "i1")
+        over_http.merge_user("ann", visitor)
+        api.report(interaction("i3", user_id=visitor), key=PUBLIC)
+
+        user, left = held("ann", "i1", "i2"), held(visitor, "i3")
+        viewed, bought = user["history"]
+        assert (viewed["visitor"], bought["value"]) == (visitor, 30)
+        assert seconds(viewed) <= seconds(bought) <= seconds(user["merged_from"][0])
+        assert [merge["user_id"] for merge in left["merged_into"]] == ["ann"]
+        exported = deployment.json("export", "--out", tmp_path / "log.jsonl")
+        assert (exported["interactions"], exported["merges"]) == (3, 1)
+
+        over_http.delete_user("ann")
+        for user_id in ("ann", visitor):
+            assert held(user_id) == nothing | {"user_id": user_id}
+        deployment.json("export", "--out", tmp_path / "log.jsonl")
+        assert "interaction" not in (tmp_path / "log.jsonl").read_text()

@@ -159,6 +159,8 @@ def test_schemathesis_finds_no_failure_and_no_departure_from_the_document(own_ap
     command = [
         *(Path(sys.executable).with_name("schemathesis"), "run", f"{own_api.url}/openapi.json"),
         *("--header", f"Authorization: Bearer {SECRET}", "--checks", "all"),
+        # After a DELETE, a user is empty and a surface has its settings' rules. Neither is a 404.
+        *("--exclude-checks", "use_after_free"),
         *("--max-examples", "25", "--seed", "1", "--generation-database", "none"),
         *("--suppress-health-check", "all", "--request-timeout", "90"),
     ]
@@ -166,6 +168,7 @@ def test_schemathesis_finds_no_failure_and_no_departure_from_the_document(own_ap
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout + done.stderr
-    for route in ("/v1/events", "/v1/items", "/v1/items/{id}", "/v1/surfaces/{name}/rules"):
+    storing = ("events", "items", "items/{id}", "surfaces/{name}/rules", "users/{id}/merge")
+    for route in (f"/v1/{name}" for name in storing):
         assert own_api.process.metric("carousel_http_requests_total", route=route, status="202")
     assert own_api.rank()["items"]

@@ -13,7 +13,7 @@ from confluent_kafka.admin import (
 )
 
 from stream.client import CarouselError, Client
-from stream.kafka.topics import JOINERS_OWN
+from stream.kafka.topics import JOINERS_OWN, OF_TASTE
 from tests.broker import jvm
 from tests.broker.deployment import Deployment
 from tests.needs import missing
@@ -49,7 +49,7 @@ def test_a_joiner_says_what_it_lacks_and_the_listed_acls_are_enough(tmp_path, mo
             binding = AclBinding(resource, f"{prefix}.", *who, operation, AclPermissionType.ALLOW)
             admin.create_acls([binding])[binding].result()
 
-        own = [app.init().topic(role) for role in JOINERS_OWN]
+        own = [app.init().topic(role) for role in (*JOINERS_OWN, *OF_TASTE)]
         for deletion in admin.delete_topics(own).values():  # as the first release leaves it
             deletion.result()
         wait_for(lambda: not app.broker.describe(own), "the topics to be gone")
@@ -74,6 +74,8 @@ def test_a_joiner_says_what_it_lacks_and_the_listed_acls_are_enough(tmp_path, mo
         _, updater, ranker = (app.start(name).ready() for name in ("joiner", "updater", "ranker"))
         wait_for(lambda: ranker.metric("carousel_snapshot_version"), "a model")
         assert updater.metric("carousel_rows_learned_total") == 1
+        app.send("interactions", {"user_id": "u", "item_id": "a"})
+        wait_for(lambda: "view  a" in app.run("users", "show", "u").stdout, "a history")
 
 
 def test_a_token_source_that_cannot_be_imported_is_named():
