@@ -64,7 +64,7 @@ def check_panels(stack):
         assert stack.api(f"label/{label}/values", **{"match[]": metric}) == ["demo", "main"]
         for panel in dashboard["panels"]:
             for target in panel.get("targets", ()):
-                if "{{surface}}" not in target["legendFormat"]:  # see tests/docs/test_shop.py
+                if target["legendFormat"] != "{{surface}} {{variant}}":  # see test_shop.py
                     check_query(stack, expand(target["expr"]), target["legendFormat"])
     rules = [rule for group in stack.api("rules")["groups"] for rule in group["rules"]]
     assert [
