@@ -33,7 +33,7 @@ class Histories:
 
     def __init__(self, table: Table | None = None) -> None:
         self.table: Table = {} if table is None else table
-        self.changes = 0  # entries added or removed, so far
+        self.changes = 0  # about how many entries have been added or removed
 
     def of(self, user_id: str | None) -> History:
         return unpack(self.table.get(key_of(user_id)) if user_id else None)
@@ -46,28 +46,30 @@ class Histories:
     def user_ids(self) -> Iterator[str]:
         return filter(None, map(user_of, self.table))
 
-    def add(self, entries: Iterable[tuple[str | None, Entry]]) -> list[Entry]:
-        """Add entries, each to its user's history. Return those that are new."""
+    def add(self, entries: Iterable[tuple[str | None, Entry]]) -> None:
+        """Add entries, each to its user's history."""
         by_key: dict[str, list[Entry]] = defaultdict(list)
         for user_id, entry in entries:
-            day = entry.time // _DAY_S
-            by_key[key_of(user_id) if user_id else f"{_NOBODY}{day:.0f}/{entry.item_id}"] += [entry]
-        return [new for key, own in by_key.items() for new in self.join(key, History(own))]
+            key = (
+                key_of(user_id)
+                if user_id
+                else f"{_NOBODY}{entry.time // _DAY_S:.0f}/{entry.item_id}"
+            )
+            by_key[key].append(entry)
+        for key, own in by_key.items():
+            self.join(key, History(own))
 
-    def join(self, key: str, added: History, since: float = -inf) -> list[Entry]:
-        """Unite a history with the one under a key. Return the entries that are new.
+    def join(self, key: str, added: History, since: float = -inf) -> None:
+        """Unite a history with the one under a key.
 
         What came before a merge goes on to the user of that merge, if that was after `since`.
         """
-        held, new = unpack(self.table.get(key)), []
+        held = unpack(self.table.get(key))
         for time, user_id in held.merged_into:
             if time > since and (earlier := added.between(end=time).entries):
-                new += self.join(key_of(user_id), History(_moved(earlier, key)), time)
+                self.join(key_of(user_id), History(_moved(earlier, key)), time)
                 added = replace(added, entries=added.between(start=time).entries)
-        united = held.union(added)
-        self._put(key, held, united)
-        had = {entry.identity for entry in held.entries}
-        return new + [entry for entry in united.entries if entry.identity not in had]
+        self._put(key, held, held.union(added))
 
     def merge(self, user_id: str, visitor: str, time: float) -> None:
         """Give a user all that a visitor did up to a time, and whatever of it is yet to arrive."""
@@ -111,11 +113,13 @@ class Histories:
         self._put(key, held, held.between(start=time))
 
     def _put(self, key: str, before: History, after: History) -> None:
-        if not after:
-            self.table.pop(key, None)
-        elif (packed := pack(after)) != pack(before):
+        if after and (packed := pack(after)) != pack(before):
             self.table[key] = packed
-        self.changes += len({*before.entries} ^ {*after.entries})
+        elif before and not after:
+            del self.table[key]
+        else:
+            return
+        self.changes += max(abs(len(after.entries) - len(before.entries)), 1)
 
 
 def _moved(entries: Iterable[Entry], key: str) -> list[Entry]:

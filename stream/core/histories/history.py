@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from math import inf
+from operator import attrgetter
 
 import msgspec
 from msgspec import Struct
@@ -61,15 +62,18 @@ class History(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False
 
     def union(self, other: "History") -> "History":
         """Return the latest of what either holds."""
-        most = limits.HISTORY_ENTRIES
+        most, items = limits.HISTORY_ENTRIES, {entry.item_id for entry in other.entries}
+        rivals = [entry for entry in self.entries if entry.item_id in items]
+        others = [entry for entry in self.entries if entry.item_id not in items]
         return History(
-            distinct([*self.entries, *other.entries])[-most:],
+            sorted(others + _distinct([*rivals, *other.entries]), key=_in_order)[-most:],
             sorted({*self.merged_from, *other.merged_from})[-most:],
             sorted({*self.merged_into, *other.merged_into})[-most:],
         )
 
 
 _NO_HISTORY = History()
+_in_order = attrgetter("time", "item_id")
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(History).decode
 
 
@@ -85,7 +89,7 @@ def unpack(packed: bytes | None) -> History:
     return _decode(packed) if packed else _NO_HISTORY
 
 
-def distinct(entries: Iterable[Entry]) -> list[Entry]:
+def _distinct(entries: Iterable[Entry]) -> list[Entry]:
     """Return the earliest entry of each identity, in an order that depends on nothing else."""
     found: dict[tuple[object, ...], Entry] = {}
     for entry in sorted(entries, key=lambda each: (each.time, _encode(each))):

@@ -251,12 +251,11 @@ class Learner:
         packed = b"".join((seen.taste or b"")[:size].ljust(size, b"\0") for seen in observations)
         taste = np.frombuffer(packed, "<f2").astype(np.float32).reshape(len(observations), slots, 2)
         for row, seen in enumerate(observations):
-            if not seen.taste:
+            if self.tastes.taste and not seen.taste:
                 unserved[self.settings.sources.get(seen.surface or "", "for_you")].append(row)
         for source, rows in unserved.items():
             found = self.tastes.recompute([observations[row] for row in rows], source)
-            for row, own in zip(rows, found, strict=True):
-                taste[row, : len(own)] = own
+            taste[rows, : found.shape[1]] = found
         return np.nan_to_num(taste).clip(-MOST, MOST)
 
     def _offset(self, carousels: Carousels) -> Carousels:

@@ -20,15 +20,17 @@ class KnownUsers(Users):
     """Users with their taste, and how much it counts."""
 
     tastes: Tastes
-    blend: Floats  # α, and the β of each part
+    shared: Floats  # (items,): α, plus the popular part times its β
+    beta: float  # of the personal part
 
     @classmethod
-    def of(cls, users: Users, tastes: Tastes, blend: Floats) -> Self:
-        return cls(users.features, users.known, users.segments, tastes=tastes, blend=blend)
+    def of(cls, users: Users, tastes: Tastes, shared: Floats, beta: float) -> Self:
+        arrays = users.features, users.known, users.segments
+        return cls(*arrays, tastes=tastes, shared=shared, beta=beta)
 
     def __getitem__(self, rows: slice | Ints | Bools) -> Self:
         plain = Users(self.features[rows], self.known[rows], self.segments[rows])
-        return self.of(plain, self.tastes.of(rows), self.blend)
+        return self.of(plain, self.tastes.of(rows), self.shared, self.beta)
 
 
 @dataclass(frozen=True)
@@ -42,41 +44,48 @@ class WithTaste:
         scores = self.scorer.score(users, rng)
         if not isinstance(users, KnownUsers):
             return scores
-        return Scores(self._added(scores.mean, users), scores.variance, scores.logits)
+        return Scores(self.added(scores.mean, users), scores.variance, scores.logits)
 
     def expect(self, users: Users) -> Floats:
         chances = self.scorer.expect(users)
         if isinstance(users, KnownUsers):
-            chances = expit(self._added(logit(chances), users))
+            chances = expit(self.added(logit(chances), users))
         return chances
 
     def subset(self, items: Ints) -> "WithTaste":
         return WithTaste(subset(self.scorer, items), self.items[items])
 
+    def added(self, logits: Floats, users: KnownUsers) -> Floats:
+        out = np.empty(logits.shape, np.float32)
+        if out.size:
+            first, places, own = self._places
+            _add(
+                out, as_float32(logits), users.shared[own], users.tastes, users.beta, first, places
+            )
+        return out
+
     @cached_property
-    def _places(self) -> Ints:
-        """The place of each number from the first item's to the last's."""
-        places = np.full(self.items.max() - self.items.min() + 1, EMPTY, np.int32)
-        places[self.items - self.items.min()] = np.arange(len(self.items))
-        return places
-
-    def _added(self, logits: Floats, users: KnownUsers) -> Floats:
-        return add_offsets(logits, users, self.items, self._places) if logits.size else logits
-
-
-def add_offsets(logits: Floats, users: KnownUsers, items: Ints, places: Ints) -> Floats:
-    out = np.empty(logits.shape, np.float32)
-    _add(out, as_float32(logits), users.tastes, users.blend, items, places)
-    return out
+    def _places(self) -> tuple[int, Ints, slice | Ints]:
+        """The lowest number, the place of each from there on, and the quickest index of all."""
+        first, end = int(self.items.min()), int(self.items.max()) + 1
+        places = np.full(end - first, EMPTY, np.int32)
+        places[self.items - first] = np.arange(len(self.items))
+        is_run = np.array_equal(self.items, np.arange(first, end))
+        return first, places, slice(first, end) if is_run else self.items
 
 
 @compiled
 def _add(
-    out: Floats, logits: Floats, tastes: Tastes, blend: Floats, items: Ints, places: Ints
+    out: Floats,
+    logits: Floats,
+    shared: Floats,
+    tastes: Tastes,
+    beta: float,
+    first: int,
+    places: Ints,
 ) -> None:
-    shared, first = blend[0] + blend[1] * tastes.popular[items], items.min()
     for user in range(len(out)):
-        own, given, shift = out[user], logits[user], blend[2] * tastes.shifts[user]
+        own, given, shift = out[user], logits[user], np.float32(beta * tastes.shifts[user])
         for place in range(len(own)):
             own[place] = given[place] + shared[place] + shift
         start, end = tastes.starts[user], tastes.ends[user]
@@ -85,4 +94,4 @@ def _add(
             if number >= len(places):
                 break
             if places[number] != EMPTY:
-                own[np.uint32(places[number])] += blend[2] * tastes.lifts[np.uint64(at)]
+                own[np.uint32(places[number])] += beta * tastes.lifts[np.uint64(at)]

@@ -15,8 +15,12 @@ from stream.core.rank.ranker import Ranker
 from stream.core.taste import Taste
 from stream.core.taste.scoring import Tastes, TasteScorer
 
+Entries = Sequence[Sequence[Entry]]  # the history of each request
+Contexts = Sequence[Sequence[str] | None]  # and its `context_items`
+
 _BEST = 4  # times a list's size: the items of a source among which the policy chooses
 _LEAST_BEST = 24
+_OF_CONTEXT = ("similar", "together")
 
 
 class Source:
@@ -25,58 +29,38 @@ class Source:
     def __init__(
         self, settings: RankerSettings, model: Model | None, ranker: Ranker, taste: Taste | None
     ) -> None:
-        self._settings, self._ranker = settings, ranker
-        self.is_on = model.taste if model else settings.policy.taste
-        self._scorer = None
-        if taste and self.is_on:
-            self._scorer = TasteScorer(taste, settings.source, ranker.item_ids)
-        self._blend = model.blend_on(settings.surface) if model else None
-        self._has_interactions = bool(taste and taste.has_interactions)
+        self._settings, self._ranker, source = settings, ranker, settings.source
+        self._is_on = model.taste if model else settings.policy.taste
+        self._scorer = (
+            TasteScorer(taste, source, ranker.item_ids) if taste and self._is_on else None
+        )
+        self._blend: tuple[Floats, float] | None = None  # as `KnownUsers` has it
+        self._scores_all = knows_best = bool(taste and taste.has_interactions)
+        if model and self._scorer and (blend := model.blend_on(settings.surface)) is not None:
+            self._blend = blend[0] + blend[1] * self._scorer.popular, float(blend[2])
+            self._scores_all |= bool(blend[0])
+        is_open = source == "again" or (source == "for_you" and self._blend)
+        self._keeps_best = source in _OF_CONTEXT or (knows_best and not is_open)
 
-    def apply(
-        self,
-        batch: RequestBatch,
-        histories: Sequence[Sequence[Entry]],
-        contexts: Sequence[Sequence[str] | None],
-    ) -> RequestBatch:
+    def apply(self, batch: RequestBatch, histories: Entries, contexts: Contexts) -> RequestBatch:
         """Return the batch with each user's taste, and held to the items of the source."""
-        if not self.is_on:
+        if not self._is_on:
             return batch
-        source, tastes = self._settings.source, self._tastes(histories, contexts)
-        if source == "again":
+        if self._settings.source == "again":
             batch = self._again(batch, histories, contexts)
-        elif source in ("similar", "together"):
-            given = {
-                row: [*items, *batch.exclude.get(row, ())]
-                for row, items in enumerate(contexts)
-                if items
-            }
-            batch = replace(batch, exclude={**batch.exclude, **given})
-        if tastes is None:
+        elif self._settings.source in _OF_CONTEXT:
+            given = ((row, items) for row, items in enumerate(contexts) if items)
+            left_out = {row: [*items, *batch.exclude.get(row, ())] for row, items in given}
+            batch = replace(batch, exclude={**batch.exclude, **left_out})
+        if (tastes := self._tastes(histories, contexts)) is None:
             return batch
-        if self._blend is not None:
-            batch = replace(batch, users=KnownUsers.of(batch.users, tastes, self._blend))
-        if source == "again" or (source == "for_you" and self._blend is not None):
-            return batch
-        # With no interactions, "for you" and "trending" know of no best items.
-        return (
-            self._best(batch, tastes)
-            if self._has_interactions or source in ("similar", "together")
-            else batch
-        )
+        if self._blend:
+            batch = replace(batch, users=KnownUsers.of(batch.users, tastes, *self._blend))
+        return self._best(batch, tastes) if self._keeps_best else batch
 
-    def with_taste(
-        self,
-        users: Users,
-        histories: Sequence[Sequence[Entry]],
-        contexts: Sequence[Sequence[str] | None],
-    ) -> Users:
+    def with_taste(self, users: Users, histories: Entries, contexts: Contexts) -> Users:
         tastes = self._tastes(histories, contexts)
-        return (
-            KnownUsers.of(users, tastes, self._blend)
-            if tastes and self._blend is not None
-            else users
-        )
+        return KnownUsers.of(users, tastes, *self._blend) if tastes and self._blend else users
 
     def because(
         self, history: Sequence[Entry], context: Sequence[str] | None, items: Ints
@@ -85,29 +69,18 @@ class Source:
             return [None] * len(items)
         return self._scorer.because(self._scorer.entries(history, context), items)
 
-    def _tastes(
-        self, histories: Sequence[Sequence[Entry]], contexts: Sequence[Sequence[str] | None]
-    ) -> Tastes | None:
-        """Return the users' taste, or None where nothing is known and nothing has to be offset."""
-        if not (scorer := self._scorer):
+    def _tastes(self, histories: Entries, contexts: Contexts) -> Tastes | None:
+        """Return the users' taste, or None where it would add nothing to any score."""
+        if not (scorer := self._scorer) or not (self._blend or self._keeps_best):
             return None
         entries = [*map(scorer.entries, histories, contexts)]
-        is_offset = self._blend is not None and self._blend[0]
-        return (
-            scorer.score(entries) if self._has_interactions or is_offset or any(entries) else None
-        )
+        return scorer.score(entries) if self._scores_all or any(entries) else None
 
-    def _again(
-        self,
-        batch: RequestBatch,
-        histories: Sequence[Sequence[Entry]],
-        contexts: Sequence[Sequence[str] | None],
-    ) -> RequestBatch:
+    def _again(self, batch: RequestBatch, histories: Entries, contexts: Contexts) -> RequestBatch:
         candidates, losses = {}, self._settings.losses
         for row, (history, context) in enumerate(zip(histories, contexts, strict=True)):
             had = {entry.item_id for entry in history if entry.kind not in losses}
-            had = had.union(context or (), self._pinned(batch, row))
-            candidates[row] = sorted(had.intersection(batch.candidates.get(row, had)))
+            candidates[row] = self._candidates(batch, row, had.union(context or ()))
         return replace(batch, candidates=candidates)
 
     def _best(self, batch: RequestBatch, tastes: Tastes) -> RequestBatch:
@@ -115,14 +88,14 @@ class Source:
         ranker, candidates = self._ranker, dict(batch.candidates)
         sizes = np.broadcast_to(batch.size, len(batch.users)).tolist()
         for row, allowed in enumerate(ranker.allowed(batch)):
-            scores: Floats = tastes.in_all(row)[allowed]
-            if len(allowed) > (most := max(_BEST * sizes[row], _LEAST_BEST)) and np.ptp(scores):
+            scores, most = tastes.in_all(row)[allowed], max(_BEST * sizes[row], _LEAST_BEST)
+            if len(allowed) > most and np.ptp(scores):
                 best = allowed[np.argpartition(scores, -most)[-most:]].tolist()
-                pinned = self._pinned(batch, row)
-                pinned &= set(batch.candidates.get(row, pinned))
-                candidates[row] = sorted(pinned.union(map(ranker.item_ids.__getitem__, best)))
+                candidates[row] = self._candidates(batch, row, {ranker.item_ids[i] for i in best})
         return replace(batch, candidates=candidates)
 
-    def _pinned(self, batch: RequestBatch, row: int) -> set[str]:
-        rules = filter(None, (self._settings.rules, batch.rules.get(row)))
-        return {item_id for each in rules for item_id in each.pin.values()}
+    def _candidates(self, batch: RequestBatch, row: int, chosen: set[str]) -> list[str]:
+        """Return these items and any that are pinned, as far as the request's own candidates go."""
+        for rules in filter(None, (self._settings.rules, batch.rules.get(row))):
+            chosen.update(rules.pin.values())
+        return sorted(chosen.intersection(batch.candidates.get(row, chosen)))

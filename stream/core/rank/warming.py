@@ -1,12 +1,14 @@
 """Compiles the kernels or loads them from disk, which the first request would wait for."""
 
+from typing import cast
+
 import numpy as np
 
 from stream.batch import EMPTY, Bools, Ints, Users
 from stream.config.ranking import XquadSettings
 from stream.core.histories import Entry
 from stream.core.rank.chunks import Chunk
-from stream.core.rank.offsets import KnownUsers, add_offsets
+from stream.core.rank.offsets import KnownUsers, WithTaste
 from stream.core.rank.pool import Pool
 from stream.core.rank.random_lists import random_lists
 from stream.core.rank.tiles import top_k_of_tiles
@@ -19,7 +21,7 @@ from stream.core.taste.weights import START
 from stream.diversity import xquad
 from stream.diversity.caps import Caps, Constraints, complete, place
 from stream.policies.features import Moments
-from stream.policies.protocol import Scores
+from stream.policies.protocol import Scorer, Scores
 
 _KEPT_BYTES = 16 * 2**20
 
@@ -55,5 +57,5 @@ def _warm_up_taste() -> None:
     scorer = TasteScorer(taste, "for_you", ["a"])
     tastes, items = scorer.score([[Entry(0, "a", "")]]), np.zeros(1, np.int32)
     tastes.at(items[None])
-    users = KnownUsers.of(Users.unpack([None], [None], 0), tastes, np.ones(3, np.float32))
-    add_offsets(np.ones((1, 1), np.float32), users, items, items)
+    users = KnownUsers.of(Users.unpack([None], [None], 0), tastes, one, 1.0)
+    WithTaste(cast(Scorer, None), items).added(one[None], users)

@@ -130,8 +130,9 @@ class TasteLearner:
                 merges.append((min(given, arrival), message.user_id, message.visitor))
             elif not covers(message.user_id, (entry := Entry.of(message, arrival)).time):
                 entries.append((message.user_id if self._keeps else None, entry))
-        new = len(self.histories.add(entries))
-        users = {user_id for user_id, _ in entries}
+        before = self.histories.changes
+        self.histories.add(entries)
+        new, users = self.histories.changes - before, {user_id for user_id, _ in entries}
         self._interactions += inf if new and (len(users) > 1 or not all(users)) else new
         for time, user_id, visitor in sorted(merges) if self._keeps else ():
             if not covers(visitor, time):
@@ -142,20 +143,18 @@ class TasteLearner:
             done = (s for s in observations if (s.clicked or s.outcomes) and not s.unverified)
             self.histories.add((s.user_id, e) for s in done if s.user_id for e in entries_of(s))
 
-    def recompute(self, observations: Sequence[Observation], source: Source) -> list[Floats]:
+    def recompute(self, observations: Sequence[Observation], source: Source) -> Floats:
         """Return the taste of each slot of these carousels, by the history before its time."""
-        if not self.taste:
-            return [np.zeros((len(seen.items), 2)) for seen in observations]
-        numbers = {item: None for seen in observations for item in seen.items}
-        scorer, found = TasteScorer(self.taste, source, [*numbers]), list[Floats]()
-        items, _ = slot_arrays(observations, {item: n for n, item in enumerate(numbers)})
-        for first in range(0, len(items), _AT_A_TIME):
-            some = observations[first : first + _AT_A_TIME]
-            entries = [
-                scorer.entries(self.histories.before(seen), seen.context_items) for seen in some
-            ]
-            found.extend(scorer.score(entries).at(items[first : first + _AT_A_TIME]))
-        return [own[: len(seen.items)] for own, seen in zip(found, observations, strict=True)]
+        shown = list({item: None for seen in observations for item in seen.items})
+        items, _ = slot_arrays(observations, {item: n for n, item in enumerate(shown)})
+        found = np.zeros((*items.shape, 2), np.float32)
+        if self.taste:
+            scorer, before = TasteScorer(self.taste, source, shown), self.histories.before
+            for first in range(0, len(items), _AT_A_TIME):
+                rows = slice(first, first + _AT_A_TIME)
+                entries = [scorer.entries(before(s), s.context_items) for s in observations[rows]]
+                found[rows] = scorer.score(entries).at(items[rows])
+        return found
 
     def refresh(self, catalogue: Catalogue) -> None:
         """Build the taste again, unless little has changed that could move other users' rows."""
@@ -163,11 +162,11 @@ class TasteLearner:
         if (
             catalogue != self._catalogue
             or self._interactions > _STALE_INTERACTIONS * self._entries
-            or changes - self._changes > _STALE * changes
+            or changes - self._changes > _STALE * self._entries
         ):
-            self.take(self.builder.build(sorted(table.items()), catalogue, changes))
+            self.take(built := self.builder.build(sorted(table.items()), catalogue, changes))
             self._catalogue, self._interactions = catalogue, 0
-            self._changes = self._entries = changes
+            self._changes, self._entries = changes, built.entries
 
     def take(self, built: Built) -> None:
         self.taste = built.taste
