@@ -45,7 +45,7 @@ class Deletions:
         return bool(self.times)
 
     def hashes(self, user_id: str) -> list[int]:
-        return [key.hash(user_id) for key in self.keys.values()]
+        return [key.hash(user_id) for key in [*self.keys.values()]]  # as one may be added
 
     def add(self, deletion: Deletion, key: HashKey) -> int:
         """Take in a record that was made with this key, and return its hash."""

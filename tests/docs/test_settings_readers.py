@@ -70,7 +70,6 @@ def test_each_setting_is_read_by_just_the_services_that_the_table_names(tmp_path
     # The process around a service reads these sections, and a cluster in memory does without it.
     keys = [key for key in LISTED if not key.startswith(("service.", "http."))]
     named = {key: set(read_by(key).split(", ")) & SERVICES.keys() for key in keys}
-    for key in ("users.hash_key", "join.horizon"):
-        named[key].remove("ranker")  # which reads it for the HTTP API alone
+    named["join.horizon"].remove("ranker")  # which reads it for the HTTP API alone
     wrong = {key: readers[key] for key in keys if readers[key] != named[key]}
     assert not wrong, "These are the real readers. See READ_BY in tests/config/test_docs.py."

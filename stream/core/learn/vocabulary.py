@@ -159,8 +159,9 @@ class Vocabulary(Struct):
         A number is centred and scaled by the items as they are now. What is missing is 0.
         """
         found = _count("item", attributes)
-        unfit = {*text, *ADDRESSES, *_nearly_distinct(found)}
-        for column in [*self.items, *(c for c in found if c.name in unfit and c.value is not None)]:
+        unfit = {*map(str.casefold, (*text, *ADDRESSES, *_nearly_distinct(found)))}
+        no_use = [c for c in found if c.name.casefold() in unfit and c.value is not None]
+        for column in (*self.items, *no_use):
             del found[column]
         shared = [column for column, count in found.most_common() if count >= _VALUE_ITEMS]
         room = settings.item_columns - len(self.items)

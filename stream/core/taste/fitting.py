@@ -62,7 +62,7 @@ class Fitter:
         for example, best in zip(examples, _most_popular(examples, active, start), strict=True):
             own = log.items[example.start : example.end] if leaves_out_own else _NO_ITEMS
             items = self._choose(example, best, active, own)
-            if _among(items, example.wanted).any():
+            if among(items, example.wanted).any():
                 self._examples.append(example)
                 self._candidates.append(items)
 
@@ -74,7 +74,7 @@ class Fitter:
         shape = len(self._examples), max(map(len, self._candidates))
         hits, self._padding = np.zeros(shape), np.full(shape, -np.inf)
         for row, (example, items) in enumerate(zip(self._examples, self._candidates, strict=True)):
-            hits[row, : len(items)] = _among(items, example.wanted)
+            hits[row, : len(items)] = among(items, example.wanted)
             self._padding[row, : len(items)] = 0
         self._hits = hits / np.maximum(hits.sum(axis=1, keepdims=True) / _MOST_HITS, 1)
         self._hits /= max(self._hits.sum(axis=1).mean(), 1)  # so that a visit counts for one
@@ -92,7 +92,7 @@ class Fitter:
         scores = (
             start[PERSONAL] @ out.signals[:, :count] + start[POPULAR] @ example.popular[:, items]
         )
-        allowed = active[items] & ~_among(items, left_out)
+        allowed = active[items] & ~among(items, left_out)
         return items[allowed][_best(scores[allowed])]
 
     def _signals(self, kinds: Floats) -> Floats:
@@ -156,7 +156,7 @@ def _most_popular(examples: Sequence[Example], active: Bools, weights: Floats) -
         yield best
 
 
-def _among(items: Ints, few: Ints) -> Bools:
+def among(items: Ints, few: Ints) -> Bools:
     """Do as `np.isin`, which takes far longer to start."""
     found: Bools = (items == few[:, None]).any(axis=0)
     return found

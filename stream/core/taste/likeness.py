@@ -29,6 +29,7 @@ def alike(
     text: Collection[str],
 ) -> Neighbours:
     """Return the active items that are most like each item. With both cosines, take their mean."""
+    text = {*map(str.casefold, text)}
     vectors = _tf_idf([dict.fromkeys(_terms(own or {}, text)) for own in attributes])
     having = sparse.csr_array(vectors.T * active)
     having.eliminate_zeros()
@@ -42,9 +43,9 @@ def alike(
 def _terms(attributes: Attributes, text: Collection[str]) -> Iterator[object]:
     for name, value in attributes.items():
         for category in filter(None, categories(value)):
-            if name in text:
+            if name.casefold() in text:
                 yield from filter(None, _WORD.findall(category.casefold()))
-            elif name not in ADDRESSES:
+            elif name.casefold() not in ADDRESSES:
                 yield name, category
 
 

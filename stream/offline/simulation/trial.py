@@ -87,7 +87,7 @@ class Trial:
     def rows(self, learner: Learner) -> list[Row]:
         """Return the rows of the last users who have been there before."""
         visits, rng = self.contest.visits, np.random.default_rng(self.seeds[0])
-        returning = np.flatnonzero(visits.previous >= 0).tolist()
+        returning = [visit for visit in range(len(visits)) if len(visits.before(visit))]
         lasts = list({visits.user_ids[visit]: visit for visit in returning[-100:]}.values())[
             -_USERS:
         ]

@@ -5,7 +5,7 @@ which a recommender may learn; a user's own earlier visits are known at once. Be
 user gets a carousel, and is likely to click just the items of that visit.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -14,6 +14,7 @@ import numpy as np
 
 from stream import events, limits
 from stream.batch import EMPTY, Bools, Ints
+from stream.core.taste.fitting import among
 from stream.errors import CarouselError
 from stream.events import Interaction
 from stream.world import Browsing, browse, expected_clicks
@@ -40,15 +41,16 @@ class Visits:
         self.times = np.array([time for time, _ in keys])
         self.user_ids = [user_id or None for _, user_id in keys]
         self.items: list[Ints] = []
-        self.previous = np.full(len(keys), EMPTY)  # the visit before, of the same user
-        latest: dict[str | None, int] = {}
-        for visit, (user_id, own) in enumerate(zip(self.user_ids, self.interactions, strict=True)):
+        self._earlier: list[int] = []  # how many of its user's items came before each visit
+        had: dict[str | None, list[int]] = defaultdict(list)
+        for user_id, own in zip(self.user_ids, self.interactions, strict=True):
             item_ids = sorted({each.item_id for each in own})
             self.items.append(
                 np.array([self.numbers.setdefault(i, len(self.numbers)) for i in item_ids])
             )
-            if user_id:
-                self.previous[visit], latest[user_id] = latest.get(user_id, EMPTY), visit
+            self._earlier.append(len(had[user_id]))
+            had[user_id] += self.items[-1].tolist() if user_id else ()
+        self._had = {user_id: np.array(items, int) for user_id, items in had.items()}
         if len(self.numbers) > limits.ITEMS:
             raise CarouselError(
                 f"The log has {len(self.numbers):,} items; the limit is {limits.ITEMS:,}."
@@ -59,11 +61,8 @@ class Visits:
         return len(self.times)
 
     def before(self, visit: int) -> Ints:
-        """Return the items of its user's earlier visits, the latest first, once for each visit."""
-        found = [np.zeros(0, int)]
-        while (visit := self.previous[visit]) != EMPTY and len(found) <= limits.HISTORY_ENTRIES:
-            found.append(self.items[visit])
-        return np.concatenate(found)
+        """Return the items of its user's earlier visits, once for each visit."""
+        return self._had[self.user_ids[visit]][: self._earlier[visit]]
 
 
 class Contestant(Protocol):
@@ -116,8 +115,8 @@ class Contest:
             for wave in self._waves(played.tolist()):
                 lists = one.rank(wave, min(self.size, items))
                 rows = list(zip(wave, lists, strict=True))
-                wanted = np.array([np.isin(own, visits.items[visit]) for visit, own in rows])
-                had = np.array([np.isin(own, visits.before(visit)) for visit, own in rows])
+                wanted = np.array([among(own, visits.items[visit]) for visit, own in rows])
+                had = np.array([among(own, visits.before(visit)) for visit, own in rows])
                 chances = np.where(wanted, WANTED, UNWANTED) * (lists != EMPTY)
                 earned[0, wave] = expected_clicks(self.browse, chances, self.visible)
                 earned[1, wave] = expected_clicks(self.browse, chances * ~had, self.visible)

@@ -3,8 +3,10 @@
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
+from math import inf
 from typing import NamedTuple
 
+from stream.core.deletions import Deletions
 from stream.core.histories import Entry, Histories, History
 from stream.core.histories.histories import Table
 from stream.errors import BadMessage
@@ -28,17 +30,18 @@ class _Waiting(NamedTuple):
 class LiveHistories(Histories):
     """Reads a table of histories, together with the latest interactions. One thread may write."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, deletions: Deletions) -> None:
         super().__init__(table)
+        self._deletions = deletions  # which hold at once, even while no updater runs
         self._waiting: dict[str, deque[_Waiting]] = {}
         self._added: dict[int, int] = {}  # by partition, the offset up to which the table has them
 
     def of(self, user_id: str | None) -> History:
-        waiting = [
-            *self._waiting.get(user_id or "", ())
-        ]  # first, as they leave once they are stored
-        stored = super().of(user_id)
-        return stored.union(History([each.entry for each in waiting])) if waiting else stored
+        # The waiting entries are read first, as they leave once they are stored.
+        waiting = [each.entry for each in [*self._waiting.get(user_id or "", ())]]
+        history, deleted = super().of(user_id), self._deletions.time_of(user_id)
+        history = history.union(History(waiting)) if waiting else history
+        return history.between(start=deleted) if deleted > -inf else history
 
     def follow(self, record: Record) -> None:
         """Take a record of the interactions topic. The updater dead-letters a bad one."""

@@ -14,6 +14,7 @@ from stream.core.rank.router import Route
 from stream.diversity import Budget
 from stream.errors import BadMessage, CarouselError
 from stream.kafka import topics
+from stream.kafka.deletions import DeletionsReader
 from stream.kafka.items import read_item
 from stream.kafka.transport import Record, partitions_of, read_to_end
 from stream.log_throttle import LogThrottle
@@ -40,16 +41,17 @@ class ModelLoader:
         self._settings = settings = context.settings
         roles = ["items", "snapshots", "profiles"]
         topics.require(context.broker, settings.topics, roles)
-        topics.create_missing(context.broker, settings.topics, topics.OF_TASTE)
+        topics.create_missing(context.broker, settings.topics, [*topics.OF_TASTE, "deletions"])
         roles += topics.OF_TASTE
         if settings.surfaces:
             topics.create_missing(context.broker, settings.topics, ["rules"])
             roles.append("rules")
         self.topics = topics.require(context.broker, settings.topics, roles)
         self.profiles = Profiles(settings.xquad.profiles, settings.users.history_mb)
+        self._deletions = DeletionsReader(context.broker, settings)
         name, folder = settings.topics.name("histories"), settings.taste.directory
         self._copy = HistoryCopy(Path(folder) if folder else None, name, self.topics[name])
-        self.histories = LiveHistories(self._copy.table)
+        self.histories = LiveHistories(self._copy.table, self._deletions.deletions)
         self._tastes = chunks.Assembler(taste.decode)
         self.reader = context.broker.reader(settings.topics.group("follower"), follower=True)
         self._roles = dict(zip(self.topics, roles, strict=True))
@@ -84,6 +86,7 @@ class ModelLoader:
 
     def follow(self, timeout: float) -> None:
         """Read what has come within the timeout, and swap the router if that is due."""
+        self._deletions.poll()
         self._changed |= self._read(self.reader.poll(timeout))
         (since, until), started = self._resting, self._clock()
         if self._changed and not since <= started < until:
@@ -97,6 +100,7 @@ class ModelLoader:
 
     def close(self) -> None:
         self.reader.close()
+        self._deletions.close()
         self._copy.table.close()
 
     def _read(self, records: Iterable[Record]) -> bool:
