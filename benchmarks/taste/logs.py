@@ -20,7 +20,7 @@ from stream.files.items import read_items
 from stream.offline.simulation.contestants import BestSellers, BuyAgain, Ours
 from stream.offline.simulation.visits import Contest, Earned, Visits
 
-_FILTERS = {"only_new": (False, True), "half_life_days": (30, 3, 10, 120)}
+_FILTERS = {"only_new": (False, True), "half_life_days": (30, 3, 120), "memory": (300, 5)}
 _HALF_LIVES = {"half_life_days": (7, 0.5, 1, 2, 4, 14, 30)}
 # Each peer, the rounds of its search, and the values to try. The first is where it starts.
 PEERS = {

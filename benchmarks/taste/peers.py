@@ -1,6 +1,7 @@
 """Collaborative filters as contestants. ALS and kNN need `implicit`."""
 
 from dataclasses import dataclass
+from warnings import catch_warnings
 
 import numpy as np
 from scipy import sparse
@@ -16,8 +17,11 @@ _EASE_ITEMS = 4_000  # the most popular, as its cost goes by the cube of their n
 class Filter(BestSellers):
     """Fits a matrix of users and items each round, and scores a user's history as it is now.
 
-    A visit's weight halves every `half_life_days`. Best sellers break ties, as for a new user.
+    A visit's weight halves every `half_life_days`, and that of an item in a user's history after
+    every `memory` later ones. Best sellers break ties, as for a new user.
     """
+
+    memory: float = np.inf
 
     def begin(self, known: int, items: int) -> None:
         super().begin(known, items)
@@ -39,8 +43,9 @@ class Filter(BestSellers):
         self._ties = 1e-6 * recent.sales / recent.sales.max()
 
     def scores(self, visit: int) -> np.ndarray:
-        had, counts = np.unique(self.visits.before(visit), return_counts=True)
-        scores = self._ties + (self.predict(had, np.log1p(counts, dtype="f4")) if len(had) else 0)
+        had, places = np.unique(self.visits.before(visit), return_inverse=True)
+        weights = np.bincount(places, np.exp2(-np.arange(len(places))[::-1] / self.memory))
+        scores = self._ties + (self.predict(had, weights.astype("f4")) if len(had) else 0)
         scores[had if self.only_new else []] = -np.inf
         return scores
 
@@ -61,7 +66,8 @@ class Knn(Filter):
         from implicit.nearest_neighbours import CosineRecommender
 
         model = CosineRecommender(self.neighbours, num_threads=1)
-        model.fit(matrix.astype(float), show_progress=False)
+        with catch_warnings(action="ignore"):  # of a conversion that it makes itself
+            model.fit(matrix.astype(float), show_progress=False)
         self._similar = model.similarity
 
     def predict(self, had: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -31,8 +31,9 @@ class Fitted(NamedTuple):
 class Counted:
     """A log, with the age and the weight of each entry.
 
-    `named` marks the histories that are users'. An entry counts unless it is past `keep_days`, or
-    its kind has no weight. Clicks on carousels count in pairs, but not toward popularity.
+    `named` marks the histories that are users'. An entry counts unless it is past `keep_days`,
+    has no age, or is of a kind with no weight.
+    Clicks on carousels count in pairs, but not toward popularity.
     """
 
     def __init__(
