@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Literal, get_args
@@ -20,6 +21,7 @@ from stream.errors import CarouselError
 from stream.files import checkpoints
 from stream.files.dates import DateForm
 from stream.files.features import users_table
+from stream.files.interactions import read_interactions
 from stream.files.items import read_items
 from stream.files.logs import LogOptions
 from stream.files.logs.fields import FIELDS
@@ -51,6 +53,7 @@ from stream.offline.replay.variants import Plan
 @click.option("--users", type=INPUT, multiple=True, help="Features for events that carry none.")
 @setting("--attributes", "users.attributes", metavar="A,B", help="Columns that describe the user.")
 @click.option("--items", type=INPUT, multiple=True, help="A table of the items' attributes.")
+@click.option("--interactions", type=INPUT, multiple=True, help="A table of orders or views.")
 @click.option(
     "--format",
     "log_format",
@@ -87,6 +90,7 @@ def replay(
     policy: str | None,
     users: tuple[Path, ...],
     items: tuple[Path, ...],
+    interactions: tuple[Path, ...],
     log_format: Literal["auto", "obd"],
     columns: dict[str, str],
     query: str | None,
@@ -122,10 +126,13 @@ def replay(
     users = users or tuple(map(Path, filter(None, [settings.users.file])))
     check_outputs(
         [rows, rejects, save_model, page_path],
-        find_files([*logs, *users, *items, *filter(None, [restore])]),
+        find_files([*logs, *users, *items, *interactions, *filter(None, [restore])]),
     )
     user_table = users_table(settings, users, encoding)
-    item_table = read_items(items, reading=Reading(encoding=encoding)) if items else None
+    reading = Reading(encoding=encoding)
+    item_table = read_items(items, None, reading, None, settings.taste.text) if items else None
+    reading = Reading(encoding=encoding, warn=partial(stderr.print, soft_wrap=True))
+    done = read_interactions(interactions, reading, dates=dates) if interactions else ()
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))  # the matrices are too small to gain from more
         bar = Progress(console=stderr, transient=True, disable=not stderr.is_terminal)
@@ -143,7 +150,7 @@ def replay(
             stack.enter_context(bar),
             plan,
         )
-        result, learners = job.run(logs, options, item_table)
+        result, learners = job.run(logs, options, item_table, done)
     report(result, *for_terminal(result))
     if page_path:
         from stream.offline.replay.report import page  # matplotlib takes a while to import

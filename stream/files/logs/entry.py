@@ -45,7 +45,19 @@ class Item(events.Item, tag="item"):
     request_id: ClassVar[str] = ""  # it belongs to no carousel
 
 
-Event = Impression | Click | Response | Item
+class Interaction(events.Interaction, tag="interaction"):
+    """An interaction with its `type`."""
+
+    request_id: ClassVar[str] = ""
+
+
+class Merge(events.Merge, tag="merge"):
+    """A merge with its `type`."""
+
+    request_id: ClassVar[str] = ""
+
+
+Event = Impression | Click | Response | Item | Interaction | Merge
 
 
 class SlotRow(Struct, array_like=True, gc=False):

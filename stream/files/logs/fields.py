@@ -12,7 +12,17 @@ from stream.core.user_context import pack
 from stream.errors import BadMessage
 from stream.files.dates import Dates
 from stream.files.lists import as_list, separator_of
-from stream.files.logs.entry import Click, Event, Impression, Item, LogEntry, LogOptions, Response
+from stream.files.logs.entry import (
+    Click,
+    Event,
+    Impression,
+    Interaction,
+    Item,
+    LogEntry,
+    LogOptions,
+    Merge,
+    Response,
+)
 from stream.files.names import key
 from stream.files.records import Record, field_at
 
@@ -21,9 +31,11 @@ _TYPES["item"] = Item
 # As Segment, GA4 and Snowplow call them.
 _TYPES |= dict.fromkeys(("productlistviewed", "viewitemlist", "listview"), Impression)
 _TYPES |= dict.fromkeys(("productclicked", "selectitem", "listclick"), Click)
+# Apart from those, as in a table these words may be kinds of click.
+_OF_HISTORIES: dict[str, type[Event]] = {"interaction": Interaction, "merge": Merge}
 
 FIELDS = {name for kind in _TYPES.values() for name in kind.__struct_fields__}
-FIELDS |= {"type", "clicked_items"}
+FIELDS |= {"type", "clicked_items", "merge_from"}
 _FLAGS = {"0": False, "1": True, "false": False, "true": True}
 
 
@@ -99,7 +111,7 @@ class Converter:
                 return Impression
             if "item_id" in fields and not fields.keys() & {"click", "clicked"}:
                 return Click
-        elif kind := type_named(name, self._options.kinds):
+        elif kind := type_named(name, self._options.kinds) or _OF_HISTORIES.get(key(str(name))):
             return kind
         found = "missing" if name is None else ascii(name)[:60]
         raise BadMessage(

@@ -1,6 +1,6 @@
 """Policies under test: each ranks a batch of logged carousels, and only then learns from it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -16,6 +16,7 @@ from stream.core.rank.router import Route
 from stream.diversity import Budget, Exposure
 from stream.offline.replay import requests
 from stream.offline.replay.estimators import Calibration, Estimators
+from stream.offline.replay.histories import Change, ReplayedTaste
 from stream.offline.replay.intervals import Ratio
 from stream.offline.replay.logged import Logged
 from stream.offline.replay.results import Interval, ModelBased, PolicyResult, Surface
@@ -51,7 +52,9 @@ def batch_sizes(settings: Settings, carousels: int) -> Iterator[int]:
 class PolicyUnderTest:
     """One policy, or one declared model, with all that is measured of it."""
 
-    def __init__(self, name: str, settings: Settings, items: Catalogue, method: Method):
+    def __init__(
+        self, name: str, settings: Settings, items: Catalogue, method: Method, tastes: ReplayedTaste
+    ) -> None:
         named = msgspec.structs.replace(settings.policy, name=name)
         policy = settings.learner_of(name).policy if name in settings.models else named
         self.settings = msgspec.structs.replace(settings, policy=policy)
@@ -61,6 +64,7 @@ class PolicyUnderTest:
         else:
             self.learner = Learner(self.settings.learner, method.seed)
         self.learner.items.stock(items)
+        self.learner.tastes = tastes
         self._active = frozenset(items.active)
         self.sources = {"stated": Estimators(), "own": Estimators(own_lists=True)}
         self.calibration = Calibration()
@@ -69,7 +73,8 @@ class PolicyUnderTest:
         self._method = method
         self._budgets: dict[Route, Budget] = {}
         self._rng = np.random.default_rng([method.seed, 1])
-        self._uniform = policy.name == "random" and settings.xquad.kind == "off"
+        self._is_random = policy.name == "random"
+        self._uniform = self._is_random and settings.xquad.kind == "off"
 
     def score(self, logged: Logged, users: Users, rewards: RewardModel, judged: Users) -> Ints:
         """Measure the policy as it stands. Returns a list that it would show for each carousel.
@@ -89,20 +94,27 @@ class PolicyUnderTest:
                 learner.profiles,
                 self._rng,
                 budgets=self._budgets,
+                taste=learner.tastes.taste,
             )
             responder = router.responders[Route(surface, DEFAULT)]
             ranker, has_rules = responder.ranker, own.ranker_of(surface).rules != Rules()
             for rows in np.split(group, range(step, len(group), step)):
-                user_ids = [logged.observations[row].user_id for row in rows]
+                shown = [logged.observations[row] for row in rows]
+                user_ids = [seen.user_id for seen in shown]
                 sizes = requests.sizes(self.settings, logged, rows)
                 batch = requests.narrowed(
                     responder.batch(users[rows], user_ids, sizes), logged, rows
                 )
+                if not self._is_random:  # the baseline chooses among all that was allowed
+                    histories = [*map(learner.tastes.histories.before, shown)]
+                    contexts = [seen.context_items for seen in shown]
+                    batch = responder.source.apply(batch, histories, contexts)
                 drawn = ranker.rank(batch).items[:, : lists.shape[1]]
                 lists[rows, : drawn.shape[1]] = drawn
                 chances = rewards.chances(judged[rows])
                 if rewards.trained:  # a guess made before any data would swamp a short log's loss
-                    self._predict(logged, rows, ranker, users, rewards.at(chances, lists[rows]))
+                    direct = rewards.at(chances, lists[rows])
+                    self._predict(logged, rows, ranker, batch.users, direct)
                 if len(some := np.flatnonzero(logged.weighable[rows].any(axis=1))):
                     ruled = has_rules or bool(batch.rules)
                     batch, chances = batch.take(some), chances[some]
@@ -122,7 +134,7 @@ class PolicyUnderTest:
     ) -> None:
         assert ranker.scorer is not None
         items, visible = logged.visible_items[rows], logged.visible[rows]
-        own = np.take_along_axis(ranker.scorer.expect(users[rows]), items, axis=1)
+        own = np.take_along_axis(ranker.scorer.expect(users), items, axis=1)
         self.calibration.add(own[visible], logged.visible_clicks[rows][visible])
         expected = direct[:, : visible.shape[1]] * visible
         self.model_based.add(expected.sum(axis=1), visible.sum(axis=1))
@@ -172,19 +184,31 @@ class Backtest:
     """Runs several policies, and one model of clicks, through a log."""
 
     def __init__(
-        self, names: Sequence[str], settings: Settings, items: Catalogue, method: Method
+        self,
+        names: Sequence[str],
+        settings: Settings,
+        items: Catalogue,
+        method: Method,
+        changes: Iterable[Change] = (),
     ) -> None:
-        self.policies = {name: PolicyUnderTest(name, settings, items, method) for name in names}
+        self.tastes = ReplayedTaste(settings.learner, items, changes if names else ())
+        self.policies = {
+            name: PolicyUnderTest(name, settings, items, method, self.tastes) for name in names
+        }
         self.rewards = RewardModel(settings, items, method.seed)
 
     def add(self, logged: Logged) -> dict[str, Ints]:
         """Score the next batch, then learn from it. Returns what each policy would have shown."""
         if not self.policies:
             return {}
-        changed = logged.stock.attributes if logged.stock else {}
+        stock = logged.stock
+        attributes, embeddings = (stock.attributes, stock.embeddings) if stock else ({}, {})
         for learner in (self.rewards.learner, *(each.learner for each in self.policies.values())):
-            for item_id in filter(learner.items.numbers.__contains__, changed):
-                learner.items.set_active(item_id, True, changed[item_id])
+            for item_id in filter(learner.items.numbers.__contains__, attributes | embeddings):
+                learner.items.set_active(
+                    item_id, True, attributes.get(item_id), embeddings.get(item_id)
+                )
+        self.tastes.advance(logged.observations, stock)
         observations = logged.for_learning()
         carousels = self.rewards.learner.encode(observations).new
         self.rewards.refresh()

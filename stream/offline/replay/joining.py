@@ -17,8 +17,18 @@ from stream.core.join import Events, Held, MatchSettings, match
 from stream.core.observation import Observation
 from stream.core.user_context import UserContext
 from stream.errors import BadMessage
-from stream.files.logs.entry import Click, Impression, Item, LogEntry, Response, SlotRows
+from stream.files.logs.entry import (
+    Click,
+    Impression,
+    Interaction,
+    Item,
+    LogEntry,
+    Merge,
+    Response,
+    SlotRows,
+)
 from stream.files.text import BadLine
+from stream.offline.replay.histories import Changes
 from stream.offline.replay.rejects import Rejects
 from stream.rules import CLICK, Rules
 
@@ -49,10 +59,14 @@ decode_carousel = msgspec.msgpack.Decoder(tuple[Observation, Served]).decode
 
 
 class LogJoin:
-    """Joins a log's events into observations."""
+    """Joins a log's events into observations, and adds to `changes` those that histories take."""
 
     def __init__(
-        self, settings: Settings, rejects: Rejects, place: Callable[[int, int], str]
+        self,
+        settings: Settings,
+        rejects: Rejects,
+        place: Callable[[int, int], str],
+        changes: Changes,
     ) -> None:
         self.shown = ActiveItems()
         self.item_changes: list[tuple[float, events.Item]] = []
@@ -63,6 +77,7 @@ class LogJoin:
         self._matching = MatchSettings.of(settings)
         self._rejects = rejects
         self._place = place
+        self.changes = changes
 
     def by_request(self, entries: Iterable[LogEntry]) -> Iterator[SortRow]:
         """Yield the records to sort for `by_time`."""
@@ -74,8 +89,14 @@ class LogJoin:
                 self.item_changes.append((entry.time or 0, event))
                 continue
             try:
-                yield event.request_id, _ORDER[type(event)], time, _encode(entry)
-            except (UnicodeEncodeError, OverflowError) as error:
+                if not isinstance(event, Interaction | Merge):
+                    yield event.request_id, _ORDER[type(event)], time, _encode(entry)
+                elif entry.time is None:
+                    detail = "an interaction or a merge needs a timestamp, from which it is known"
+                    self._reject("invalid", detail, (entry.file, entry.line))
+                else:
+                    self.changes.add(event, time)
+            except (ValueError, OverflowError) as error:
                 self._reject("invalid", ascii(str(error))[1:-1], (entry.file, entry.line))
 
     def by_time(
@@ -127,7 +148,12 @@ class LogJoin:
             self._reject(reason, detail, click.origin or (0, 0))
         origins = {shown.time: shown.origin or (0, 0) for shown in reversed(held.impressions)}
         observed = [(seen, origins[seen.time]) for seen in observations]
-        return [(seen, origin) for seen, origin in observed if self._note_items(seen, origin)]
+        observed = [(seen, origin) for seen, origin in observed if self._note_items(seen, origin)]
+        for seen, _ in observed:
+            if seen.user_id and (seen.clicked or seen.outcomes):
+                clicks = [(click.event, click.time) for click in held.clicks]
+                self.changes.add_clicks(seen, clicks, self._matching.window)
+        return observed
 
     def _assemble(self, entries: list[LogEntry], held: Events[Origin]) -> None:
         """Add the impression and the clicks that a table's rows make."""

@@ -74,8 +74,9 @@ class Logged:
                     }
 
     def for_learning(self) -> list[Observation]:
-        """Return the observations with their holes closed up."""
-        return [_closed_up(seen) if HOLE in seen.items else seen for seen in self.observations]
+        """Return the observations with their holes closed up, and without the served taste."""
+        plain = (replace(seen, taste=None) if seen.taste else seen for seen in self.observations)
+        return [_closed_up(seen) if HOLE in seen.items else seen for seen in plain]
 
 
 def _closed_up(seen: Observation) -> Observation:

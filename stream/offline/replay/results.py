@@ -122,7 +122,7 @@ class PolicyResult(Struct):
     exposure: dict[str, float]
 
 
-class Result(Struct):
+class Result(Struct, omit_defaults=True):
     """All that a replay found."""
 
     impressions: int
@@ -149,3 +149,5 @@ class Result(Struct):
     baseline: str | None
     policies: dict[str, PolicyResult]
     warnings: list[str]
+    interactions: int = 0  # that were read, repeats included
+    merges: int = 0

@@ -22,13 +22,13 @@ _PSEUDO_CLICKS = 10  # how much evidence it takes to move a slot's factor from 1
 class RewardModel:
     """The chance of a click in a visible slot.
 
-    It is the default policy's model, taught by the visible slots alone, times a factor for each
-    slot. All policies are judged by the same one.
+    It is the default policy's model with no taste, taught by the visible slots alone, times a
+    factor for each slot. All policies are judged by the same one.
     """
 
     def __init__(self, settings: Settings, items: Catalogue, seed: int) -> None:
         ours = PolicySettings(
-            features=settings.policy.features, half_life=settings.policy.half_life
+            features=settings.policy.features, half_life=settings.policy.half_life, taste=False
         )
         self.learner = Learner(msgspec.structs.replace(settings.learner, policy=ours), seed)
         self.learner.items.stock(items)

@@ -1,7 +1,7 @@
 """A replay from start to finish: read, join, then go through the carousels in time order."""
 
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from io import BufferedIOBase
 from itertools import islice
@@ -23,9 +23,11 @@ from stream.errors import CarouselError
 from stream.files.disksort import DiskSort, disk_sort
 from stream.files.items import ItemsFile
 from stream.files.logs import LogOptions, Logs
+from stream.files.logs.entry import Interaction, Merge
 from stream.files.users import UserTable
 from stream.offline.replay import warnings
 from stream.offline.replay.backtest import Backtest, Method, batch_sizes
+from stream.offline.replay.histories import Changes
 from stream.offline.replay.joining import LogJoin, Served, decode_carousel
 from stream.offline.replay.logged import Logged
 from stream.offline.replay.rejects import Rejects
@@ -54,7 +56,11 @@ class Replay:
     span: tuple[float, float] = field(init=False, default=(inf, -inf))  # of the carousels' stamps
 
     def run(
-        self, paths: Sequence[Path], options: LogOptions, items: ItemsFile | None = None
+        self,
+        paths: Sequence[Path],
+        options: LogOptions,
+        items: ItemsFile | None = None,
+        interactions: Iterable[events.Interaction] = (),
     ) -> tuple[Result, dict[str, Learner]]:
         """Return what was found, and each policy as it stands at the end of the logs."""
         notes = [note for table in (self.users, items) if table for note in table.notes]
@@ -64,16 +70,24 @@ class Replay:
                 raise CarouselError(
                     f"--attributes {name}: no table of slots or users has that column."
                 )
-        join = LogJoin(self.settings, rejects, logs.place)
         values = Values(self.settings.rewards)
-        with disk_sort() as observations, disk_sort() as by_user:
+        with disk_sort() as observations, disk_sort() as by_user, disk_sort() as by_time:
+            changes = Changes(by_time)
+            changes.add_table(
+                self.progress.track(interactions, description="Interactions")
+                if interactions
+                else ()
+            )
+            join = LogJoin(self.settings, rejects, logs.place, changes)
             variants = Variants(by_user, self.plan, with_value=bool(self.settings.rewards))
             self._join(logs, join, rejects, observations, values.note, variants.note)
             variants.check()
             timeline = StockTimeline(join.item_changes, join.span) if join.item_changes else None
             catalogue = _catalogue(join.shown, timeline, items, self.method.start, notes)
             summary = LogSummary(catalogue.ids, observations.count, timed=not join.untimed)
-            backtest = Backtest(self.policies, self.settings, catalogue, self.method)
+            backtest = Backtest(self.policies, self.settings, catalogue, self.method, changes)
+            if start := self.method.start:
+                backtest.tastes.restore_before(start.histories, join.span[0])
             task = self.progress.add_task("Replaying", total=observations.count)
             features = FeatureSource(
                 self.users.find if self.users else None, summary.count_bad_features
@@ -87,6 +101,7 @@ class Replay:
                 if self.rows_out:
                     self.rows_out.write(_encode_lines(logged.rows()))
                 self.progress.advance(task, len(batch))
+            backtest.tastes.add_before(inf)  # for a model that is saved
             whole, surfaces = variants.results()
         notes += (warning for surface in surfaces.values() for warning in surface.warnings)
         notes += [*variants.warnings(), *values.warnings()]
@@ -109,7 +124,7 @@ class Replay:
             read = logs.entries(rejects.add, lambda size: self.progress.advance(task, size))
             entries.extend(join.by_request(read))
             self.progress.update(task, completed=logs.size)
-            if not entries.count and not rejects.counts:
+            if not (entries.count or rejects.counts or join.changes.counts):
                 raise CarouselError(f"There are no events in {', '.join(map(str, logs.paths))}.")
             tracked = self.progress.track(entries, entries.count, description="Joining")
             observations.extend(join.by_time(tracked, *watchers))
@@ -171,6 +186,8 @@ class Replay:
                 summary.ctr.value if summary.ctr else 0, surfaces, popularity, tail
             ),
             warnings=notes,
+            interactions=join.changes.counts[Interaction],
+            merges=join.changes.counts[Merge],
         )
 
 
@@ -181,15 +198,21 @@ def _catalogue(
     start: Checkpoint | None,
     notes: list[str],
 ) -> Catalogue:
-    """Return the items that were shown or active, with their attributes."""
+    """Return the items that were shown or active, and what describes any item."""
     unseen = sorted(timeline.item_ids.difference(shown)) if timeline else []
     active = sorted([*shown, *unseen][: limits.ITEMS])
     ids = list(dict.fromkeys([*start.item_ids, *active])) if start else active
-    described = dict(start.item_attributes) if start else {}
-    described |= {item_id: own for item_id, _, own in (items.rows if items else ()) if own}
-    described |= timeline.attributes if timeline else {}
-    if items and (without := sum(item_id not in described for item_id in shown)):
+    attributes = dict(start.item_attributes) if start else {}
+    embeddings = dict(start.embeddings) if start else {}
+    sources: list[Catalogue | StockTimeline | None] = [
+        items.catalogue() if items else None,
+        timeline,
+    ]
+    for source in filter(None, sources):
+        attributes |= source.attributes
+        embeddings |= source.embeddings
+    if items and (without := sum(i not in attributes and i not in embeddings for i in shown)):
         notes.append(
             f"{without:,} of the {len(shown):,} logged items have no attributes in --items."
         )
-    return Catalogue(ids, frozenset(active), {i: described[i] for i in ids if i in described})
+    return Catalogue(ids, frozenset(active), attributes, embeddings)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from stream.core.observation import Observation
+from stream.core.user_context import pack
 from stream.events import Attributes, Item
 
 
@@ -15,6 +16,7 @@ class Stock:
     active: frozenset[str]  # at some moment of it
     absent: Sequence[Sequence[str]]  # for each carousel, those of them that it could not have had
     attributes: dict[str, Attributes]  # that changed during it
+    embeddings: dict[str, bytes]  # likewise
 
 
 class StockTimeline:
@@ -32,20 +34,20 @@ class StockTimeline:
         self.attributes = {  # the first that are known of each item
             item.item_id: item.attributes for _, item in reversed(self._changes) if item.attributes
         }
+        self.embeddings = _embeddings(item for _, item in reversed(self._changes))
         self._states: dict[str, bool] = {}
         self._active: set[str] = set()
 
     def advance(self, batch: Sequence[Observation]) -> Stock:
         """Return the catalogue for the next carousels."""
-        attributes: dict[str, Attributes] = {}
+        passed: list[Item] = []
         flips: list[tuple[int, str]] = []  # before which row an item came or went
         for row, seen in enumerate(batch):
             changed = {item: True for item in seen.items if item and item not in self._states}
             while self._changes and self._changes[0][0] <= seen.time:
                 _, item = self._changes.popleft()
                 changed[item.item_id] = item.active
-                if item.attributes is not None:
-                    attributes[item.item_id] = item.attributes
+                passed.append(item)
             for item_id, active in changed.items():
                 if active != self._states.get(item_id, False):
                     self._active ^= {item_id}
@@ -59,4 +61,10 @@ class StockTimeline:
             if row < end:
                 absent[row:end], end = [tuple(missing)] * (end - row), row
             missing ^= {item_id}
-        return Stock(ever, absent, attributes)
+        attributes = {i.item_id: i.attributes for i in passed if i.attributes is not None}
+        return Stock(ever, absent, attributes, _embeddings(passed))
+
+
+def _embeddings(changes: Iterable[Item]) -> dict[str, bytes]:
+    """Return the last that each item has among these changes."""
+    return {item.item_id: packed for item in changes if (packed := pack(item.embedding))}

@@ -108,6 +108,8 @@ def _counts(result: Result) -> Grid:
         ["Repeated impressions, counted once", f"{result.repeated_impressions:,}"],
         ["Rejected", f"{sum(result.rejected.values()):,}"],
     ]
+    if result.interactions or result.merges:
+        rows += [["Interactions", f"{result.interactions:,}"], ["Merges", f"{result.merges:,}"]]
     if result.start and result.end:
         rows += [["From", result.start], ["To", result.end]]
     rows += [[label, _with_interval(rate, form)] for label, rate, form in _rates(result) if rate]

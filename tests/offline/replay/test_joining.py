@@ -112,8 +112,8 @@ def test_every_form_of_one_log_gives_the_same_result(tmp_path):
         events.append(impression(name, at, items, propensities=[0.125] * 5, **fields))
         for position, item in enumerate(items, 1):
             if clicked := rng.random() < 0.2:
-                events.append(click(name, item, at + 3))
-                click_rows.append(f"{name},{item},{T0 + at + 3}")
+                events.append(click(name, item, at))  # as a table of slots has it
+                click_rows.append(f"{name},{item},{T0 + at}")
             cells = name, item, position, int(clicked), T0 + at, number % 9, 0.125
             slots.append(",".join(map(str, [*cells, *fields["features"]])))
     header = f"{HEADER},timestamp,user_id,propensity,dim_0,dim_1"

@@ -1,6 +1,8 @@
 """What `export` has ever written must go on opening. Add to these lines; never change them."""
 
 from stream import events
+from stream.core.histories import Entry, Histories
+from stream.files import checkpoints
 from stream.files.logs.messages import log_line
 from tests.offline.replay.logs import rows, write
 
@@ -14,6 +16,13 @@ FIRST_FORM = [
     '"error":{"code":"invalid","message":"no user_id"}}',
     '{"type":"click","request_id":"r","item_id":"b","timestamp":"2026-03-04T12:00:02Z"}',
 ]
+WITH_HISTORIES = [
+    '{"type":"interaction","item_id":"a","user_id":"v","kind":"purchase","value":9.5,'
+    '"timestamp":"2026-03-04T11:00:00Z","event_id":"order-1/a"}',
+    '{"type":"merge","user_id":"u","merge_from":"v","timestamp":"2026-03-04T11:30:00Z"}',
+    '{"type":"item","item_id":"a","active":true,"embedding":[1.0],'
+    '"timestamp":"2026-03-04T10:00:00Z"}',
+]
 
 
 def test_an_exported_log_still_opens(tmp_path):
@@ -22,5 +31,20 @@ def test_an_exported_log_still_opens(tmp_path):
     assert (result["with_features"], result["with_propensities"], result["rejected"]) == (1, 1, {})
 
 
+def test_exported_interactions_merges_and_embeddings_still_open(tmp_path):
+    log = write(tmp_path / "log.jsonl", FIRST_FORM + WITH_HISTORIES)
+
+    result, _ = rows(log, "--save-model", tmp_path / "model")
+
+    saved = checkpoints.read(tmp_path / "model")
+    assert (result["interactions"], result["merges"], result["rejected"]) == (1, 1, {})
+    assert Histories(saved.histories).of("u").entries == [
+        Entry(1_772_622_000, "a", "purchase", 9.5, "order-1/a", visitor="v"),
+        Entry(1_772_625_601, "b", "click", request_id="r"),
+    ]
+    assert saved.embeddings == {"a": b"\0\0\x80\x3f"}
+
+
 def test_export_writes_that_form():
+    assert log_line(events.Merge("u", "v"), 1_772_623_800).decode() == WITH_HISTORIES[1] + "\n"
     assert log_line(events.Click("r", "b"), 1_772_625_602).decode() == FIRST_FORM[-1] + "\n"
