@@ -51,13 +51,15 @@ def main(folder: Path, rows: int) -> None:
             }
             for own in baskets
         )
-        found = np.zeros(2)
+        found = np.zeros((2, 2))
         for own, response in zip(baskets, served, strict=True):
             scores = counts[own[:given]].sum(axis=0)
             scores[own[:given]] = -1
             lists = [visits.numbers[i] for i in response.items], np.argsort(-scores)[:_SIZE]
-            found += [np.isin(each, own[given:]).sum() / len(baskets) for each in lists]
-        click.echo(f"given {given}: together finds {found[0]:.3f} items, the count {found[1]:.3f}")
+            hits = [np.isin(each, own[given:]).sum() for each in lists]
+            found += np.outer(hits, [1, 1 / len(own[given:])]) / len(baskets)
+        for name, (items, share) in zip(("together", "the count"), found, strict=True):
+            click.echo(f"given {given}: {name} finds {items:.2f} items, {share:.1%} of the rest")
 
     def titles(item_ids: list[str]) -> str:
         return "; ".join(str(described.get(i, {}).get("title", i)).lower() for i in item_ids)

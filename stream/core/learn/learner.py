@@ -40,7 +40,8 @@ log = logging.getLogger(__name__)
 
 TRAINED_CLICKS = 100
 _DAMPING = 0.1
-_LEAST_OPEN = 0.01  # of the prior's variance, however well taste predicts
+# A new policy's prior variance falls with this power of taste's lift over chance, to this share.
+_NARROWING, _LEAST_OPEN = 1.5, 0.003
 
 
 class Batch(NamedTuple):
@@ -93,7 +94,7 @@ class Learner:
         if (taste := self.tastes.taste) and self.settings.policy.taste:
             self.items.interactions = taste.interactions
             if isinstance(self.policy, TakesTaste) and not self.is_trained:
-                self.policy.leave_open(max(np.exp(-taste.gain), _LEAST_OPEN))
+                self.policy.leave_open(max(np.exp(-_NARROWING * taste.gain), _LEAST_OPEN))
 
     def encode(self, new: Sequence[Observation], corrections: Sequence[Correction] = ()) -> Batch:
         """Make room for a batch's items and attributes, `sync`, and return it as arrays."""
