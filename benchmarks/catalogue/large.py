@@ -48,14 +48,14 @@ def _learn(deployment: Deployment, site: Site, items: int) -> dict[str, float]:
     updater, rows = deployment.start("updater").ready(), 0
     for batch in range(_BATCHES):
         rows += _send(deployment, site, items, batch)
-        _reach(updater, rows, "carousel_rows_learned_total")
-    _reach(updater, _BATCHES, "carousel_published_version")
+        reach(updater, rows, "carousel_rows_learned_total")
+    reach(updater, _BATCHES, "carousel_published_version")
     stock(range(items, items + 1))
-    _reach(updater, items + 1, "carousel_model_items", state="active")
+    reach(updater, items + 1, "carousel_model_items", state="active")
     fits = (updater.metric(f"carousel_fit_duration_seconds_{each}") for each in ("sum", "count"))
-    result = {"fit_s": round(next(fits) / next(fits), 1), "updater_peak_mb": _peak_mb(updater)}
+    result = {"fit_s": round(next(fits) / next(fits), 1), "updater_peak_mb": peak_mb(updater)}
     updater.stop()
-    return result | {"restart_peak_mb": _peak_mb(deployment.start("updater").ready())}
+    return result | {"restart_peak_mb": peak_mb(deployment.start("updater").ready())}
 
 
 def _send(deployment: Deployment, site: Site, items: int, batch: int) -> int:
@@ -75,13 +75,13 @@ def _send(deployment: Deployment, site: Site, items: int, batch: int) -> int:
     return chances.size
 
 
-def _reach(process: Process, least: int, name: str, **labels: str) -> None:
+def reach(process: Process, least: int, name: str, **labels: str) -> None:
     """Wait for a metric. Asking for it takes the service's time, so this seldom asks."""
     while process.metric(name, **labels) < least:
         time.sleep(1)
 
 
-def _peak_mb(process: Process) -> float:
+def peak_mb(process: Process) -> float:
     status = Path(f"/proc/{process.popen.pid}/status").read_text()
     return round(int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6)
 

@@ -8,7 +8,7 @@ import numpy as np
 from stream.batch import EMPTY, Bools, Floats, Ints
 from stream.core.taste import clock
 from stream.core.taste.fitting import Example, Fit, Fitter
-from stream.core.taste.log import Log, weigh
+from stream.core.taste.log import Log, totals, weigh
 from stream.core.taste.neighbours import Neighbours, pairs
 from stream.core.taste.popularity import Popularity
 from stream.core.taste.signals import Tables
@@ -16,6 +16,7 @@ from stream.core.taste.weights import POPULAR, START
 
 _HELD_OUT, _MOST_HELD_OUT = 0.1, 5_000  # of the visits, the latest
 _LEAST_VISITS = 200  # under which nothing is fitted
+_LATEST = 1_000_000  # entries, about, among which they are looked for
 _OF_ONE_USER = 10  # visits that may be held out
 _SLICES = 10  # of the held-out time, each with the popularity at its start
 _BASKET_PARTS = (1, 2, 3, 8)  # items, from which the rest of a basket is predicted
@@ -62,7 +63,7 @@ class Counted:
         self, alike: Neighbours, popularity: Popularity, kinds: Floats, before: float = np.inf
     ) -> Tables:
         weights, items = self._paired * (self.log.times < before), len(self._active)
-        counts = np.bincount(np.maximum(self.log.items, 0), weights, items)[:items] + 1
+        counts = totals(self.log.items, weights, items) + 1
         return Tables(
             Neighbours.stacked([*pairs(self.log, weights, self._active), alike]),
             (counts * items / max(counts.sum(), 1)).astype(np.float32),
@@ -76,7 +77,7 @@ class Counted:
             return Fitted(Fit(START["for_you"], self._kinds, 0), START["together"])
         log, active, popularity = self.log, self._active, Popularity(len(self._active))
         examples: list[Example] = []
-        rest, tables = np.flatnonzero(self._popular).astype(np.int32), None
+        rest, tables = np.arange(len(log.times), dtype=np.int32)[self._popular > 0], None
         for part in np.array_split(np.arange(len(starts)), _SLICES):
             earlier = log.times[rest] < (time := log.times[starts[part[0]]])
             self._count(popularity, self.ages[starts[part[0]]], rest[earlier])
@@ -99,8 +100,10 @@ class Counted:
     def _held_out(self) -> tuple[Ints, Ints]:
         """Return where the latest visits start and end, the earliest first."""
         log = self.log
-        edges = np.append(np.flatnonzero(log.firsts(log.times)), len(log.times))
-        wanted = np.flatnonzero(np.logical_or.reduceat(self._targets, edges[:-1]))
+        edges = np.flatnonzero(np.append(log.firsts(log.times), True))
+        times = np.sort(log.times[::100][self._targets[::100]])[: -_LATEST // 100]
+        entries = np.flatnonzero(self._targets & (log.times >= times.max(initial=-np.inf)))
+        wanted = np.unique(np.searchsorted(edges, entries, "right") - 1)
         users = np.searchsorted(log.starts, edges[wanted], "right") - 1
         is_late = np.append(users[_OF_ONE_USER:], [-1] * _OF_ONE_USER)[: len(users)] != users
         count = min(int(_HELD_OUT * (visits := self._named[users].sum())), _MOST_HELD_OUT)

@@ -103,3 +103,13 @@ def weigh(log: Log, counted: Bools, named: Bools, items: int) -> tuple[Floats, B
                     weights[entry], last_entry[item] = trust / np.sqrt(days[item]), entry
             start = end
     return weights, again, crowded
+
+
+@compiled
+def totals(items: Ints, weights: Floats, size: int) -> Floats:
+    """Do as `np.bincount`, which would copy both arrays into wider types."""
+    found = np.zeros(size)
+    for entry in range(len(items)):
+        if weights[entry]:
+            found[items[entry]] += weights[entry]
+    return found

@@ -41,12 +41,21 @@ def pairs(log: Log, weights: Floats, active: Bools) -> tuple[Neighbours, Neighbo
 
     A pair weighs as its two entries do, each over the root of the size of its visit.
     """
-    sizes = np.diff(np.flatnonzero(log.firsts(log.times)), append=len(weights))
-    damped = weights * np.repeat((sizes**-0.5).astype(np.float32), sizes)
     items = np.zeros((2, len(active), KEPT), np.int32)
     shares = np.zeros(items.shape, np.float32)
-    _count_pairs(log, log.owners(), damped, active, items, shares)
+    _count_pairs(log, log.owners(), _damped(log, weights), active, items, shares)
     return Neighbours.of(items[0], shares[0]), Neighbours.of(items[1], shares[1])
+
+
+@compiled
+def _damped(log: Log, weights: Floats) -> Floats:
+    damped, first = weights.copy(), 0
+    for user in range(len(log.starts) - 1):
+        for end in range(log.starts[user] + 1, log.starts[user + 1] + 1):
+            if end == log.starts[user + 1] or log.times[end] != log.times[first]:
+                damped[first:end] /= np.sqrt(end - first)
+                first = end
+    return damped
 
 
 @compiled

@@ -3,6 +3,7 @@
 import numpy as np
 
 from stream.batch import Bools, Floats, Ints
+from stream.core.taste.log import totals
 
 HALF_LIVES = (1, 14, 180)  # days
 SIGNALS = ("today", "fortnight", "half year", "had again")
@@ -23,9 +24,9 @@ class Popularity:
         size = self.counts.shape[1]
         for counts, half_life in zip(self.counts, HALF_LIVES, strict=True):
             counts *= 0.5 ** ((self._age - age) / half_life)
-            counts += np.bincount(items, weights * np.exp2((age - ages) / half_life), size)
-        self._repeats[0] += np.bincount(items[again], weights[again], size)
-        self._repeats[1] += np.bincount(items, weights, size)
+            counts += totals(items, weights * np.exp2((np.float32(age) - ages) / half_life), size)
+        self._repeats[0] += totals(items[again], weights[again], size)
+        self._repeats[1] += totals(items, weights, size)
         self._age = age
 
     def signals(self) -> Floats:
