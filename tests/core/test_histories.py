@@ -87,6 +87,15 @@ def test_what_a_visitor_did_goes_to_the_next_sign_in_whenever_it_arrives():
             }
 
 
+def test_a_merge_that_is_late_or_repeated_leaves_what_a_later_one_brought():
+    histories = Histories()
+    add(histories, "visitor", a=1)
+    add(histories, "ann", b=1)
+    histories.merge("ann", "visitor", 3)
+    histories.merge("ann-2", "ann", 2)
+    assert (held(histories, "ann"), held(histories, "ann-2")) == ([(1, "a")], [(1, "b")])
+
+
 def test_merges_in_a_circle_end():
     histories = Histories()
     histories.merge("b", "a", 2)

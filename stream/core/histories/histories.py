@@ -76,9 +76,12 @@ class Histories:
         if user_id == visitor:
             return
         key, held = key_of(visitor), self.of(visitor)
-        moved = _moved(held.between(end=time).entries, key)
+        moved, kept = list[Entry](), list[Entry]()
+        for entry in held.entries:
+            (kept if self._held_since(held, entry) > time else moved).append(entry)
+        moved = _moved(moved, key)
         self.join(key_of(user_id), History(moved, merged_from=[(time, visitor)]), time)
-        left = replace(held, entries=held.between(start=time).entries)
+        left = replace(held, entries=kept)
         self._put(key, held, left.union(History(merged_into=[(time, user_id)])))
 
     def merged_ids(self, user_id: str, time: float) -> set[str]:
@@ -111,6 +114,13 @@ class Histories:
         """Remove all that a history holds from up to a time."""
         held = unpack(self.table.get(key))
         self._put(key, held, held.between(start=time))
+
+    def _held_since(self, held: History, entry: Entry) -> float:
+        """Return when an entry came into a history: by a merge, or else when it was done."""
+        for time, other in held.merged_from if entry.visitor else ():
+            if time >= entry.time and entry.visitor in {other, *self.merged_ids(other, time)}:
+                return time
+        return entry.time
 
     def _put(self, key: str, before: History, after: History) -> None:
         if after and (packed := pack(after)) != pack(before):
