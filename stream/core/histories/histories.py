@@ -96,6 +96,11 @@ class Histories:
 
     def forget(self, user_id: str, time: float) -> None:
         """Remove what was done under an id up to a time, also where merges have taken it."""
+        self.take_back(user_id, time)
+        self.expire(key_of(user_id), time)
+
+    def take_back(self, user_id: str, time: float) -> None:
+        """Remove from other histories what merges took there of an id's, up to a time."""
         held = self.of(user_id)
         waiting, cleared = list(held.merged_into), {user_id}
         while waiting:
@@ -108,7 +113,6 @@ class Histories:
                     theirs.merged_into,
                 )
                 self._put(key_of(other), theirs, kept)
-        self.expire(key_of(user_id), time)
 
     def expire(self, key: str, time: float) -> None:
         """Remove all that a history holds from up to a time."""

@@ -5,7 +5,7 @@ checkpoint, and `--fresh` and `--restore` leave them as they are.
 """
 
 import logging
-from collections.abc import Collection, Iterator, MutableMapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -129,16 +129,13 @@ class HistoryKeeper:
 
     def forget(self, user_ids: Collection[str]) -> None:
         """Apply any deletions of these users, and ask for that of each id merged into theirs."""
-        context, tastes = self._context, self._models.tastes
-        times = {u: time for u in user_ids if (time := tastes.deletions.time_of(u)) > 0}
-        merged = [(v, t) for u, t in times.items() for v in tastes.histories.merged_ids(u, t)]
-        for visitor, time in merged:
-            for role, key, value in self._deleter.records(visitor, time - GRACE_S):
-                context.writer.send(context.settings.topics.name(role), value, key.encode())
-        if merged:
-            context.deliver()  # as nothing else will name those ids
-        for user_id, time in [*times.items(), *merged]:
-            tastes.histories.forget(user_id, time)
+        self._forget(self._models.tastes.histories, user_ids)
+
+    def restore(self, table: Mapping[str, bytes]) -> None:
+        """Add a saved model's histories, without deleted users and the ids merged into theirs."""
+        saved = Histories(dict(table))
+        self._forget(saved, [*saved.user_ids()])
+        self._models.tastes.restore(saved.table)
 
     def commit(self, positions: dict[Partition, int]) -> dict[Partition, int]:
         """Make all changes last. Return how far that is in the interactions."""
@@ -154,6 +151,26 @@ class HistoryKeeper:
 
     def close(self) -> None:
         self._closing.close()
+
+    def _forget(self, held: Histories, user_ids: Collection[str]) -> None:
+        context, deletions = self._context, self._models.tastes.deletions
+        due = {user_id: time for user_id in user_ids if (time := deletions.time_of(user_id)) > 0}
+        waiting, merged = list(due), dict[str, float]()
+        while waiting:
+            time = due[user_id := waiting.pop()]
+            for visitor in held.merged_ids(user_id, time):
+                if time > due.get(visitor, 0):
+                    due[visitor] = merged[visitor] = time
+                    waiting.append(visitor)
+        for visitor, time in merged.items():
+            for role, key, value in self._deleter.records(visitor, time - GRACE_S):
+                context.writer.send(context.settings.topics.name(role), value, key.encode())
+        if merged:
+            context.deliver()  # as nothing else will name those ids
+        for user_id, time in due.items():  # first, as their histories lead to the others
+            held.take_back(user_id, time)
+        for user_id, time in due.items():
+            held.forget(user_id, time)
 
     def _resume(
         self, position: Position | None, reader: Reader, resync: bool

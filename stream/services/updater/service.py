@@ -85,7 +85,7 @@ class Updater(Service):
         saved_histories = self._resume()
         offsets = self._histories.start(self.models, reader, self._start.resync)
         self.models.tastes.deletions = self._forgetting.deletions
-        self.models.tastes.restore(saved_histories)
+        self._histories.restore(saved_histories)
         table = self._histories.copy.table
         self._taste = TastePublisher(self._context, self.models, table, reader, self.metrics)
 
