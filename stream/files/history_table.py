@@ -109,6 +109,13 @@ class HistoryTable(MutableMapping[str, bytes]):
             with self._lock:
                 return self._db.execute(query, values).fetchall()
         except sqlite3.Error as error:
+            if type(error) is sqlite3.DatabaseError:  # damage, which a start would not notice
+                with self._lock:
+                    self._remove()
+                raise CarouselError(
+                    f"{self._path or 'The file of histories'} is damaged: {error}. It was only a "
+                    "copy of a topic, and has been removed. Start this service again."
+                ) from None
             raise self._failure(error) from None
 
     def _failure(self, error: Exception) -> CarouselError:
