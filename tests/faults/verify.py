@@ -1,19 +1,45 @@
-"""Compares a checkpoint with what was sent. It reads the file by the docs, not with the product."""
+"""Compares what is stored with what was sent. It reads by the docs, not with the product."""
 
 import struct
 import zlib
 from array import array
+from collections import Counter
 
 import msgspec
 
 
 def learned(folder):
     """From the newest checkpoint, for each model and item: (rows, clicks)."""
-    data = max(folder.glob("*.checkpoint")).read_bytes()
-    magic, version, checksum = struct.unpack_from("<4sHI", data)
-    assert (magic, checksum) == (b"CScp", zlib.crc32(data[10:], version))
-    fields = msgspec.msgpack.decode(data[10:])
+    fields = _opened(b"CScp", max(folder.glob("*.checkpoint")).read_bytes())
     return [_counts(model) for model in (fields, *fields.get("challengers", {}).values())]
+
+
+def histories(records):
+    """From the topic's (key, value) in order, each key's entries, as `entries` gives them."""
+    last = {key.decode(): value for key, value in records if key != b"position"}
+    found = {key: entries(_opened(b"CShi", value)[0]) for key, value in last.items() if value}
+    return {key: own for key, own in found.items() if own}
+
+
+def entries(rows):
+    """Count stored entries. A click's time is left out, as a joiner may have replaced it."""
+    found = Counter()
+    for row in rows:
+        time, item, kind, value, event_id, request_id, visitor = [*row, *[None] * 4][:7]
+        found[item, kind, None if request_id else time, value, event_id, request_id, visitor] += 1
+    return found
+
+
+def differing(found, expected):
+    """By key, the entries that a history lacks and those that it should not have."""
+    pairs = {k: (expected.get(k, Counter()), found.get(k, Counter())) for k in {*found, *expected}}
+    return {k: (due - held, held - due) for k, (due, held) in pairs.items() if due != held}
+
+
+def _opened(letters, data):
+    magic, version, checksum = struct.unpack_from("<4sHI", data)
+    assert (magic, checksum) == (letters, zlib.crc32(data[10:], version))
+    return msgspec.msgpack.decode(data[10:])
 
 
 def _counts(fields):
