@@ -38,4 +38,4 @@ with TemporaryDirectory(prefix="carousel-faults-") as folder:
         options.only,
     )
 print(json.dumps(result))
-sys.exit(any(result[count] for count in ("lost", "duplicated", "wrong")))
+sys.exit(any(result[count] for count in ("lost", "duplicated", "wrong", "wrong_histories")))

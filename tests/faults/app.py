@@ -10,10 +10,12 @@ from threading import Event, Thread
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from tests.faults.people import LONGEST_S, People
+
 ITEMS = [f"item-{n}" for n in range(5000)]
 SLOTS, VISIBLE = 12, 3
 WINDOW = 5
-REQUEST_EVERY = 4  # impressions
+REQUEST_EVERY, HOUSEHOLD_EVERY = 4, 100  # impressions
 PROBE_EVERY_S = 0.1
 CLIENT = {"log_level": 0, "reconnect.backoff.max.ms": 200}
 
@@ -41,6 +43,9 @@ class App(Thread):
             }
         )
         self.rows, self.clicks = Counter(), Counter()  # the known answer, by item
+        self.people = People(Random(seed), ITEMS)
+        self._users = 997 * (1 + impressions // 500_000)  # so that no history reaches its limit
+        self._clicked = defaultdict(Counter)  # by their key
         self.asked = {}  # request id: when
         self.failures = []
         self.impressions = 0
@@ -57,10 +62,21 @@ class App(Thread):
             if number % REQUEST_EVERY == 0:
                 request = {"request_id": f"q{number}", "user_id": f"u{number % 997}"}
                 heappush(due, (now, "requests", request["request_id"], json.dumps(request)))
+            if number % HOUSEHOLD_EVERY == 0 and number < self._least:
+                # The last ones are sent late, or the run would have to wait for them.
+                start = min(now, started + self._least / self._rate - LONGEST_S)
+                for message in self.people.household(number, start):
+                    heappush(due, message)
             self._send(due, until=now)
         self._send(due, until=float("inf"))
         self._producer.flush()
+        self.rows += self.people.clicks
+        self.clicks += self.people.clicks
         self.finished = True
+
+    def histories(self):
+        """The known answer, in the form of `verify.histories`."""
+        return self.people.histories() | self._clicked
 
     def _carousel(self, name):
         """Its events, as (seconds after it came into view, topic, message)."""
@@ -68,7 +84,8 @@ class App(Thread):
         items = random.sample(ITEMS, SLOTS)
         slots = random.sample(range(SLOTS), random.choice([0, 0, 1, 1, 2]))
         impression = {"request_id": name, "items": items, "visible": VISIBLE}
-        impression |= {"user_id": f"u{random.randrange(997)}", "features": [random.random(), 1.0]}
+        user = f"u{random.randrange(self._users)}"
+        impression |= {"user_id": user, "features": [random.random(), 1.0]}
         if random.random() < 0.1:  # the page reports the first slots, and the rest after a swipe
             yield 0, "impressions", impression | {"items": items[:VISIBLE]}
             impression["visible"] = random.randint(VISIBLE, SLOTS)
@@ -78,6 +95,8 @@ class App(Thread):
                 yield copy, "impressions", impression
         self.rows.update(items[: max([impression["visible"] - 1, *slots]) + 1])
         self.clicks.update(items[slot] for slot in slots)
+        for slot in slots:
+            self._clicked[f"u/{user}"][items[slot], "click", None, None, None, name, None] += 1
         strays = ["never shown"] * (random.random() < 0.001)
         for item in [items[slot] for slot in slots] + strays:
             for _ in range(1 + (random.random() < 0.05)):

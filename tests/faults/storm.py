@@ -17,7 +17,7 @@ from stream.errors import CarouselError
 from stream.kafka.reader import SESSION_MS
 from stream.kafka.transport import partitions_of
 from tests.broker.deployment import CAROUSEL, Deployment
-from tests.faults import verify
+from tests.faults import people, verify
 from tests.faults.app import CLIENT, ITEMS, WINDOW, App, Listener, Prober
 from tests.faults.cluster import Cluster
 from tests.waiting import freeze, wait_for
@@ -33,6 +33,7 @@ SETTINGS = {
     "join.wait": 2,
     "join.flush_interval": 1,
     "update.interval": 2,
+    "users.hash_key": people.HASH_KEY,
     "models": json.dumps(MODELS),
     "service.connect_timeout": 120,
     "kafka.session.timeout.ms": 1000 * SESSION_S,
@@ -189,7 +190,10 @@ class Storm:
             return sum(ends.values()) - sum(commit.offset for commit in commits.values())
         return None
 
-    def drain(self):
+    def histories(self):
+        return verify.histories((r.key, r.value) for r in self.deployment.records("histories"))
+
+    def drain(self, histories):
         def joined():  # in this order, since the first two feed the last
             roles = ("impressions", "clicks", "forwarded")
             return self.all_ready() and all(self.behind("joiner", role) == 0 for role in roles)
@@ -197,9 +201,10 @@ class Storm:
         wait_for(joined, "the last events to be joined", timeout=300)
         for joiner in self.running.pop("joiner"):
             joiner.stop()
-        wait_for(
-            lambda: self.all_ready() and self.behind("updater", "observations") == 0, "the updater"
-        )
+        for role in ("observations", "interactions"):
+            wait_for(lambda r=role: self.all_ready() and self.behind("updater", r) == 0, role)
+        with suppress(AssertionError):  # no offset tells of deletions. What differs is counted.
+            wait_for(lambda: self.histories() == histories, "the deletions", timeout=30)
         (updater,), models = self.running.pop("updater"), len(self.deployment.settings.models)
         wait_for(lambda: updater.metric("carousel_model_served") == models, "every model")
         updater.stop()
@@ -248,7 +253,10 @@ def run(folder, seed, impressions, faults, brokers=1, protected=True, only=()):
         prober.join()
         asked = app.asked | prober.asked
         assert app.finished and not app.failures, app.failures
-        storm.drain()
+        storm.drain(histories := app.histories())
+        differing = verify.differing(storm.histories(), histories)
+        for key, (lacking, extra) in islice(differing.items(), 5):
+            say(f"{key} lacks {[*lacking]}, and should not have {[*extra]}")
         with suppress(AssertionError):  # whatever is missing then is counted below
             wait_for(lambda: asked.keys() <= listener.answered.keys(), "answers", timeout=30)
         listener.stop.set()
@@ -276,6 +284,9 @@ def run(folder, seed, impressions, faults, brokers=1, protected=True, only=()):
         "lost": result["lost"] + unanswered,
         "duplicated": result["duplicated"],
         "wrong": result["wrong"] + len(listener.bad),
+        "histories": len(histories),
+        "wrong_histories": len(differing),
+        **app.people.sent,
         "rows": app.rows.total(),
         "corrections": corrections,
         "requests": len(asked),

@@ -22,6 +22,7 @@ def test_nothing_is_lost_or_learned_twice_under_kills_a_freeze_and_lost_commits(
 
     assert (result["lost"], result["duplicated"], result["wrong"]) == (0, 0, 0)
     assert result["corrections"] > 0 and result["models"] == 3
+    assert result["wrong_histories"] == 0 < min(result["merges"], result["deletions"])
 
 
 @pytest.mark.slow
@@ -29,6 +30,16 @@ def test_without_the_protection_the_verifier_reports_duplicates(folder):
     result = storm.run(folder, seed=0, impressions=2000, faults=1, protected=False)
 
     assert result["duplicated"] > 0
+
+
+def test_verifier_names_what_a_history_lacks_and_what_it_should_not_have():
+    a, b = (verify.entries([[1.0, item, "view"]]) for item in "ab")
+
+    found = verify.differing(
+        {"same": a, "other": a, "stray": b}, {"same": a, "other": b, "gone": a}
+    )
+
+    assert found == {"other": (b, a), "stray": ({}, b), "gone": (a, {})}
 
 
 def test_verifier_counts_each_kind_of_difference():
