@@ -10,7 +10,7 @@ defaults, and memory is each process's peak, as Linux records it.
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count, cycle, groupby
+from itertools import count, cycle, repeat
 from tempfile import TemporaryDirectory
 
 import click
@@ -39,16 +39,13 @@ _KEY = "a-key-for-this-benchmark"
 
 
 def on_kafka(deployment: Deployment, users: int, items: int) -> dict[str, object]:
+    topic = deployment.topic("items")
     for item in site.items(items):
-        deployment.writer.send(
-            deployment.topic("items"), events.encode(item), item.item_id.encode()
-        )
-    now = time.time()
-    for user_id, own in groupby(site.interactions(users, _EACH, items, now), lambda e: e.user_id):
-        packed = pack(History(sorted((Entry.of(e, now) for e in own), key=lambda e: e.time)))
-        deployment.writer.send(
-            deployment.topic("histories"), histories.encode(packed), key_of(user_id).encode()
-        )
+        deployment.writer.send(topic, events.encode(item), item.item_id.encode())
+    topic = deployment.topic("histories")
+    for user_id, *own in site.views(users, _EACH, items, time.time()):
+        packed = pack(History([*map(Entry, *own, repeat("view"))]))
+        deployment.writer.send(topic, histories.encode(packed), key_of(user_id).encode())
     deliver(deployment.writer, 300)
 
     (port,) = free_ports(1)
@@ -98,8 +95,9 @@ def _click_s(deployment: Deployment, updater: Process, ranker: Process, number: 
 
 def _import_rate(deployment: Deployment, updater: Process, items: int) -> int:
     started, writer = time.monotonic(), deployment.broker.writer()
+    topic = deployment.topic("interactions")
     for each in site.interactions(_IMPORTED, _EACH, items, time.time()):
-        writer.send(deployment.topic("interactions"), events.encode(each), each.user_id.encode())
+        writer.send(topic, events.encode(each), each.user_id.encode())
     deliver(writer)
     reach(updater, _IMPORTED * _EACH, "carousel_interactions_total")
     return round(_IMPORTED * _EACH / (time.monotonic() - started))

@@ -23,15 +23,20 @@ def items(count: int) -> list[Item]:
 
 
 def interactions(users: int, each: int, count: int, now: float) -> Iterator[Interaction]:
-    """Yield each user's views over the last 90 days. Four in five are in one of three groups."""
-    rng = np.random.default_rng(1)
+    for user_id, times, item_ids in views(users, each, count, now):
+        for time, item_id in zip(times, item_ids, strict=True):
+            yield Interaction(item_id, user_id, timestamp=time)
+
+
+def views(users: int, each: int, count: int, now: float) -> Iterator[tuple[str, list, list]]:
+    """Yield each user's times and items, over 90 days. Four in five are in one of three groups."""
+    rng, ids = np.random.default_rng(1), np.array([f"item-{n}" for n in range(count)], object)
     for first in range(0, users, 1_000):
         shape = min(1_000, users - first), each
         groups = rng.integers(-(-count // _GROUP), size=(shape[0], 3))
         own = np.take_along_axis(groups, rng.integers(3, size=shape), 1) * _GROUP
         own += (_GROUP * rng.random(shape) ** 2).astype(int)
         chosen = np.where(rng.random(shape) < 0.8, own, rng.integers(count, size=shape)) % count
-        times = (now - 90 * _DAY_S * rng.random(shape)).round()
-        for user, row in enumerate(zip(chosen.tolist(), times.tolist(), strict=True), first):
-            for item, time in zip(*row, strict=True):
-                yield Interaction(f"item-{item}", f"user-{user}", timestamp=time)
+        times = np.sort(now - 90 * _DAY_S * rng.random(shape)).round()
+        for user, row in enumerate(zip(times.tolist(), ids[chosen].tolist(), strict=True), first):
+            yield f"user-{user}", *row

@@ -43,6 +43,11 @@ FILES = {
         "InvoiceNo,StockCode,Quantity,InvoiceDate,CustomerID",
         [(500 + n, ITEMS[n % 6], n - 1, f"2026-03-{n + 1:02} 12:00", n % 7) for n in _USERS],
     ),
+    "sales.csv": _table(
+        "user_id,item_id,timestamp",
+        [(n, ITEMS[n % 6], f"2026-03-{day:02} 12:{n:02}") for n in _USERS for day in range(1, 6)],
+    ),
+    "catalogue.csv": _table("item_id,title", [(item, f"Best of {item}") for item in ITEMS]),
     "shown.parquet": _shown,
     # Both a table of clicks for `replay`, and interactions for `rerank`.
     "clicks.csv": _table(

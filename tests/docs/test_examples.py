@@ -5,7 +5,8 @@ import re
 
 from stream import config, events
 from stream.files import checkpoints
-from tests.docs.pages import ROOT, blocks
+from tests.docs.pages import ROOT, blocks, commands
+from tests.docs.terminal import Terminal
 
 MESSAGES = {
     "requests": events.Request,
@@ -58,3 +59,21 @@ def test_recommender_example_runs_and_saves_what_it_learned(tmp_path, monkeypatc
     exec(source, {})
 
     assert checkpoints.read(tmp_path / "model.checkpoint").totals == (3 * 400, 400)
+
+
+def test_the_model_of_the_tutorial_knows_its_user(tmp_path, monkeypatch):
+    page = ROOT / "docs/start.md"
+    monkeypatch.chdir(tmp_path)
+    Terminal(tmp_path, None).carousel(commands(page)[0])
+    (source,) = (text for kind, text in blocks(page) if kind == "python")
+
+    exec(source, names := {})
+
+    assert names["row"].items[0] == names["row"].because[0] == "soul"  # which user 7 buys daily
+
+
+def test_the_example_of_a_source_loads(tmp_path):
+    ((_, text),) = blocks(ROOT / "docs/reference/taste.md")
+    (file := tmp_path / "carousel.toml").write_text(text)
+
+    assert config.load(file=file).surfaces["product"].source == "similar"
