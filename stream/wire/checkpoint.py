@@ -19,6 +19,7 @@ from stream.core.learn.vocabulary import Vocabulary
 from stream.core.profiles import Profile
 from stream.errors import CarouselError
 from stream.events import Attributes, AttributesOfItem
+from stream.wire import histories
 from stream.wire.frame import Array, Format, pack_arrays, unpack_arrays, version_of
 
 FORMAT = Format(b"CScp", 3, "checkpoint")
@@ -206,5 +207,6 @@ def _opened(stored: _Stored, format: int) -> Checkpoint:
     fields["settings"] = {"policy.name": stored.policy, "policy.features": 0} | stored.settings
     fields["vocabulary"] = stored.vocabulary or Vocabulary.of_features(stored.width)
     fields["profile_times"] = stored.profile_times or [stored.created] * len(stored.profiles)
+    fields["histories"] = {key: histories.checked(own) for key, own in stored.histories.items()}
     fields["challengers"] = {name: _opened(own, format) for name, own in stored.challengers.items()}
     return Checkpoint(**fields, format=format)

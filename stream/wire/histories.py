@@ -22,8 +22,11 @@ def encode(packed: bytes) -> bytes:
 
 
 def decode(record: bytes) -> bytes:
-    """Return a packed history, having checked that it can be unpacked."""
-    packed = bytes(FORMAT.unseal(record, msgspec.Raw))
+    return checked(bytes(FORMAT.unseal(record, msgspec.Raw)))
+
+
+def checked(packed: bytes) -> bytes:
+    """Return a packed history, or raise `BadMessage` if it cannot be unpacked."""
     try:
         history.unpack(packed)
     except (ValueError, RecursionError) as error:
