@@ -6,19 +6,44 @@ import zlib
 from pathlib import Path
 from random import Random
 
+import numpy as np
 import pytest
 
-from stream import events
+from stream import config, events
+from stream.core.histories import Entry, Histories
+from stream.core.histories.history import unpack
 from stream.core.join import hold
+from stream.core.taste import TasteLearner
+from stream.core.taste.scoring import TasteScorer
 from stream.errors import BadMessage
-from stream.wire import checkpoint, observations, profiles, snapshots
+from stream.kafka.interactions import read_interaction
+from stream.wire import checkpoint, histories, observations, profiles, snapshots, taste
 
-GOLDEN = Path(__file__).parent / "format-1"
+GOLDEN = Path(__file__).parent
+
+
+def saved_histories(data):
+    held = Histories(checkpoint.decode(data).histories)
+    return [*map(held.of, held.user_ids())]
+
+
+def scored(data):
+    """A taste that is read must be safe for the kernels too."""
+    read = taste.decode(data)
+    entries = [Entry(1.0, item_id, "view") for item_id in read.item_ids]
+    with np.errstate(all="ignore"):
+        return TasteScorer(read, "for_you", read.item_ids).score([entries])
+
+
 DECODERS = {
-    "checkpoint": checkpoint.decode,
-    "observations": observations.decode,
-    "profile": profiles.decode,
-    "snapshot": lambda data: snapshots.Assembler().add(data),
+    "format-1/checkpoint": checkpoint.decode,
+    "format-1/observations": observations.decode,
+    "format-1/profile": profiles.decode,
+    "format-1/snapshot": lambda data: snapshots.Assembler().add(data),
+    "format-3/checkpoint": saved_histories,
+    "format-3/history": lambda data: unpack(histories.decode(data)),
+    "format-3/position": lambda data: histories.FORMAT.unseal(data, histories.Position),
+    "format-3/taste": scored,
 }
 ODD = [
     None,
@@ -54,6 +79,13 @@ FIELDS = {
     "propensities": [1],
     "timestamp": "2025-01-01T00:00:00Z",
     "reply_to": {"topic": "t"},
+    "kind": "view",
+    "value": 1,
+    "event_id": "e",
+    "merge_from": "v",
+    "embedding": [1.0],
+    "taste": "0" * 8,
+    "unverified": True,
     "error": {"code": "c", "message": "m"},
 }
 
@@ -110,3 +142,22 @@ def test_any_message_is_read_or_refused_and_either_can_be_written_out(kind):
         if kind in (events.Impression, events.Response, events.Click):
             hold(message, events.seconds(message.timestamp or 0), 0, None)
     assert outcomes == {"read", "invalid", "malformed"}
+
+
+@pytest.mark.parametrize("without", ["merge_from", "item_id"])
+def test_any_record_of_interactions_is_refused_or_can_join_a_history(without):
+    random, outcomes, tastes = Random(3), set(), TasteLearner(config.load().learner)
+    names = "user_id", "item_id", "merge_from", "kind", "value", "timestamp", "event_id"
+    fields = {name: FIELDS[name] for name in names if name != without}
+    for _ in range(3000):
+        data = json.dumps(fields | {random.choice(list(fields)): random.choice(ODD)}).encode()
+        try:
+            message = read_interaction(mutate(data, random) if random.random() < 0.3 else data)
+        except BadMessage as error:
+            outcomes.add(error.reason)
+        else:
+            outcomes.add("read")
+            tastes.add([(message, 1.8e9)])
+    assert outcomes == {"read", "invalid", "malformed"}
+    for key, packed in tastes.histories.table.items():
+        assert key.encode() and histories.decode(histories.encode(packed)) == packed
