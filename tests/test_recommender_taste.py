@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.taste.appeal import Site
 from stream import Recommender
+from stream.core.taste import builder
 from stream.core.taste.weights import NAMES
 from stream.errors import CarouselError
 
@@ -298,3 +299,16 @@ def test_a_wrong_interaction_is_named_and_changes_nothing():
     with pytest.raises(CarouselError, match=r"interactions\[1\].*item_id"):
         recommender.learn(interactions=[{"user_id": "x", "item_id": "mug-1"}, {"user_id": "x"}])
     assert ask(recommender, user_id="x", surface="again").items == []
+
+
+def test_a_large_site_is_built_from_a_sample_and_every_history_still_counts_and_expires(
+    monkeypatch,
+):
+    monkeypatch.setattr(builder, "MOST_BYTES", 35_000)  # of about 70,000
+    recommender = shop(taste__keep="40d")
+    assert [aisles(recommender, user_id=f"u{n}") for n in range(6)] == [{a} for a in AISLES]
+
+    tastes = recommender._models.tastes
+    kept = [entry.time for n in range(300) for entry in tastes.histories.of(f"u{n}").entries]
+    assert (min(kept) - START) / DAY == pytest.approx(20, abs=1)
+    assert 0.3 < tastes.taste.counts.sum() / len(kept) < 0.6

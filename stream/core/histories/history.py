@@ -52,6 +52,12 @@ class History(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False
     def __bool__(self) -> bool:
         return bool(self.entries or self.merged_from or self.merged_into)
 
+    @property
+    def oldest(self) -> float:
+        merges = (*self.merged_from[:1], *self.merged_into[:1])
+        first = self.entries[0].time if self.entries else inf
+        return min(first, *(time for time, _ in merges)) if merges else first
+
     def between(self, start: float = -inf, end: float = inf) -> "History":
         """Return what came after `start`, and no later than `end`."""
         return History(

@@ -1,9 +1,7 @@
 """Keeps the histories, and builds taste from them anew when they or the catalogue have changed."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from math import inf
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,92 +15,14 @@ from stream.core.histories import Entry, Histories
 from stream.core.histories.histories import user_of
 from stream.core.histories.history import entries_of, unpack
 from stream.core.observation import Observation, slot_arrays
-from stream.core.taste.building import Counted, Fitted
-from stream.core.taste.likeness import alike
-from stream.core.taste.log import DAY_S, KIND_CODES, Log
-from stream.core.taste.neighbours import Neighbours
+from stream.core.taste.builder import Builder, Built
 from stream.core.taste.scoring import TasteScorer
 from stream.core.taste.taste import Taste
-from stream.core.taste.weights import START
 from stream.events import Interaction, Merge
 
 _AT_A_TIME = 1_000  # carousels
-_REFIT = 0.05  # the weights are fitted again when this share of the entries is new
 # `refresh` waits for these shares of new entries: of single users' interactions, or of any kind.
 _STALE_INTERACTIONS, _STALE = 0.005, 0.1
-
-
-class Built(NamedTuple):
-    """A taste, and what was found on the way."""
-
-    taste: Taste
-    users: int
-    entries: int
-    expired: dict[str, float]  # by key, the time up to which a history is past `taste.keep`
-
-
-@dataclass
-class Builder:
-    """Builds taste, and keeps from one time to the next what is slow to find and slow to change."""
-
-    settings: LearnerSettings
-    _alike: tuple[Catalogue, Neighbours] | None = None
-    _fitted: tuple[int, object, Fitted] | None = None  # with the changes and the `shape` then
-    _kinds: dict[str, int] = field(default_factory=dict)
-
-    def build(
-        self, table: Iterable[tuple[str, bytes]], catalogue: Catalogue, changes: int
-    ) -> Built:
-        """Read all histories, in the order of their keys. `changes` is that of `Histories`."""
-        losses = [kind for kind, reward in self.settings.rewards.items() if reward.weight < 0]
-        kinds = self._kinds = self._kinds or {k: n for n, k in enumerate(["", *losses])}
-        numbers, keys = dict(catalogue.numbers), list[str]()
-
-        def histories() -> Iterable[Sequence[Entry]]:
-            for key, packed in table:
-                keys.append(key)
-                yield unpack(packed).entries
-
-        log = Log.numbering(histories(), numbers, kinds)
-        named = np.fromiter((user_of(key) is not None for key in keys), bool, len(keys))
-        active = np.array([i in catalogue.active or not catalogue.active for i in numbers], bool)
-        weights = np.ones(KIND_CODES, np.float32)
-        weights[2 : 2 + 2 * len(losses)] = 0
-        keep_days = self.settings.taste.keep / DAY_S
-        counted = Counted(log, named, weights, active, keep_days)
-        likeness = self._likeness(catalogue, len(numbers))
-        then, shape_then, fitted = self._fitted or (0, None, None)
-        sizes = int(active.sum()), len(likeness.items)  # which must double or halve, about
-        shape = counted.has_interactions, *(size.bit_length() for size in sizes)
-        if not fitted or changes - then > _REFIT * len(log.times) or shape != shape_then:
-            self._fitted = changes, shape, (fitted := counted.fit(likeness))
-        popularity = counted.popularity()
-        taste = Taste(
-            item_ids=list(numbers),
-            active=active,
-            kinds=list(kinds),
-            tables=counted.tables(likeness, popularity, fitted.for_you.kinds),
-            popular=popularity.signals(),
-            counts=popularity.counts[-1],
-            weights=START | {"for_you": fitted.for_you.weights, "together": fitted.together},
-            gain=fitted.for_you.gain,
-        )
-        old = np.flatnonzero(counted.ages > keep_days)
-        owners = np.searchsorted(log.starts, old, "right") - 1
-        expired = zip(map(keys.__getitem__, owners), log.times[old].tolist(), strict=True)
-        return Built(
-            taste, int((named & (np.diff(log.starts) > 0)).sum()), len(log.times), dict(expired)
-        )
-
-    def _likeness(self, catalogue: Catalogue, items: int) -> Neighbours:
-        """Return what is alike, with an empty row for each item past those of the catalogue."""
-        if not self._alike or self._alike[0] != catalogue:
-            ids, active = catalogue.ids, catalogue.active
-            described = [*map(catalogue.attributes.get, ids)], [*map(catalogue.embeddings.get, ids)]
-            is_active = np.array([item_id in active for item_id in ids], bool)
-            self._alike = catalogue, alike(*described, is_active, self.settings.taste.text)
-        found = self._alike[1]
-        return found._replace(starts=np.pad(found.starts, (0, items - len(catalogue.ids)), "edge"))
 
 
 class TasteLearner:
@@ -164,14 +84,16 @@ class TasteLearner:
             or self._interactions > _STALE_INTERACTIONS * self._entries
             or changes - self._changes > _STALE * self._entries
         ):
-            self.take(built := self.builder.build(sorted(table.items()), catalogue, changes))
+            self.take(
+                built := self.builder.build(lambda: sorted(table.items()), catalogue, changes)
+            )
             self._catalogue, self._interactions = catalogue, 0
             self._changes, self._entries = changes, built.entries
 
     def take(self, built: Built) -> None:
         self.taste = built.taste
-        for key, time in built.expired.items():
-            self.histories.expire(key, time)
+        for key in built.expired:
+            self.histories.expire(key, built.expired_until)
 
     def restore(self, table: Mapping[str, bytes]) -> None:
         """Unite saved histories with these, but for what has been deleted."""

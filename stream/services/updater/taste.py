@@ -6,7 +6,7 @@ from math import inf
 
 from stream.core.catalogue import Catalogue
 from stream.core.learn import Models
-from stream.core.taste.learner import Built
+from stream.core.taste.builder import Built
 from stream.files.history_table import HistoryTable
 from stream.kafka.transport import Reader
 from stream.services.loop import Context
@@ -69,7 +69,7 @@ class TastePublisher:
 
     def _build(self, catalogue: Catalogue, changes: int) -> Built | None:
         try:
-            return self._models.tastes.builder.build(self._table.in_order(), catalogue, changes)
+            return self._models.tastes.builder.build(self._table.in_order, catalogue, changes)
         except Exception:  # no data may stop the updater
             if not self._context.stopping.is_set():
                 log.exception("Keeping the taste as it was, as building it failed.")

@@ -16,7 +16,6 @@ from stream.core.taste.weights import POPULAR, START
 
 _HELD_OUT, _MOST_HELD_OUT = 0.1, 5_000  # of the visits, the latest
 _LEAST_VISITS = 200  # under which nothing is fitted
-_LATEST = 1_000_000  # entries, about, among which they are looked for
 _OF_ONE_USER = 10  # visits that may be held out
 _SLICES = 10  # of the held-out time, each with the popularity at its start
 _BASKET_PARTS = (1, 2, 3, 8)  # items, from which the rest of a basket is predicted
@@ -101,9 +100,7 @@ class Counted:
         """Return where the latest visits start and end, the earliest first."""
         log = self.log
         edges = np.flatnonzero(np.append(log.firsts(log.times), True))
-        times = np.sort(log.times[::100][self._targets[::100]])[: -_LATEST // 100]
-        entries = np.flatnonzero(self._targets & (log.times >= times.max(initial=-np.inf)))
-        wanted = np.unique(np.searchsorted(edges, entries, "right") - 1)
+        wanted = np.flatnonzero(np.logical_or.reduceat(self._targets, edges[:-1]))
         users = np.searchsorted(log.starts, edges[wanted], "right") - 1
         is_late = np.append(users[_OF_ONE_USER:], [-1] * _OF_ONE_USER)[: len(users)] != users
         count = min(int(_HELD_OUT * (visits := self._named[users].sum())), _MOST_HELD_OUT)
