@@ -22,6 +22,8 @@ WORK = {
     "updater": "carousel_rows_learned_total",
     "joiner": "carousel_carousels_total",
 }
+KNOWN, PAGES = "known@example.com", "named-by-a-page"
+HISTORY_ROWS = {"clicked-after": (1, 1), "clicked-on-a-page": (1, 1)}  # of `feed_histories`
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -29,11 +31,12 @@ pytestmark = pytest.mark.timeout(900)
 def test_upgrade_from_fbf5068_learns_every_row_and_click_exactly_once(kafka, tmp_path):
     old = Release("fbf5068")
     with Deployment(kafka, tmp_path, SETTINGS) as deployment:
-        running = start(deployment, old)
+        running = start(deployment, old, ["ranker", "updater", "joiner", "joiner"])
 
         traffic = upgrade_under_traffic(deployment, old, running)
+        feed_histories(deployment)
 
-        check_exactly_once(deployment, running, traffic)
+        check_exactly_once(deployment, running, traffic, HISTORY_ROWS)
         go_back_by_deleting(deployment, old)
 
 
@@ -41,22 +44,24 @@ def test_upgrade_from_fbf5068_learns_every_row_and_click_exactly_once(kafka, tmp
 def test_upgrade_from_7475428_also_keeps_its_join_state_rules_and_deletions(kafka, tmp_path):
     old = Release("7475428")
     with Deployment(kafka, tmp_path, SETTINGS | stored.SETTINGS) as deployment:
-        running, state = start(deployment, old), stored.StoredState(deployment)
+        running = start(deployment, old, ["ranker", "joiner", "joiner", "updater"])
+        state = stored.StoredState(deployment)
         state.store(old, dict(running)["updater"])
 
         traffic = upgrade_under_traffic(deployment, old, running)
         state.use()
+        feed_histories(deployment)
 
-        check_exactly_once(deployment, running, traffic, stored.LEARNED)
+        check_exactly_once(deployment, running, traffic, stored.LEARNED | HISTORY_ROWS)
         state.check_deletion()
         go_back_by_restoring(deployment, old)
+        upgrade_again(deployment, old)
 
 
-def start(deployment, old):
-    """Start the older release's services, and return them in the order of their upgrade."""
+def start(deployment, old, order):
+    """Start the older release's services, and return them in this order, that of their upgrade."""
     old.run(deployment, "init")
     old.run(deployment, "items", "add", *ITEMS)
-    order = ["ranker", "updater", "joiner", "joiner"]
     running = [(name, deployment.start(name, program=old.program)) for name in order]
     for name, process in running:
         wait_for(process.is_ready, f"the old {name}", COMPILING_S)
@@ -76,17 +81,39 @@ def upgrade_under_traffic(deployment, old, running):
     return traffic
 
 
-def check_exactly_once(deployment, running, traffic, others=()):
+def feed_histories(deployment):
+    """An interaction and a click must reach a history, on topics that the services have made."""
+    page = {"request_id": "page", "items": ["clicked-on-a-page"], "user_id": PAGES}
+    own = {"request_id": "own", "items": ["clicked-after"], "user_id": KNOWN}
+    deployment.send("responses", page | {"unverified": True})
+    for shown in (page, own):
+        deployment.send("clicks", {"request_id": shown["request_id"], "item_id": shown["items"][0]})
+        deployment.send("impressions", shown)
+    deployment.send("interactions", {"user_id": KNOWN, "item_id": ITEMS[0]})
+
+    expected = {("clicked-after", "click"), (ITEMS[0], "view")}
+    wait_for(lambda: history(deployment, KNOWN) == expected, "a history", COMPILING_S)
+    wait_for(lambda: deployment.records("taste"), "a taste", COMPILING_S)
+
+
+def history(deployment, user_id):
+    found = verify.histories((r.key, r.value) for r in deployment.records("histories"))
+    return {entry[:2] for entry in found.get(f"u/{user_id}", ())}
+
+
+def check_exactly_once(deployment, running, traffic, others):
     """Check the model against the traffic and the `others`' (rows, clicks). Stop the services."""
     expected = {item: (rows, traffic.clicks[item]) for item, rows in traffic.rows.items()}
     expected.update(others)
-    ranker, updater, *joiners = (process for _, process in running)
+    ranker, updater = (dict(running)[name] for name in ("ranker", "updater"))
+    joiners = [process for name, process in running if name == "joiner"]
     wait_until_all_is_learned(deployment, expected, updater)
     for process in (*joiners, updater):
         process.stop()
     learn_what_is_left(deployment)
 
     assert learned(deployment) == expected
+    assert not history(deployment, PAGES)
     check_every_request_was_answered(deployment, traffic)
     assert ranker.is_ready()
     ranker.stop()
@@ -122,13 +149,31 @@ def go_back_by_deleting(deployment, old):
 def go_back_by_restoring(deployment, old):
     """As the docs say for later releases: only what the newer one learned may be lost."""
     before, after = learned(deployment, "backup"), learned(deployment)
-    backup = max((deployment.folder / "backup").glob("*.checkpoint"))
+    (kept,) = (c for c in deployment.json("model", "list")["checkpoints"] if c["protected"])
 
-    learn_one_more_row(deployment, old, "--restore", backup)
+    learn_one_more_row(deployment, old, "--restore", kept["version"])
+    ranker = deployment.start("ranker", program=old.program).ready()
 
     now = learned(deployment)
     assert all(before.get(item, (0, 0))[0] <= now.get(item, (0, 0))[0] for item in after)
     assert all(now[item][0] <= after[item][0] for item in now.keys() - {"after-going-back"})
+    assert len(deployment.json("rank", "--timeout", 120)["items"]) == SLOTS
+    assert ranker.metric("carousel_snapshot_version") > kept["version"]
+
+
+def upgrade_again(deployment, old):
+    """The histories have waited, and a deletion that was made meanwhile reaches them."""
+    old.run(deployment, "users", "delete", KNOWN)
+    deployment.send("interactions", {"user_id": "meanwhile", "item_id": ITEMS[1]})
+    for process in deployment.processes:
+        if process.popen.poll() is None:
+            process.stop()
+    assert history(deployment, KNOWN)
+
+    deployment.start("updater").ready()
+
+    wait_for(lambda: history(deployment, "meanwhile"), "the interaction")
+    assert not history(deployment, KNOWN)
 
 
 def learn_one_more_row(deployment, old, *flags):
