@@ -133,6 +133,23 @@ def test_bad_messages_are_dead_letters_once_and_the_rest_go_on(pipeline, running
     assert held(pipeline) == served(running["ranker"]) == {"u": ["a", "u/1", "c"]}
 
 
+def test_deleting_the_middle_of_a_chain_of_merges_clears_both_its_ends(pipeline, running):
+    view(pipeline, "t", "b")
+    pipeline.send("interactions", user_id="t", merge_from="u")
+    pipeline.settle()
+    old = pipeline.cluster.now - DAY
+    assert held(pipeline) == {"t": ["a", "u/1", "b"]}
+
+    delete(pipeline, "u")
+    pipeline.settle()
+    for user_id in "uvt":
+        view(pipeline, user_id, f"imported-{user_id}", timestamp=old)
+    pipeline.settle()
+
+    assert held(pipeline) == served(running["ranker"]) == {"t": ["imported-t", "b"]}
+    assert [*in_topic(pipeline)] == ["u/t"]
+
+
 def lose(path):
     path.unlink()
 
