@@ -50,9 +50,14 @@ class HistoryTable(MutableMapping[str, bytes]):
             self._open()
 
     def __getitem__(self, key: str) -> bytes:
-        for (value,) in self._run("SELECT value FROM histories WHERE key = ?", key):
-            return bytes(value)
-        raise KeyError(key)
+        if (value := self.get(key)) is None:
+            raise KeyError(key)
+        return bytes(value)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """Do as any mapping does, without the cost of an exception for each new user."""
+        rows = self._run("SELECT value FROM histories WHERE key = ?", key)
+        return rows[0][0] if rows else default
 
     def __setitem__(self, key: str, value: bytes) -> None:
         query = (
