@@ -48,7 +48,9 @@ def main(
 
 
 def _runs(store: Store, site: worlds.Site, budget: float) -> dict[str, np.ndarray]:
-    settings = config.load({"xquad.budget": budget} if budget else {"xquad.kind": "off"})
+    settings = config.load(
+        {"policy.taste": False} | ({"xquad.budget": budget} if budget else {"xquad.kind": "off"})
+    )
 
     def play(seed: int) -> Run:
         return _measure(Simulation(site.world, settings, site.scenario, seed))

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +17,7 @@ from benchmarks.preferences.ablation import WITHOUT
 from benchmarks.preferences.worlds import Site, with_useless_attributes
 from stream import config
 from stream.files.writing import new_file
-from stream.offline.simulation import Run, Simulation, run
+from stream.offline.simulation import Round, Run, Simulation, run
 from stream.offline.simulation.report import fixed_list
 
 Targets = dict[str, bool]
@@ -48,7 +49,11 @@ class Store:
         runs = [self.measures(f"{site.name} {label}", seed, play) for seed in range(self.seeds)]
         clicks = np.array([each["expected_clicks"] for each in runs])
         others = {name: np.mean([each[name] for each in runs]) for name in runs[0]}
-        shown = [f"{n} {others[n]:.3g}" for n in ("aplt", "lambda", "cpu_seconds") if n in others]
+        shown = [
+            f"{n} {others[n]:.3g}"
+            for n in ("aplt", "lambda", "repeats", "cpu_seconds")
+            if n in others
+        ]
         worst = f"worst seed {clicks.min() / clicks.mean() - 1:+.1%}"
         click.echo(f"  {site.name:26}{label:52}{clicks.mean():.4f}  {worst}  {'  '.join(shown)}")
         return clicks
@@ -60,19 +65,47 @@ class Store:
         settings: Mapping[str, object] = {},
         play: Callable[[Simulation], Run] = run,
     ) -> np.ndarray:
-        loaded = config.load({"xquad.kind": "off", **settings})
+        loaded = config.load({"xquad.kind": "off", "policy.taste": False, **settings})
         return self.over_seeds(
             site, label, lambda seed: play(Simulation(site.world, loaded, site.scenario, seed))
         )
 
 
 def default(store: Store, site: Site) -> Targets:
-    """The default policy without xQuAD, beside the best fixed list."""
+    """The default policy without xQuAD or taste, beside the best fixed list."""
     clicks, least = store.ours(site), _MUST_REACH.get(site.name)
     fixed = fixed_list(site.world, config.load(), site.scenario)["expected_clicks"]
     click.echo(f"  {site.name:26}{'best fixed list':52}{fixed:.4f}")
     targets = {"no seed over 10% under the mean": clicks.min() >= 0.9 * clicks.mean()}
     return targets | ({f"at least {least}": clicks.mean() >= least} if least else {})
+
+
+def taste(store: Store, site: Site) -> Targets:
+    """With the taste that users' own clicks give. `repeats` is the share of clicks made before."""
+    named = {"xquad.kind": "smooth", "xquad.lambda": 0}  # which reranks nothing, and names users
+    without, with_taste = (
+        store.ours(site, f"taste {on}", named | {"policy.taste": on}, _counting_repeats)
+        for on in (False, True)
+    )
+    change = (with_taste - without) / without.mean()
+    told = f"{change.mean():+.1%} ± {change.std() / len(change) ** 0.5:.1%}"
+    return {f"taste loses at most 2% ({told})": change.mean() >= -0.02}
+
+
+def _counting_repeats(simulation: Simulation) -> Run:
+    clicked, step = Counter(), simulation.step
+
+    def counting() -> Round:
+        shown = (played := step()).carousels
+        rows, slots = shown.clicks.nonzero()
+        items = simulation.in_world(shown.items[rows, slots]).tolist()
+        clicked.update(zip(map(shown.user_ids.__getitem__, rows), items, strict=True))
+        return played
+
+    simulation.step = counting
+    result = run(simulation)
+    result.measures["repeats"] = 1 - len(clicked) / clicked.total()
+    return result
 
 
 def rules(store: Store, site: Site) -> Targets:
@@ -139,5 +172,6 @@ def vw(store: Store, site: Site) -> Targets:
 
 
 EXPERIMENTS: dict[str, Callable[[Store, Site], Targets]] = {
-    each.__name__: each for each in (default, rules, ablation, useless, xquad, corrections, vw)
+    each.__name__: each
+    for each in (default, taste, rules, ablation, useless, xquad, corrections, vw)
 }

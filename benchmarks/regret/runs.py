@@ -33,7 +33,7 @@ class Store:
         """One run for each seed. The label must tell apart worlds and ways of playing."""
         scenario = scenario or self.scenario
         name = "_".join(map(str, [label, *settings.values(), *asdict(scenario).values()]))
-        loaded = config.load({"xquad.kind": "off", **settings})
+        loaded = config.load({"xquad.kind": "off", "policy.taste": False, **settings})
         runs = []
         for seed in range(self.seeds):
             path = self.folder / f"{name}_{seed}.json" if self.folder else None

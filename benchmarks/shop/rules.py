@@ -35,7 +35,9 @@ def main(repeats: int) -> None:
     print("| world | rules | lists a CPU-second | of those with no rules |\n|---|---|---:|---:|")
     for name, world in (("shop", shop_world()), ("reference", reference_world())):
         with threadpool_limits(1):
-            played = Simulation(world, config.load(), Scenario(20, 3000, "fading"), 0)
+            played = Simulation(
+                world, config.load({"taste.histories": False}), Scenario(20, 3000, "fading"), 0
+            )
             for _ in range(played.scenario.rounds):
                 played.step()
             cases = _cases(world.item_ids[7]).items()

@@ -50,7 +50,9 @@ def reference(batches: int, policy: str) -> Workload:
         reference_world(),
         Scenario(users_per_round=ROWS // 3),
     )  # three rows or more each
-    simulation = Simulation(world, config.load({"policy.name": policy}), scenario, seed=0)
+    simulation = Simulation(
+        world, config.load({"policy.name": policy, "taste.histories": False}), scenario, seed=0
+    )
     return Workload(world, [_cut(simulation.step().carousels) for _ in range(batches)])
 
 
