@@ -1,3 +1,4 @@
+from contextlib import suppress
 from itertools import permutations
 from random import Random
 
@@ -94,6 +95,38 @@ def test_a_merge_that_is_late_or_repeated_leaves_what_a_later_one_brought():
     histories.merge("ann", "visitor", 3)
     histories.merge("ann-2", "ann", 2)
     assert (held(histories, "ann"), held(histories, "ann-2")) == ([(1, "a")], [(1, "b")])
+
+
+@pytest.mark.parametrize("writes", range(6))
+def test_a_deletion_finds_what_a_merge_that_was_cut_short_has_moved(writes):
+    class Failing(dict):
+        left = -1
+
+        def __setitem__(self, key, value):
+            if not self.left:
+                raise OSError
+            self.left -= 1
+            super().__setitem__(key, value)
+
+    histories = Histories(table := Failing())
+    add(histories, "visitor", a=1)
+    histories.merge("ann-2", "ann", 3)
+    table.left = writes
+    with suppress(OSError):
+        histories.merge("ann", "visitor", 2)
+    table.left = -1
+
+    assert not held(histories, "ann-2") or histories.merged_ids("ann", 4) == {"visitor"}
+    histories.forget("visitor", 4)
+    assert held(histories, "ann-2") == []
+
+
+def test_a_circle_of_merges_that_arrives_backwards_loses_nothing():
+    histories = Histories()
+    add(histories, "a", x=1)
+    histories.merge("a", "b", 3)
+    histories.merge("b", "a", 2)
+    assert (held(histories, "a"), held(histories, "b")) == ([(1, "x")], [])
 
 
 def test_merges_in_a_circle_end():

@@ -75,14 +75,17 @@ class Histories:
         """Give a user all that a visitor did up to a time, and whatever of it is yet to arrive."""
         if user_id == visitor:
             return
-        key, held = key_of(visitor), self.of(visitor)
+        # The links go first, so that a deletion finds what a merge that was cut short has moved.
+        self.join(key := key_of(visitor), History(merged_into=[(time, user_id)]))
+        self.join(key_of(user_id), History(merged_from=[(time, visitor)]))
+        held = self.of(visitor)
         moved, kept = list[Entry](), list[Entry]()
         for entry in held.entries:
             (kept if self._held_since(held, entry) > time else moved).append(entry)
-        moved = _moved(moved, key)
-        self.join(key_of(user_id), History(moved, merged_from=[(time, visitor)]), time)
-        left = replace(held, entries=kept)
-        self._put(key, held, left.union(History(merged_into=[(time, user_id)])))
+        self.join(key_of(user_id), History(_moved(moved, key)), time)
+        later = [(at, other) for at, other in held.merged_from if at > time]
+        if not any(user_id in {other, *self.merged_ids(other, at)} for at, other in later):
+            self._put(key, held, replace(held, entries=kept))  # or a later merge has led them back
 
     def merged_ids(self, user_id: str, time: float) -> set[str]:
         """Return the ids that had been merged into a user's by a time, directly or not."""
