@@ -51,6 +51,8 @@ def subcommands(names=()):
 def check_module(module, arguments, folder):
     """A benchmark takes minutes, so only have it parse its arguments."""
     inputs.provide(arguments, folder)
+    for name in {"retail", "tweetings", "data"}.intersection(arguments):  # folders of data sets
+        (folder / name).mkdir(exist_ok=True)
     if module in ("tests.faults", "benchmarks.speed"):  # one runs on import, one needs its peers
         source = (ROOT / module.replace(".", "/") / "__main__.py").read_text("utf-8")
         assert all(f'"{word}"' in source for word in arguments if word.startswith("--")), arguments

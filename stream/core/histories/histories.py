@@ -1,7 +1,7 @@
 """Every user's history, and the four ways in which one changes: add, merge, forget and expire."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from math import inf
 
 from msgspec.structs import replace
@@ -37,6 +37,11 @@ class Histories:
 
     def of(self, user_id: str | None) -> History:
         return unpack(self.table.get(key_of(user_id)) if user_id else None)
+
+    def entries(self, user_ids: Sequence[str | None]) -> list[Sequence[Entry]]:
+        """Return each user's entries, as the same object for a user who comes again."""
+        found = {user_id: self.of(user_id).entries if user_id else () for user_id in {*user_ids}}
+        return [*map(found.__getitem__, user_ids)]
 
     def before(self, seen: Observation) -> list[Entry]:
         """Return what a carousel could have known of its user."""

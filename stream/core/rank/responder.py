@@ -91,9 +91,7 @@ class Responder:
         users = [*map(UserContext.of, requests)]
         given = [user.features for user in users]
         self._features.complete(users, self._expected)
-        histories = [
-            () if r.unverified else self._histories.of(r.user_id).entries for r in requests
-        ]
+        histories = self._histories.entries([None if r.unverified else r.user_id for r in requests])
         batch = self._with_options(self._encode(users), requests, histories)
         batch = self.source.apply(batch, histories, [user.context_items for user in users])
         ranked = self.ranker.rank(batch)

@@ -74,7 +74,11 @@ class TasteScorer:
         return [Entry(_NOW, item_id, "") for item_id in context or ()]
 
     def score(self, entries: Sequence[Sequence[Entry]]) -> Tastes:
-        """Return the taste of users with these `entries`."""
+        """Return the taste of users with these `entries`. A busy user's are scored once."""
+        rows: dict[int, int] = {}
+        places = [rows.setdefault(id(own), len(rows)) for own in entries]
+        if len(rows) < len(entries):
+            return self.score([*{id(own): own for own in entries}.values()]).of(np.array(places))
         taste, users = self._taste, len(entries)
         log = Log.of(entries, taste.numbers, taste.kind_numbers)
         most = sum(map(bool, entries)) * len(self._room.items)

@@ -93,7 +93,7 @@ class Simulation:
         responder = Router.of(settings, learner, models, self._draws, budgets).default
         batch = responder.batch(users, user_ids, size)
         if self._keeps_histories:
-            histories = [learner.tastes.histories.of(user_id).entries for user_id in user_ids]
+            histories = learner.tastes.histories.entries(user_ids)
             batch = responder.source.apply(batch, histories, [None] * count)
         items = responder.ranker.rank(batch).items
         taste = batch.users.tastes.at(items) if isinstance(batch.users, KnownUsers) else None
