@@ -6,6 +6,7 @@ from stream.core.rank import warm_up
 warm_up()
 recommender = Recommender(seed=0)
 recommender.update_items({"item_id": f"i{n}", "active": True} for n in range(20))
+recommender.learn(interactions=[{"user_id": n % 50, "item_id": f"i{n % 19}"} for n in range(300)])
 for batch in range(3):
     users = [{"user_id": f"u{n}", "features": [n % 2, 1]} for n in range(200)]
     requests = [user | {"request_id": f"r{batch}-{n}"} for n, user in enumerate(users)]

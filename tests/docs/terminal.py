@@ -81,9 +81,10 @@ class Terminal:
                 if service not in self.running:
                     self._start(service, [CAROUSEL, service], variables)
             self._wait_for_a_model()
-        words += SHORTENED.get(name, [])
-        if name in ("simulate", "demo", "traffic") and not {"--world", "--users"} & set(words):
-            words += ["--world", "small"]
+        if "--interactions" not in words:
+            words += SHORTENED.get(name, [])
+            if name in ("simulate", "demo", "traffic") and not {"--world", "--users"} & set(words):
+                words += ["--world", "small"]
         if name == "replay":  # which exits with 0 even if it rejects every line
             result = json.loads(run([*words, "--json"], self._folder, variables))
             assert result["impressions"] and result["clicks"], f"{command}: {result['rejected']}"
