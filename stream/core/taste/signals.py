@@ -35,7 +35,7 @@ SIGNALS = (
 RECENCY = 0.8  # the weight of a visit, beside the next
 _READS = 1_000  # neighbours from each table, split among the history's items by their weight
 _LEAST_FAR, _MOST_FAR = 5, 50  # neighbours of a neighbour
-_MOST_TOUCHED = limits.HISTORY_ENTRIES + limits.CONTEXT_ITEMS + 7 * _READS
+_MOST_TOUCHED = limits.HISTORY_ENTRIES + 7 * _READS  # any further items are passed over
 _TIMES, _LATELY, _HEFT, _HEFT_LAST, _VISIT, _LAST, _FAR, _ALIKE_LAST, _WHOLE = range(9)
 
 
@@ -113,7 +113,7 @@ def _read_history(
         visit += 1
         for entry in range(first, end):
             kind, item = kinds[log.kinds[entry]], log.items[entry]
-            if kind and item != EMPTY:
+            if kind and item != EMPTY and count < len(out.items):
                 if out.places[item] == EMPTY:
                     out.places[item], out.items[count], count = count, item, count + 1
                 place = out.places[item]
@@ -143,6 +143,8 @@ def _spread(
     starts, items, shares = neighbours
     first, second, places, touched = out.sums[sums[0]], out.sums[sums[1]], out.places, out.items
     for at in range(np.uint64(starts[row]), np.uint64(min(starts[row] + depth, starts[row + 1]))):
+        if count == len(touched):
+            break
         item = np.uint32(items[at])
         place = np.uint32(count if places[item] == EMPTY else places[item])
         count += places[item] == EMPTY

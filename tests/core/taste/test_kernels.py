@@ -119,3 +119,15 @@ def test_embeddings_are_alike_by_their_cosine_and_one_of_another_length_is_passe
 def test_in_a_large_category_every_item_is_in_some_list():
     rows = alike([{"category": "mugs"}] * 300 + [None])
     assert set().union(*rows) == set(range(300))
+
+
+def test_a_history_that_touches_more_items_than_there_is_room_for_keeps_its_latest():
+    items = 20_000
+    rows = [{(n + 10_000) % items: 0.5} for n in range(items)]
+    tables = Tables(twin.as_neighbours(3 * rows), *np.ones((3, items), "f4"))
+    log, room = twin.as_log([[(n, n) for n in range(9_000)]], items), Touched.room(items)
+
+    count = touch(log, 0, 9_000, tables, np.zeros(0, "i4"), room)
+
+    assert count == len(room.items) and room.items[0] == 8_999
+    assert (room.places == -1).all() and not room.sums.any()
