@@ -63,10 +63,12 @@ class KafkaWriter:
         try:
             waiting = self._producer.flush(timeout)
         except (KafkaException, SystemError) as error:
-            # A delivery report that follows a fatal error wraps that in a SystemError.
-            fatal: KafkaError = (error.__cause__ or error).args[0]
-            # It goes first, as it is why the other records were given up.
-            self._failures.insert(0, f"The producer failed: {fatal.str()}.")
+            # A delivery report that follows a fatal error wraps that in a SystemError, or loses it.
+            fatal = (error.__cause__ or error).args[0]
+            if isinstance(fatal, KafkaError):  # which is why the other records were given up
+                self._failures.insert(0, f"The producer failed: {fatal.str()}.")
+            else:
+                self._failures.append("The producer failed.")
         self._raise_failure()
         return waiting == 0
 

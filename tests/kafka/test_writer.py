@@ -8,6 +8,7 @@ import pytest
 from stream.errors import CarouselError
 from stream.kafka.transactor import KafkaTransactor
 from stream.kafka.transport import Outgoing, TopicLayout, Unreachable, deliver
+from stream.kafka.writer import KafkaWriter
 from tests.broker.deployment import Deployment
 from tests.waiting import wait_for
 
@@ -51,3 +52,17 @@ def test_transaction_that_is_refused_for_its_size_or_its_timeout_names_that_sett
             wait_for(lambda: write(deployment.settings.kafka), "a refusal")
         with pytest.raises(CarouselError, match=r"Set kafka\.transaction\.timeout\.ms"):
             wait_for(lambda: write(patient), "a refusal")
+
+
+@pytest.mark.parametrize("reported", [[], ["A record for t was not delivered: too large."]])
+def test_a_fatal_error_that_the_library_loses_is_still_a_plain_error(reported, monkeypatch):
+    class Losing:
+        def flush(self, timeout):
+            writer._failures += reported
+            raise SystemError("returned NULL without setting an exception")
+
+    monkeypatch.setattr("stream.kafka.writer.create", lambda *_: Losing())
+    writer = KafkaWriter({}, best_effort=False)
+
+    with pytest.raises(CarouselError, match=[*reported, "The producer failed."][0]):
+        writer.flush(1)
