@@ -120,7 +120,7 @@ class _Model:
 
 
 def _columns(attributes: Sequence[Attributes] | None, count: int) -> Floats:
-    return Vocabulary().describe_items(attributes or [None] * count, AttributeSettings())
+    return Vocabulary().describe_items(attributes or [None] * count, AttributeSettings(), ())
 
 
 def _text(space: str, row: Floats) -> str:

@@ -108,7 +108,7 @@ def _measure(
     with _pipeline(address, load.world, policy) as pipeline:
         gc.freeze()  # or a collection here, over all that we hold, would count as latency there
         events, rows = pipeline.join_and_learn(load.batches[: effort.training])
-        freshness = pipeline.freshness(workload.first(load.batches[-1], 100))
+        freshness = pipeline.freshness(load.batches[-1][:100])
         own = {
             "batch": ours.rank(pipeline.snapshot().model, load.batches[-1].users, BATCH),
             "kafka": lambda: pipeline.rank(effort.requests),

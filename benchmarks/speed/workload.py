@@ -1,6 +1,6 @@
 """Synthetic users and their clicks, at the reference size or a multiple of it."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -56,9 +56,5 @@ def reference(batches: int, policy: str) -> Workload:
     return Workload(world, [_cut(simulation.step().carousels) for _ in range(batches)])
 
 
-def first(batch: Carousels, count: int) -> Carousels:
-    return Carousels(*(getattr(batch, field.name)[:count] for field in fields(batch)))
-
-
 def _cut(batch: Carousels) -> Carousels:
-    return first(batch, int(np.searchsorted(observed_prefix(batch).sum(axis=1).cumsum(), ROWS)) + 1)
+    return batch[: int(np.searchsorted(observed_prefix(batch).sum(axis=1).cumsum(), ROWS)) + 1]

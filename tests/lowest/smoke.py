@@ -46,6 +46,14 @@ def simulation_learns():
     assert found["logistic-ts"]["cumulative_regret"][-1] < found["random"]["cumulative_regret"][-1]
 
 
+def taste_is_personal():
+    recommender = stream.Recommender({"xquad.kind": "off"}, seed=0)
+    recommender.update_items({"item_id": n, "active": True, "embedding": [n, 1]} for n in range(20))
+    recommender.learn(interactions=[{"user_id": n % 50, "item_id": n % 10} for n in range(400)])
+    (served,) = recommender.rank([{"request_id": "r", "user_id": 7, "because": True}])
+    assert served.items[0] == served.because[0] == "7"
+
+
 def example_log_is_replayed_into_a_report():
     with TemporaryDirectory() as folder:
         report = Path(folder, "report.html")
@@ -87,6 +95,7 @@ if __name__ == "__main__":
         bad_message_is_a_bad_message,
         table_is_read,
         simulation_learns,
+        taste_is_personal,
         example_log_is_replayed_into_a_report,
         demo_answers_on_its_embedded_broker_and_over_http,
     ):
