@@ -20,10 +20,8 @@ _LENGTH_CAROUSELS, _LENGTH_SHARE = 20, 0.2
 _LENGTH_TRIAL = 10_000  # carousels, after which a length with under `_VALUE_SHARE` is given up
 _TAKEOVER, _TAKEOVER_MARGIN = 4, 20  # a value takes a column that is this much rarer
 _VALUE_ITEMS = 2  # what one item alone has, no other can learn from
-_DISTINCT, _LEAST_DISTINCT = (
-    0.9,
-    100,
-)  # the share of values, and the number, that mark an id or a name
+# The share of values, and the number, that mark an id or a name.
+_DISTINCT, _LEAST_DISTINCT = 0.9, 100
 _RECENT_VALUES, _RECENT_LENGTHS = 50_000, 500  # carousels that are remembered
 _WAITING = 2_000  # values that are counted while they have no column
 _REPORTED = 100  # attributes that are named as capped

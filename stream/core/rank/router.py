@@ -118,8 +118,6 @@ class Router:
     ) -> Self:
         """Return the router of a learner in this process, with its items, profiles and taste."""
         items, tastes = learner.items, learner.tastes
-        more.setdefault("active", items.active)
-        more.update(histories=tastes.histories, taste=tastes.taste)
         return cls(
             settings,
             models,
@@ -127,6 +125,9 @@ class Router:
             profiles=learner.profiles,
             rng=rng,
             budgets=budgets,
+            active=items.active,
+            histories=tastes.histories,
+            taste=tastes.taste,
             **more,
         )
 

@@ -115,9 +115,12 @@ class Counted:
         for first, start, end in zip(firsts.tolist(), starts.tolist(), ends.tolist(), strict=True):
             wanted = np.unique(log.items[start:end][self._targets[start:end]])
             # A click on a carousel leads to its item's page, and predicting that is worth nothing.
-            while start > first and log.kinds[start - 1] % 2 and log.items[start - 1] in wanted:
-                if not self.has_interactions:
-                    break
+            while (
+                self.has_interactions
+                and start > first
+                and log.kinds[start - 1] % 2
+                and log.items[start - 1] in wanted
+            ):
                 start -= 1
             yield Example(first, start, wanted, popular)
 

@@ -84,9 +84,9 @@ class TasteLearner:
             or self._interactions > _STALE_INTERACTIONS * self._entries
             or changes - self._changes > _STALE * self._entries
         ):
-            self.take(
-                built := self.builder.build(lambda: sorted(table.items()), catalogue, changes)
-            )
+            rows = sorted(table.items())
+            built = self.builder.build(lambda: rows, catalogue, changes)
+            self.take(built)
             self._catalogue, self._interactions = catalogue, 0
             self._changes, self._entries = changes, built.entries
 
